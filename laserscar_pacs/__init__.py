@@ -1,0 +1,1 @@
+"""A DICOM node that finds laser-treatment scars in fundus photographs."""

@@ -1,0 +1,1 @@
+"""Tables, queue claims and result queries."""

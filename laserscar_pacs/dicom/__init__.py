@@ -1,0 +1,1 @@
+"""The DICOM network and the objects that the node writes."""

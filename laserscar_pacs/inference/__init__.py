@@ -1,0 +1,1 @@
+"""Networks, model bundles and the ensemble that runs them."""
