@@ -35,3 +35,7 @@ class DatabaseError(LaserscarError):
 
 class NetworkError(LaserscarError):
     """A port cannot be opened, or a peer cannot be reached."""
+
+
+class RefusedObjectError(LaserscarError):
+    """A received object cannot be filed, and sending it again will not help."""

@@ -42,6 +42,7 @@ class DefectKind(StrEnum):
     WRONG_COLOUR = "wrong_colour"
     NOT_RETINA = "not_retina"
     DOCUMENT = "document"  # plainly no eye at all: a screenshot, a page
+    CRASHED = "crashed"  # it kept ending the process that read it
 
 
 OUTRANKED_BY_CLEAR_SCARS = frozenset({DefectKind.DARK, DefectKind.BLURRED})

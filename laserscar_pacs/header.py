@@ -1,0 +1,45 @@
+"""What the node keeps of a DICOM header. Text is clean and valid for its VR; "" means not given."""
+
+from dataclasses import dataclass
+
+from laserscar_pacs.triage import Side
+
+
+@dataclass(frozen=True)
+class StudyHeader:
+    """The patient and study attributes that a report repeats."""
+
+    study_instance_uid: str
+    patient_id: str = ""
+    issuer: str = ""
+    patient_name: str = ""
+    birth_date: str = ""  # YYYYMMDD
+    sex: str = ""
+    accession_number: str = ""
+    study_id: str = ""
+    study_date: str = ""  # YYYYMMDD
+    study_time: str = ""  # HHMMSS, with any fraction
+    study_description: str = ""
+    referring_physician: str = ""
+    timezone_offset: str = ""
+
+
+@dataclass(frozen=True)
+class Camera:
+    maker: str = ""
+    model: str = ""
+    serial_number: str = ""
+    station: str = ""
+
+
+@dataclass(frozen=True)
+class Header:
+    study: StudyHeader
+    sop_class_uid: str
+    sop_instance_uid: str
+    series_instance_uid: str
+    transfer_syntax_uid: str
+    side: Side
+    camera: Camera
+    skip_reason: str | None
+    may_be_document: bool

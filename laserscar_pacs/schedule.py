@@ -1,0 +1,33 @@
+"""Cron expressions, limited to those that APScheduler and crontab read the same way."""
+
+import re
+from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+if TYPE_CHECKING:
+    from apscheduler.triggers.cron import CronTrigger
+
+
+def cron_trigger(expression: str, timezone: ZoneInfo | None) -> "CronTrigger":
+    """With no `timezone`, the machine's is used."""
+    from apscheduler.triggers.cron import CronTrigger
+
+    return CronTrigger.from_crontab(expression, timezone)
+
+
+def check_cron(expression: str) -> str:
+    cron_trigger(expression, ZoneInfo("UTC"))
+    _, _, day, _, weekday = expression.split()
+    if re.search(r"\d", weekday):
+        raise ValueError("write weekdays by name (mon-fri): programs disagree on which day 0 is")
+    if day != "*" and weekday != "*":
+        raise ValueError("give a day of the month or a weekday, not both")
+    return expression
+
+
+def in_window(expression: str, timezone: ZoneInfo | None, now: datetime) -> bool:
+    minute = now.replace(second=0, microsecond=0)
+    start = cron_trigger(expression, timezone).get_next_fire_time(None, minute)
+    # Timestamps, because aware datetimes in a repeated hour never compare equal across zones.
+    return start is not None and bool(start.timestamp() == minute.timestamp())
