@@ -1,13 +1,28 @@
 """The one way from a file to the networks' input, for the node, `score` and training alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from PIL import Image
+from pydicom import Dataset
 
+from laserscar_pacs.errors import DeviceError
+from laserscar_pacs.imaging.dicom_file import dicom_frames, is_dicom, parse
 from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field
-from laserscar_pacs.triage import Defect
+from laserscar_pacs.imaging.frame import Frame
+from laserscar_pacs.imaging.limits import MAX_FILE_BYTES, UnreadableError
+from laserscar_pacs.imaging.picture_file import picture_frames
+from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
+from laserscar_pacs.imaging.quiet import silence_libraries
+from laserscar_pacs.triage import Defect, DefectKind
+
+HEADER_BYTES = 16 * 1024**2
+OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -21,8 +36,71 @@ class Photograph:
 
 
 def read_photographs(path: Path, size: int) -> Iterator[Photograph]:
-    """Yield every frame, and at least one. Bad content is a defect; OSError means the disk."""
-    with Image.open(path) as file:
-        image = file.convert("RGB")
-    field = find_field(image)
-    yield Photograph(1, crop_field(image, field, size), field, None)
+    """Yield every frame, and at least one. Bad content is a defect.
+
+    What says nothing about the image is raised: OSError for the disk, MemoryError, and DeviceError
+    for a decoder that could not run.
+    """
+    frames = _find_frames(path)
+    if isinstance(frames, Defect):
+        yield Photograph(1, None, None, frames)
+        return
+    for number, frame in enumerate(frames, 1):
+        yield _photograph(number, frame, size)
+
+
+def read_header(path: Path) -> Dataset | None:
+    """None when the file is not DICOM or has no readable header."""
+    with path.open("rb") as file:
+        content = file.read(HEADER_BYTES)
+    if not is_dicom(content):
+        return None
+    header = _decoding(partial(parse, content, stop_before_pixels=True))
+    return None if isinstance(header, Defect) or not header else header
+
+
+def _find_frames(path: Path) -> list[Frame] | Defect:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        limit = f"{MAX_FILE_BYTES // 1024**2} MiB"
+        return Defect(DefectKind.UNDECODABLE, f"the file exceeds the limit of {limit}")
+    # Decoders see only memory: whatever they raise is then about the content and not the disk,
+    # and a length that lies cannot make a read allocate more than the file holds.
+    content = path.read_bytes()
+    return _decoding(partial(dicom_frames if is_dicom(content) else picture_frames, content))
+
+
+def _photograph(number: int, frame: Frame, size: int) -> Photograph:
+    wanted = OVERSAMPLING * max(size, GATE_SIZE)
+    shrink = _shrink_for(min(frame.size), wanted)
+    while True:
+        image = _decoding(partial(frame.decode, shrink))
+        if isinstance(image, Defect):
+            return Photograph(number, None, None, image)
+        field = find_field(image)
+        affordable = _shrink_for(_diameter(image, field) * shrink, wanted / OVERSAMPLING)
+        if affordable >= shrink:
+            return Photograph(
+                number, crop_field(image, field, size), field, find_defect(image, field)
+            )
+        shrink = affordable  # a small field in a large frame
+
+
+def _shrink_for(pixels: float, wanted: float) -> int:
+    return next((shrink for shrink in (8, 4, 2) if pixels / shrink >= wanted), 1)
+
+
+def _diameter(image: Image.Image, field: Field) -> float:
+    return (field.box[2] - field.box[0]) * image.width
+
+
+def _decoding(step: Callable[[], T]) -> T | Defect:
+    """The boundary around other people's parsers, whose messages may quote the header."""
+    silence_libraries()
+    try:
+        return step()
+    except (MemoryError, DeviceError):
+        raise
+    except UnreadableError as error:
+        return error.defect
+    except Exception:  # noqa: BLE001
+        return Defect(DefectKind.UNDECODABLE, "the image is damaged and cannot be decoded")

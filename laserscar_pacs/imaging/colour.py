@@ -1,0 +1,43 @@
+"""From decoded samples to 8-bit RGB. Colour labels are often wrong, so the samples get a say."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+YCBCR_TO_RGB = np.array([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
+YCBCR_BLACK = np.array([0, 128, 128])
+
+
+def to_eight_bits(samples: NDArray[Any], bits: int) -> NDArray[np.uint8]:
+    """`samples` are unsigned, with their value in the lowest `bits` bits."""
+    if bits == 8:
+        return samples.astype(np.uint8, copy=False)
+    top = 2**bits - 1
+    table = np.rint((np.arange(2**16) & top) * (255 / top)).astype(np.uint8)
+    scaled: NDArray[np.uint8] = table[samples]
+    return scaled
+
+
+def to_rgb(samples: Image.Image, *, labelled_ycbcr: bool) -> Image.Image:
+    """`samples` has three channels just as they were stored, whatever its mode says."""
+    if not _is_ycbcr(samples, labelled_ycbcr):
+        return samples if samples.mode == "RGB" else _relabel(samples)
+    matrix = np.column_stack([YCBCR_TO_RGB, -YCBCR_TO_RGB @ YCBCR_BLACK])
+    return _relabel(samples).convert("RGB", tuple(matrix.ravel().tolist()))
+
+
+def _relabel(samples: Image.Image) -> Image.Image:
+    return Image.merge("RGB", samples.split())
+
+
+def _is_ycbcr(samples: Image.Image, labelled_ycbcr: bool) -> bool:
+    """The black around a fundus is (0, 128, 128) in YCbCr, and (0, 0, 0) is no YCbCr colour."""
+    probe = np.asarray(samples.resize((48, 48), Image.Resampling.NEAREST)) - YCBCR_BLACK
+    rgb = probe @ YCBCR_TO_RGB.T
+    impossible = ((rgb < -40) | (rgb > 295)).any(axis=2).mean()
+    if labelled_ycbcr:
+        return bool(impossible < 0.03)
+    black = (np.abs(probe).max(axis=2) < 24).mean()
+    return bool(impossible < 0.005 and black > 0.03)

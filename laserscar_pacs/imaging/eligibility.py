@@ -1,0 +1,195 @@
+"""What a header says about its image. A missing or malformed value proves nothing."""
+
+import re
+from collections.abc import MutableSequence
+
+from pydicom import Dataset, uid
+
+from laserscar_pacs.imaging.quiet import silence_libraries
+from laserscar_pacs.triage import Side
+
+OPHTHALMIC_CLASSES = frozenset(
+    {uid.OphthalmicPhotography8BitImageStorage, uid.OphthalmicPhotography16BitImageStorage}
+)
+GENERAL_CLASSES = frozenset(
+    {
+        uid.VLPhotographicImageStorage,
+        uid.SecondaryCaptureImageStorage,
+        uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    }
+)
+PHOTOGRAPH_CLASSES = OPHTHALMIC_CLASSES | GENERAL_CLASSES
+
+WIDEST_FIELD_DEGREES = 60
+
+NOT_PHOTOGRAPH = "the object is not a fundus photograph"
+SINGLE_COLOUR = "the image is red-free or of a single colour"
+ANGIOGRAM = "the image is an angiogram"
+AUTOFLUORESCENCE = "the image shows autofluorescence"
+INFRARED = "the image is infrared"
+EXTERNAL = "the image shows the outer eye"
+WIDEFIELD = "the image is widefield or a montage"
+PSEUDO_COLOUR = "the image is a laser scan in false colour"
+TOMOGRAM = "the image is an OCT scan"
+DOCUMENT = "the object is a report or a screenshot"
+
+OTHER_CLASSES: dict[str, str] = {
+    uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage: WIDEFIELD,
+    uid.WideFieldOphthalmicPhotography3DCoordinatesImageStorage: WIDEFIELD,
+    uid.OphthalmicTomographyImageStorage: TOMOGRAM,
+    uid.EncapsulatedPDFStorage: DOCUMENT,
+}
+OTHER_MODALITIES = "CR CT DOC DX ES MG MR NM OCT OPM OPT OPV PT RF SM US XA"
+
+# Whole words of Image Type and Series Description, from the standard and from vendors.
+WORDS = {
+    WIDEFIELD: "OPTOMAP OPTOMAPPLUS WIDEFIELD ULTRAWIDEFIELD UWF MONTAGE MOSAIC PANORAMA",
+    PSEUDO_COLOUR: "MCOLOR MULTICOLOR MULTICOLOUR",
+    ANGIOGRAM: "FA FAG FFA ICG ICGA ANGIO ANGIOGRAM ANGIOGRAPHY FLUORESCEIN",
+    AUTOFLUORESCENCE: "AF BAF FAF FAFGREEN FAFBLUE IRAF AUTOFLUORESCENCE",
+    INFRARED: "IR NIR INFRARED",
+    SINGLE_COLOUR: "REDFREE RF BR",
+    EXTERNAL: "EXTERNAL ANTERIOR SLITLAMP",
+}
+# In free text these may mean anything: "red eye clinic".
+IMAGE_TYPE_WORDS = {SINGLE_COLOUR: "RED GREEN BLUE", DOCUMENT: "SCREENSHOT SCREENSAVE REPORT"}
+TWO_WORD_TERMS = re.compile(
+    r"\b(RED(?=.FREE)|WIDE(?=.FIELD)|INFRA(?=.RED)|SLIT(?=.LAMP)|MULTI(?=.COLO)"
+    r"|SCREEN(?=.S(?:AVE|HOT))|AUTO(?=.FLUO))."
+)
+
+# Sequence, reason, and each concept's SNOMED CT and SNOMED RT code.
+CODES = (
+    ("AcquisitionDeviceTypeCodeSequence", EXTERNAL, "409903006 R-1021B 397247004 A-2B201"),
+    ("AcquisitionDeviceTypeCodeSequence", PSEUDO_COLOUR, "392001008 A-00E8A"),
+    ("ContrastBolusAgentSequence", ANGIOGRAM, "350086004 C-B02CC 7292004 C-B0156"),
+    *(
+        (sequence, reason, codes)
+        for sequence in (
+            "LightPathFilterTypeStackCodeSequence",
+            "ImagePathFilterTypeStackCodeSequence",
+        )
+        for reason, codes in (
+            (SINGLE_COLOUR, "445465004 A-010E2 445279009 A-010DF 445084008 A-010DA"),
+            (INFRARED, "445169002 A-010DC"),
+        )
+    ),
+    *(
+        (sequence, EXTERNAL, codes)
+        for sequence in ("AnatomicRegionSequence", "PrimaryAnatomicStructureSequence")
+        for codes in (
+            "28726007 T-AA200",  # cornea
+            "41296002 T-AA500",  # iris
+            "80243003 T-AA810 38934000 T-AA820 62736007 T-AA830",  # eyelid, upper, lower
+            "29445007 T-AA860",  # conjunctiva
+            "18619003 T-AA110",  # sclera
+            "31636006 T-AA050",  # anterior chamber
+            "78076003 T-AA700",  # lens
+        )
+    ),
+)
+
+SIDE_NAMES = {
+    Side.RIGHT: "R RIGHT OD 24028007 G-A100 18944008 T-AA010",
+    Side.LEFT: "L LEFT OS 7771000 G-A101 8966001 T-AA020",
+    Side.UNKNOWN: "B BOTH OU 51440002 G-A102 40638003 T-AA180",
+}
+
+
+def skip_reason(header: Dataset) -> str | None:
+    """Why this is no colour fundus photograph, in fixed words; None if it may be one."""
+    sop_class = _sop_class(header)
+    if sop_class and sop_class not in PHOTOGRAPH_CLASSES:
+        return OTHER_CLASSES.get(sop_class, NOT_PHOTOGRAPH)
+    if sop_class in GENERAL_CLASSES and _text(header, "Modality") in OTHER_MODALITIES.split():
+        return NOT_PHOTOGRAPH
+    return _named_reason(header) or _coded_reason(header) or _measured_reason(header)
+
+
+def read_side(header: Dataset) -> Side:
+    """Both eyes, a conflict or nothing at all means unknown."""
+    sides = _stated_sides(header)
+    return Side.UNKNOWN if not sides or {Side.RIGHT, Side.LEFT} <= set(sides) else sides[0]
+
+
+def may_be_document(header: Dataset) -> bool:
+    """Whether the pixels alone may have it skipped: a general class, and no word of any eye."""
+    return _sop_class(header) in GENERAL_CLASSES and not _stated_sides(header)
+
+
+def _named_reason(header: Dataset) -> str | None:
+    image_type, series = _words(header, "ImageType"), _words(header, "SeriesDescription")
+    # "Colour + FA" names a series of several kinds, so only the pixels can tell which this is.
+    mixed = (image_type | series) & {"COLOR", "COLOUR", "CFP"}
+    for reason, words in WORDS.items():
+        trust_series = not mixed or reason in (WIDEFIELD, PSEUDO_COLOUR)
+        if (image_type | series if trust_series else image_type) & set(words.split()):
+            return reason
+    for reason, words in IMAGE_TYPE_WORDS.items():
+        if image_type & set(words.split()):
+            return reason
+    return None
+
+
+def _coded_reason(header: Dataset) -> str | None:
+    for sequence, reason, codes in CODES:
+        if set(_codes(header, sequence)) & set(codes.split()):
+            return reason
+    return None
+
+
+def _measured_reason(header: Dataset) -> str | None:
+    degrees = _values(header, "HorizontalFieldOfView")
+    if any(isinstance(value, float | int) and value > WIDEST_FIELD_DEGREES for value in degrees):
+        return WIDEFIELD
+    if _text(header, "SamplesPerPixelUsed") == "2":
+        return PSEUDO_COLOUR
+    colours = _text(header, "PhotometricInterpretation")
+    if colours.startswith("MONOCHROME") and _text(header, "SamplesPerPixel") != "3":
+        return SINGLE_COLOUR
+    if _text(header, "BurnedInAnnotation") == "YES":
+        return DOCUMENT
+    return None
+
+
+def _stated_sides(header: Dataset) -> list[Side]:
+    """In order of authority: the image's, the series', the anatomy's."""
+    names = [_text(header, "ImageLaterality"), _text(header, "Laterality")]
+    for anatomy in ("AnatomicRegion", "PrimaryAnatomicStructure"):
+        names += _codes(header, f"{anatomy}Sequence")
+        for item in [header, *_values(header, f"{anatomy}Sequence")]:
+            names += _codes(item, f"{anatomy}ModifierSequence")
+    return [side for name in names for side, known in SIDE_NAMES.items() if name in known.split()]
+
+
+def _sop_class(header: Dataset) -> str:
+    meta = getattr(header, "file_meta", None)
+    return _text(header, "SOPClassUID") or _text(meta, "MediaStorageSOPClassUID")
+
+
+def _codes(item: object, sequence: str) -> list[str]:
+    # Heidelberg's Anterion swaps the value and the scheme, so read both.
+    return [
+        _text(code, keyword)
+        for code in _values(item, sequence)
+        for keyword in ("CodeValue", "CodingSchemeDesignator")
+    ]
+
+
+def _words(header: Dataset, keyword: str) -> set[str]:
+    text = TWO_WORD_TERMS.sub(r"\1", _text(header, keyword).replace("_", " "))
+    return set(re.findall(r"[^\W_]+", text))
+
+
+def _text(item: object, keyword: str) -> str:
+    values = (value for value in _values(item, keyword) if isinstance(value, str | int))
+    return " ".join(map(str, values)).strip(" \0").upper()
+
+
+def _values(item: object, keyword: str) -> list[object]:
+    silence_libraries()
+    try:
+        value = getattr(item, keyword, None)
+    except Exception:  # noqa: BLE001 - pydicom parses on first use, and fails in many ways
+        return []
+    return list(value) if isinstance(value, MutableSequence) else [value]
