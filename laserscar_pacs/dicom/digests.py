@@ -1,0 +1,79 @@
+"""Fingerprints that tell a resend from a correction, and both from another image."""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom.tag import Tag
+
+from laserscar_pacs.dicom.elements import PIXEL_TAGS, DamageError, Element, ElementWalker
+
+# Each attribute that says how to read the pixels, and the value that its absence stands for.
+LAYOUT = {
+    int(Tag(keyword)): default
+    for keyword, default in {
+        "SamplesPerPixel": b"",
+        "PhotometricInterpretation": b"",
+        "PlanarConfiguration": b"",
+        "NumberOfFrames": b"1",
+        "Rows": b"",
+        "Columns": b"",
+        "BitsAllocated": b"",
+        "BitsStored": b"",
+        "HighBit": b"",
+        "PixelRepresentation": b"",
+    }.items()
+}
+PALETTE = range(0x00281101, 0x00281225)
+PALETTE_UID = 0x00281199
+
+
+@dataclass(frozen=True)
+class Digests:
+    """SHA-256, in hexadecimal."""
+
+    dataset: str  # of every byte after the file meta
+    pixels: str  # of the pixel data and its layout; one constant for all objects with none
+
+
+def digests(path: Path) -> Digests:
+    with path.open("rb") as file:
+        walker = ElementWalker(file)
+        dataset = _sha256(walker.chunks(walker.dataset_start, walker.size))
+        return Digests(dataset, _sha256(_pixel_parts(walker)))
+
+
+def _pixel_parts(walker: ElementWalker) -> Iterator[bytes]:
+    layout: dict[int, str] = {}
+    found = False
+    try:
+        for element in walker.dataset():
+            if element.tag in LAYOUT and element.end - element.start <= 64:
+                value = walker.value(element).rstrip(b"\0").removesuffix(b" ")
+                if value != LAYOUT[element.tag]:
+                    layout[element.tag] = value.hex()
+            elif element.tag in PALETTE and element.tag != PALETTE_UID:
+                layout[element.tag] = _sha256(walker.chunks(element.start, element.end))
+            elif element.tag in PIXEL_TAGS:
+                encoding = walker.transfer_syntax if element.delimited else walker.little_endian
+                yield repr((element.tag, encoding, sorted(layout.items()))).encode()
+                yield from _pixel_value(walker, element)
+                found = True
+    except DamageError:
+        # The pixels may lie in what could not be followed. Stray bytes after them do not count.
+        if not found:
+            yield repr(sorted(layout.items())).encode()
+            yield from walker.chunks(walker.position, walker.size)
+
+
+def _pixel_value(walker: ElementWalker, pixels: Element) -> Iterator[bytes]:
+    for part in walker.fragments(pixels) if pixels.delimited else [pixels]:
+        yield from walker.chunks(part.start, part.end)
+
+
+def _sha256(parts: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()

@@ -1,0 +1,61 @@
+"""Report contents for tests, judged by the real triage rules."""
+
+import io
+from datetime import UTC, datetime
+
+from pydicom import dcmread, uid
+
+from laserscar_pacs.config import ReportSettings
+from laserscar_pacs.dicom.report import Algorithm, ReportContent, ReportedImage, build_report
+from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.triage import Thresholds, judge_image, judge_study
+
+THRESHOLDS = Thresholds(0.2, 0.8)
+STUDY = StudyHeader(
+    study_instance_uid="2.25.100",
+    patient_id="P-0042",
+    issuer="NORTH",
+    patient_name="Example^Erin",
+    birth_date="19600101",
+    sex="F",
+    accession_number="ACC7",
+    study_id="S1",
+    study_date="20240229",
+    study_time="101010",
+    study_description="Diabetic eye screening",
+    referring_physician="Sample^Sam",
+)
+
+
+def image(number, side, probability, defect=None, *, frame=None, sop_class=None):
+    return ReportedImage(
+        sop_class_uid=uid.OphthalmicPhotography8BitImageStorage if sop_class is None else sop_class,
+        sop_instance_uid=f"2.25.300{number}",
+        series_instance_uid="2.25.200",
+        frame=frame,
+        side=side,
+        probability=probability,
+        finding=judge_image(probability, THRESHOLDS, defect),
+    )
+
+
+def content(*images, **changes):
+    fields = {
+        "study": STUDY,
+        "images": images,
+        "finding": judge_study([(image.side, image.finding) for image in images], 1),
+        "algorithm": Algorithm("scar-map", "ab" * 32, THRESHOLDS),
+        "revision": 1,
+        "predecessors": (),
+        "created_at": datetime(2024, 2, 29, 23, 30, tzinfo=UTC),
+        "device_uid": "2.25.900",
+    }
+    return ReportContent(**fields | changes)
+
+
+def encode(*images, **changes):
+    return build_report(content(*images, **changes), ReportSettings())
+
+
+def parse(encoded):
+    return dcmread(io.BytesIO(encoded.content))
