@@ -1,0 +1,67 @@
+"""What a bundle's manifest.json holds."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from laserscar_pacs.triage import Thresholds
+
+FORMAT_VERSION = 1
+
+Architecture = Literal[
+    "scarmap-resnet18",
+    "scarmap-resnet34",
+    "scarmap-resnet50",
+    "scarmap-tiny",
+    "resnet18",
+    "resnet34",
+    "resnet50",
+    "densenet121",
+    "densenet169",
+    "densenet201",
+    "inception_v3",
+]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+class Preprocessing(Record):
+    input_size: int = Field(ge=64, le=2048, multiple_of=16)
+    normalisation: Literal["imagenet", "local-contrast"]
+
+
+class Member(Record):
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$")
+    architecture: Architecture
+    sha256: str
+
+    @property
+    def file(self) -> str:
+        return f"{self.name}.safetensors"
+
+
+class Calibration(Record):
+    """probability = sigmoid(slope * logit + intercept), on the members' pooled logit."""
+
+    slope: float = Field(default=1, gt=0)
+    intercept: float = 0
+
+
+class Manifest(Record):
+    format_version: int = FORMAT_VERSION
+    name: str = Field(min_length=1, max_length=48)
+    preprocessing: Preprocessing
+    members: tuple[Member, ...] = Field(min_length=1)
+    # The paper averages probabilities. Averaged logits keep the scale of one member's.
+    average: Literal["logits", "probabilities"] = "logits"
+    calibration: Calibration = Calibration()
+    thresholds: Thresholds
+
+    # The rest describes the bundle. It changes no score, so it is not part of the hash.
+    recipe: dict[str, Any] = {}
+    data: dict[str, Any] = {}
+    metrics: dict[str, Any] = {}
+    training_images: tuple[str, ...] = ()  # fingerprints of the images that shaped the weights
+    calibration_images: tuple[str, ...] = ()  # and of those that only set the thresholds

@@ -1,0 +1,101 @@
+"""The networks. Each gives an image's logit and a map of where the evidence lies."""
+
+from collections import OrderedDict
+from itertools import pairwise
+from typing import NamedTuple
+
+import torchvision
+from torch import Tensor, nn
+from torch.nn.utils import fuse_conv_bn_eval
+
+from laserscar_pacs.inference.manifest import Architecture
+
+CELL = 16  # pixels across one cell of a scar-map network's map
+TOP_CELLS = 8
+
+
+class Logits(NamedTuple):
+    image: Tensor  # N
+    cells: Tensor  # N x rows x columns
+
+
+class Network(nn.Module):
+    """`backbone` keeps torchvision's names, so that ImageNet weights load into it."""
+
+    backbone: nn.Module
+    head: nn.Module
+
+
+class ScarMapNetwork(Network):
+    """A logit for each cell. The image's is the mean of the highest, since scars may be few."""
+
+    def __init__(self, backbone: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = nn.Conv2d(channels, 1, kernel_size=3, padding=1)
+
+    def forward(self, pixels: Tensor) -> Logits:
+        cells = self.head(self.backbone(pixels))[:, 0].float()
+        return Logits(cells.flatten(1).topk(TOP_CELLS).values.mean(dim=1), cells)
+
+
+class PooledNetwork(Network):
+    """The paper's: pooling over the whole input, whatever its size, and a two-way softmax.
+
+    The head is linear, so applying it before the pooling gives the same logit, and the class
+    activation map with it. The softmax's scar output is the sigmoid of the two outputs' difference.
+    """
+
+    def __init__(self, backbone: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.head = nn.Conv2d(channels, 2, kernel_size=1)
+
+    def forward(self, pixels: Tensor) -> Logits:
+        classes = self.head(self.backbone(pixels)).float()
+        cells = classes[:, 1] - classes[:, 0]
+        return Logits(cells.mean(dim=(1, 2)), cells)
+
+
+def build_network(architecture: Architecture) -> Network:
+    """With arbitrary weights: the caller loads or initialises them."""
+    name = architecture.removeprefix("scarmap-")
+    if name == "tiny":
+        return ScarMapNetwork(_tiny_backbone(), 16)
+    if name == "inception_v3":
+        model = torchvision.models.inception_v3(aux_logits=False, init_weights=False)
+        return PooledNetwork(_layers_before(model, "avgpool"), model.fc.in_features)
+    model = torchvision.models.get_model(name)
+    if name.startswith("densenet"):
+        backbone = nn.Sequential(OrderedDict(features=model.features, relu=nn.ReLU()))
+        return PooledNetwork(backbone, model.classifier.in_features)
+    if name == architecture:
+        return PooledNetwork(_layers_before(model, "avgpool"), model.fc.in_features)
+    return ScarMapNetwork(_layers_before(model, "layer4"), model.fc.in_features // 2)
+
+
+def fold_batch_norm(module: nn.Module) -> None:
+    """Merge each batch norm into the convolution that feeds it, in a network in eval mode.
+
+    In all of these networks a batch norm declared straight after a convolution takes that
+    convolution's output and nothing else.
+    """
+    for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+        if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+            setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
+            setattr(module, norm_name, nn.Identity())
+    for child in module.children():
+        fold_batch_norm(child)
+
+
+def _layers_before(model: nn.Module, stop: str) -> nn.Sequential:
+    layers = list(model.named_children())
+    return nn.Sequential(OrderedDict(layers[: [name for name, _ in layers].index(stop)]))
+
+
+def _tiny_backbone() -> nn.Sequential:
+    """For rehearsing a pipeline in seconds. It is too small to find real scars."""
+    return nn.Sequential(
+        *(nn.Conv2d(3, 8, kernel_size=4, stride=4), nn.BatchNorm2d(8), nn.ReLU()),
+        *(nn.Conv2d(8, 16, kernel_size=4, stride=4), nn.BatchNorm2d(16), nn.ReLU()),
+    )

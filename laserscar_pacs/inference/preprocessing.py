@@ -1,0 +1,61 @@
+"""From field crops to the networks' input, for scoring and training alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.manifest import Preprocessing
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+
+RIM = 3  # pixels at the field's edge that are blanked
+DARK_FLOOR = 0.04  # keeps noise in unlit parts from being amplified
+FAINT_CONTRAST = 0.04  # weaker contrast passes linearly, and stronger is compressed
+
+
+def to_tensor(
+    crops: Sequence[Pixels], preprocessing: Preprocessing, device: torch.device
+) -> Tensor:
+    """N x 3 x H x W float32, channels last. No image affects another."""
+    pixels = torch.from_numpy(np.stack(crops)).to(device).permute(0, 3, 1, 2) / 255
+    if preprocessing.normalisation == "local-contrast":
+        pixels = local_contrast(pixels)
+    else:
+        mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+        pixels = (pixels - mean) / std
+    return pixels.contiguous(memory_format=torch.channels_last)
+
+
+def local_contrast(pixels: Tensor) -> Tensor:
+    """Each pixel against the retina around it, which removes most of the camera and lighting."""
+    inside = _erode(pixels[:, :1] > 0).float()
+    background = local_mean(pixels, inside)
+    # Half of the divisor is the overall brightness, since some cameras record almost no blue.
+    brightness = (background + background.mean(dim=1, keepdim=True)) / 2 + DARK_FLOOR
+    contrast = (pixels - background) / (brightness * FAINT_CONTRAST)
+    return contrast * (1 + contrast * contrast).rsqrt().sqrt() * inside
+
+
+def local_mean(pixels: Tensor, weight: Tensor) -> Tensor:
+    """The weighted mean over a box of 56 pixels, found on a copy an eighth of the size."""
+
+    def box(values: Tensor) -> Tensor:
+        return functional.avg_pool2d(functional.avg_pool2d(values, 8), 7, stride=1, padding=3)
+
+    mean = box(pixels * weight) / box(weight).clamp_min(1e-6)
+    return functional.interpolate(mean, size=pixels.shape[2:], mode="bilinear")
+
+
+def _erode(inside: Tensor) -> Tensor:
+    """The field is convex, so four shifted copies are enough. The frame's own edge stays."""
+    eroded = inside.clone()
+    eroded[..., RIM:, :] &= inside[..., :-RIM, :]
+    eroded[..., :-RIM, :] &= inside[..., RIM:, :]
+    eroded[..., RIM:] &= inside[..., :-RIM]
+    eroded[..., :-RIM] &= inside[..., RIM:]
+    return eroded
