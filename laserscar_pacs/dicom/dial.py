@@ -3,6 +3,7 @@
 import socket
 import threading
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 
 from laserscar_pacs.config import DestinationTls
@@ -10,6 +11,7 @@ from laserscar_pacs.dicom.causes import explain_failure
 from laserscar_pacs.dicom.tls import client_context
 from laserscar_pacs.errors import NetworkError
 
+TIMEOUTS_TO_CONNECT = 2  # so that a host's second address gets a turn
 TIMEOUTS_PER_EXCHANGE = 3  # to open, to send, and to be answered
 
 
@@ -22,7 +24,7 @@ def dial(
     overdue = threading.Event()
     try:
         with ExitStack() as stack:
-            connection = stack.enter_context(socket.create_connection((host, port), timeout))
+            connection = stack.enter_context(_connect(host, port, timeout))
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             stack.enter_context(_watchdog(connection, TIMEOUTS_PER_EXCHANGE * timeout, overdue))
             if tls and context:
@@ -35,6 +37,28 @@ def dial(
         raise NetworkError(f"{host} port {port}: {cause}") from None
     except UnicodeError:  # how the resolver refuses a name such as "a..b"
         raise NetworkError(f"{host} port {port}: the host name is malformed") from None
+
+
+def _connect(host: str, port: int, timeout: float) -> socket.socket:
+    """In a thread, because the resolver obeys no timeout."""
+    attempt: Future[socket.socket] = Future()
+
+    def connect() -> None:
+        try:
+            attempt.set_result(socket.create_connection((host, port), timeout))
+        except (OSError, UnicodeError) as error:
+            attempt.set_exception(error)
+
+    def close_if_late(_: object) -> None:
+        if not attempt.exception():
+            attempt.result().close()
+
+    threading.Thread(target=connect, name="connect", daemon=True).start()
+    try:
+        return attempt.result(TIMEOUTS_TO_CONNECT * timeout)
+    except TimeoutError:
+        attempt.add_done_callback(close_if_late)
+        raise
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RQ
 from laserscar_pacs.config import Settings
 from laserscar_pacs.dicom import causes
 from laserscar_pacs.dicom.negotiation import Proposal, address_allowed, rejection
-from laserscar_pacs.dicom.services import Receiver, Services, name_fault
+from laserscar_pacs.dicom.services import Receiver, Services
 from laserscar_pacs.dicom.slots import Caller, Slots
 from laserscar_pacs.dicom.tls import server_context
 from laserscar_pacs.dicom.wire import Pdu, ReleaseError, Wire
@@ -66,9 +66,9 @@ class Listener:
                 self._welcome(connection, address[0])
             except (TimeoutError, ConnectionError):
                 continue
-            except (OSError, RuntimeError, MemoryError) as error:  # no descriptor or thread left
+            except (OSError, RuntimeError, MemoryError):  # no descriptor or thread left
                 if not self._stopping.wait(0.1):
-                    log.error("cannot accept a connection: %s", name_fault(error))
+                    log.exception("cannot accept a connection")
 
     def _welcome(self, connection: socket.socket, address: str) -> None:
         with ExitStack() as undo:
@@ -92,9 +92,9 @@ class Listener:
 
     def _attend(self, caller: Caller) -> None:
         about = {"address": caller.address}
-        last_word: Pdu | None = Pdu.ABORT
+        last_word = Pdu.ABORT
         try:
-            last_word = self._converse(caller, about)
+            self._converse(caller, about)
         except ReleaseError:
             last_word = Pdu.RELEASED
         except OSError as error:
@@ -104,15 +104,16 @@ class Listener:
             level = logging.WARNING if caller.associated or telling else logging.DEBUG
             cause = caller.dropped_because or causes.explain_failure(error)
             log.log(level, "a connection ended: %s", cause, extra=about)
-        except Exception as error:  # noqa: BLE001 - one caller's fault must not reach the others
-            log.error("a connection failed: %s", name_fault(error), extra=about)
+        except Exception:  # one caller's fault must not reach the others
+            log.exception("a connection failed", extra=about)
         finally:
+            was_associated = caller.associated
             self._slots.dissociate(caller)
-            caller.wire.end(last_word if "calling_ae" in about else None)
+            caller.wire.end(last_word if was_associated else None)
             self._slots.leave(caller)
             caller.wire.socket.close()
 
-    def _converse(self, caller: Caller, about: dict[str, str]) -> Pdu | None:
+    def _converse(self, caller: Caller, about: dict[str, str]) -> None:
         wire = caller.wire
         if isinstance(wire.socket, ssl.SSLSocket):
             wire.socket.settimeout(wire.timeout)
@@ -124,7 +125,7 @@ class Listener:
             objection = objection or causes.TOO_MANY
             log.warning("rejected an association: %s", causes.REJECTIONS[objection], extra=about)
             wire.send(rejection(objection))
-            return None
+            return
         acceptance = proposal.accept()
         if proposal.unreadable:
             log.warning(
@@ -143,7 +144,6 @@ class Listener:
         )
         while not self._slots.closing:
             services.answer(wire.read_command())
-        return Pdu.ABORT
 
 
 def _bind(host: str, port: int) -> socket.socket:

@@ -9,16 +9,15 @@ from pathlib import Path
 from typing import Protocol
 
 from laserscar_pacs.dicom.causes import ProtocolError
-from laserscar_pacs.dicom.commitment import CommitmentAnswer, read_answer
+from laserscar_pacs.dicom.commitment import PROCESSING_FAILURE, CommitmentAnswer, read_answer
 from laserscar_pacs.dicom.negotiation import COMMITMENT, is_storage
 from laserscar_pacs.dicom.spool import CANNOT_UNDERSTAND, MEGABYTE, OUT_OF_RESOURCES, Refusal, Spool
 from laserscar_pacs.dicom.wire import RESPONSE, Command, Operation, Wire
-from laserscar_pacs.errors import LaserscarError, RefusedObjectError
+from laserscar_pacs.errors import RefusedObjectError
 
 log = logging.getLogger(__name__)
 
 SUCCESS = 0x0000
-PROCESSING_FAILURE = 0x0110
 INVALID_ARGUMENT = 0x0115
 UNRECOGNISED_OPERATION = 0x0211
 MAX_EXCESS_MEGABYTES = 256  # how much of an oversized object is sat through before aborting
@@ -64,7 +63,7 @@ class Services:
         uid = request.sop_instance if re.fullmatch(r"[0-9.]{1,64}", request.sop_instance) else ""
         about = {"calling_ae": self.calling_ae, "sop_instance_uid": uid}
         with Spool(self.incoming, request, self.max_megabytes) as spool:
-            endless = self._receive(spool, about)
+            finished = self._receive(spool, about)
             with self.undisturbed():
                 if refusal := spool.refusal:
                     log.warning("refused an object: %s", refusal.reason, extra=about)
@@ -73,16 +72,16 @@ class Services:
                     refusal = self._hand_over(spool.path, about)
                 spool.discard()
                 self.wire.respond(request, *(refusal or (SUCCESS, "")))
-        if endless:
+        if not finished:
             raise ProtocolError("an object went on far beyond the size limit")
 
     def _receive(self, spool: Spool, about: dict[str, str]) -> bool:
-        """Returns whether the sender has still not finished."""
+        """False if the object is so far over the limit that we stopped reading it."""
         try:
             for chunk in self.wire.read_data():
                 spool.write(chunk)
                 if spool.size > (self.max_megabytes + MAX_EXCESS_MEGABYTES) * MEGABYTE:
-                    return True
+                    return False
         except OSError:
             log.warning("an object did not arrive whole, and was not acknowledged", extra=about)
             if spool.refusal:
@@ -90,7 +89,7 @@ class Services:
                 self.receiver.refused(self.calling_ae, uid, spool.refusal.reason)
             raise
         spool.finish()
-        return False
+        return True
 
     def _hand_over(self, file: Path, about: dict[str, str]) -> Refusal | None:
         try:
@@ -98,8 +97,8 @@ class Services:
         except RefusedObjectError as error:
             log.warning("refused an object: %s", error, extra=about)
             return Refusal(CANNOT_UNDERSTAND, str(error))
-        except Exception as error:  # noqa: BLE001 - the sender must keep its copy, whatever failed
-            log.error("could not keep an object: %s", name_fault(error), extra=about)
+        except Exception:  # the sender must keep its copy, whatever failed
+            log.exception("could not keep an object", extra=about)
             return Refusal(OUT_OF_RESOURCES, "the object cannot be kept now; send it again later")
         return None
 
@@ -111,15 +110,7 @@ class Services:
     def _record(self, answer: CommitmentAnswer) -> int:
         try:
             self.receiver.commitment(answer)
-        except Exception as error:  # noqa: BLE001 - the archive must hear that it was not recorded
-            about = {"calling_ae": self.calling_ae}
-            log.error("could not record a commitment: %s", name_fault(error), extra=about)
+        except Exception:  # the archive must hear that it was not recorded
+            log.exception("could not record a commitment", extra={"calling_ae": self.calling_ae})
             return PROCESSING_FAILURE
         return SUCCESS
-
-
-def name_fault(error: Exception) -> str:
-    """Only our own errors and the system's are known to quote no patient data."""
-    if isinstance(error, LaserscarError):
-        return str(error)
-    return (isinstance(error, OSError) and error.strerror) or type(error).__name__

@@ -11,12 +11,14 @@ from laserscar_pacs.dicom.wire import Wire
 
 MAX_UNASSOCIATED = 128
 QUIET_SECONDS = 2.0  # an association that has been silent this long may lose its place
+WAIT_SECONDS = 3.0  # for a place; longer than the above, so that idlers can never win
 
 
 @dataclass(eq=False)
 class Caller:
     wire: Wire
     address: str
+    asking: bool = False  # it is waiting for a place
     associated: bool = False
     busy: bool = False  # we owe it an answer, so the silence is ours
     dropped_because: str = ""
@@ -41,25 +43,23 @@ class Slots:
 
     def associate(self, caller: Caller) -> bool:
         """Take a free place, or a quiet association's. False if all stay at work meanwhile."""
-        deadline = time.monotonic() + QUIET_SECONDS
+        deadline = time.monotonic() + WAIT_SECONDS
         with self._changed:
+            caller.asking = True
             while not caller.dropped_because:
-                holders = self._kept(associated=True)
-                if len(holders) < self._max_associations:
-                    caller.associated = True
-                    caller.wire.last_progress = time.monotonic()
-                    return True
-                now = time.monotonic()
-                idle = (other for other in holders if not other.busy)
-                quietest = min(idle, key=lambda other: other.wire.last_progress, default=None)
-                due = (quietest.wire.last_progress if quietest else now) + QUIET_SECONDS
-                if quietest and now >= due:
-                    self._drop(quietest, "it was silent, and another caller needed its place")
-                elif now >= deadline:
+                now, retry_at = time.monotonic(), deadline
+                # The newest goes first, or a backlog of idlers would take each place in turn.
+                if caller is [other for other in self._kept(associated=False) if other.asking][-1]:
+                    retry_at = self._make_room(now)
+                    if retry_at <= now:
+                        caller.associated, caller.wire.last_progress = True, now
+                        break
+                if now >= deadline:
                     break
-                else:
-                    self._changed.wait(min(due, deadline) - now)
-            return False
+                self._changed.wait(min(retry_at, deadline) - now)
+            caller.asking = False
+            self._changed.notify_all()
+            return caller.associated
 
     def dissociate(self, caller: Caller) -> None:
         with self._changed:
@@ -99,6 +99,20 @@ class Slots:
             self._changed.wait_for(lambda: not self._callers, patience)
             for caller in self._callers:
                 self._drop(caller, "the listener is stopping")
+
+    def _make_room(self, now: float) -> float:
+        """When there may be a place: `now` if there is one."""
+        holders = self._kept(associated=True)
+        if len(holders) < self._max_associations:
+            return now
+        idle = [other for other in holders if not other.busy]
+        if not idle:
+            return now + QUIET_SECONDS
+        quietest = min(idle, key=lambda other: other.wire.last_progress)
+        due = quietest.wire.last_progress + QUIET_SECONDS
+        if due <= now:
+            self._drop(quietest, "it was silent, and another caller needed its place")
+        return max(due, now)
 
     def _kept(self, associated: bool) -> list[Caller]:
         return [c for c in self._callers if c.associated == associated and not c.dropped_because]

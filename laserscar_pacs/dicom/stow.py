@@ -2,7 +2,9 @@
 
 import http.client
 import json
+import re
 import secrets
+from contextlib import suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -33,8 +35,6 @@ def store(destination: Destination, content: bytes) -> SendResult:
     status, response = _request(destination, "POST", "", {"Content-Type": kind}, body)
     if status in (200, 202, *REFUSALS) and (result := _read_lists(status, response)):
         return result
-    if status == 200 and not response.strip():
-        return SendResult(Outcome.STORED, _explain(status))
     if status < 300:  # a sign-in page, for example
         return SendResult(Outcome.RETRY, f"{_explain(status)} without a STOW-RS receipt")
     return SendResult(Outcome.REFUSED if status in REFUSALS else Outcome.RETRY, _explain(status))
@@ -50,8 +50,12 @@ def probe(destination: Destination) -> None:
 
 
 def _read_lists(status: int, response: bytes) -> SendResult | None:
+    """None if the response is no DICOM JSON, or settles nothing."""
     try:
-        lists = json.loads(response)
+        lists = json.loads(response.strip() or b"{}")
+        (lists,) = lists if isinstance(lists, list) else [lists]
+        if not all(re.fullmatch("[0-9A-F]{8}", tag) for tag in lists):
+            return None
         failed, other, stored = (
             lists.get(tag, {}).get("Value") or [] for tag in (FAILED, OTHER_FAILURES, STORED)
         )
@@ -62,7 +66,8 @@ def _read_lists(status: int, response: bytes) -> SendResult | None:
             return SendResult(result.outcome, f"{_explain(status)}, {result.detail}")
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
-    return SendResult(Outcome.STORED, _explain(status)) if stored and status < 300 else None
+    kept = status == 200 or (status == 202 and stored)
+    return SendResult(Outcome.STORED, _explain(status)) if kept else None
 
 
 def _request(
@@ -79,7 +84,8 @@ def _request(
         client = http.client.HTTPConnection(host, port)
         client.sock = connection
         try:
-            client.request(method, f"{path}?{query}" if query else path, body, headers)
+            with suppress(ConnectionError):  # a server may refuse, and close, before it has read
+                client.request(method, f"{path}?{query}" if query else path, body, headers)
             with client.getresponse() as response:
                 content = response.read(MAX_RESPONSE_BYTES)
                 if response.length and len(content) < MAX_RESPONSE_BYTES:

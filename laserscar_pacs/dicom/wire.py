@@ -41,6 +41,7 @@ RESPONSE = 0x8000
 IS_COMMAND, IS_LAST = 1, 2
 HEADER = struct.Struct(">BxL")  # of a PDU: type, length
 FRAGMENT = struct.Struct(">LBB")  # of a PDV: length, context, flags
+AE_TITLES = slice(4, 36)
 
 Negotiation = TypeVar("Negotiation", bound=A_ASSOCIATE_RQ | A_ASSOCIATE_AC | A_ASSOCIATE_RJ)
 
@@ -99,10 +100,11 @@ class Wire:
             raise ProtocolError("the peer does not speak DICOM here, or only one side uses TLS")
         if length > MAX_NEGOTIATION_BYTES:
             raise ProtocolError("the association PDU is too long")
-        encoded = HEADER.pack(kind, length) + self._read(length)
+        body = self._read(length)
+        body[AE_TITLES] = body[AE_TITLES].replace(b"\0", b" ")  # padded as C strings, by mistake
         pdu = kinds[kind]()
         try:
-            pdu.decode(encoded)
+            pdu.decode(HEADER.pack(kind, length) + body)
         except Exception:  # noqa: BLE001 - the decoder fails in many ways, and may quote the bytes
             raise ProtocolError("the association PDU is malformed") from None
         return pdu
@@ -146,7 +148,9 @@ class Wire:
 
     def send_message(self, context: Context, data: bytes = b"", **fields: object) -> None:
         command = Dataset()
-        command.update({"CommandDataSetType": 1 if data else NO_DATA_SET, **fields})
+        command.CommandDataSetType = 1 if data else NO_DATA_SET
+        for keyword, value in fields.items():
+            setattr(command, keyword, value)
         encoded = encode(command, ImplicitVRLittleEndian)
         group_length = struct.pack("<LLL", 0, 4, len(encoded))
         self._send_fragments(context, IS_COMMAND, group_length + encoded)
@@ -181,7 +185,7 @@ class Wire:
             if last is Pdu.RELEASE:
                 self._read(HEADER.size + 4)
                 return
-            # Not SSLSocket.shutdown, here or below: that would drop the encryption.
+            # Not SSLSocket.shutdown, here or in `cut`: that would drop the encryption.
             socket.socket.shutdown(self.socket, socket.SHUT_WR)
             self._read_until_closed()
 

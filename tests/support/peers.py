@@ -12,7 +12,6 @@ import pytest
 from pydicom import Dataset
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, build_role, evt
-from pynetdicom.dimse_messages import N_ACTION_RSP
 from pynetdicom.sop_class import (
     StorageCommitmentPushModel,
     StorageCommitmentPushModelInstance,
@@ -100,7 +99,7 @@ class Pacs:
                 (evt.EVT_REQUESTED, self._offer),
                 (evt.EVT_C_STORE, self._store),
                 (evt.EVT_N_ACTION, self._commit),
-                (evt.EVT_DIMSE_SENT, self._sent),
+                (evt.EVT_PDU_SENT, self._sent),
             ],
         )
         self.port = self._server.server_address[1]
@@ -126,6 +125,7 @@ class Pacs:
 
     def _connected(self, event):
         self._sockets.append(event.assoc.dul.socket.socket)
+        self._sockets[-1].setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _offer(self, event):
         """Only what was asked for, since pynetdicom copies every context for each connection."""
@@ -158,8 +158,9 @@ class Pacs:
         return 0, None
 
     def _sent(self, event):
-        request = getattr(event.assoc, "commitment_request", None)
-        if isinstance(event.message, N_ACTION_RSP) and request and self.commitment != "silent":
+        """Answer only once the acceptance of the request has gone out."""
+        request = vars(event.assoc).pop("commitment_request", None)
+        if request and self.commitment != "silent":
             thread = threading.Thread(target=self._answer, args=[event.assoc, request])
             self._threads.append(thread)
             thread.start()
@@ -173,6 +174,7 @@ class Pacs:
                 [build_context(StorageCommitmentPushModel)],
                 ae_title=called,
                 ext_neg=[build_role(StorageCommitmentPushModel, scp_role=True)],
+                evt_handlers=[(evt.EVT_CONN_OPEN, self._connected)],
             )
         if not association.is_established:
             return
