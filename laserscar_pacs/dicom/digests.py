@@ -9,22 +9,23 @@ from pydicom.tag import Tag
 
 from laserscar_pacs.dicom.elements import PIXEL_TAGS, DamageError, Element, ElementWalker
 
-# Each attribute that says how to read the pixels, and the value that its absence stands for.
-LAYOUT = {
-    int(Tag(keyword)): default
-    for keyword, default in {
-        "SamplesPerPixel": b"",
-        "PhotometricInterpretation": b"",
-        "PlanarConfiguration": b"",
-        "NumberOfFrames": b"1",
-        "Rows": b"",
-        "Columns": b"",
-        "BitsAllocated": b"",
-        "BitsStored": b"",
-        "HighBit": b"",
-        "PixelRepresentation": b"",
-    }.items()
-}
+LAYOUT_TEXT = frozenset(map(Tag, ("PhotometricInterpretation", "NumberOfFrames")))
+LAYOUT_NUMBERS = frozenset(
+    Tag(keyword)
+    for keyword in (
+        "SamplesPerPixel",
+        "PlanarConfiguration",
+        "Rows",
+        "Columns",
+        "BitsAllocated",
+        "BitsStored",
+        "HighBit",
+        "PixelRepresentation",
+    )
+)
+LAYOUT = LAYOUT_TEXT | LAYOUT_NUMBERS
+# A router may add or drop these without changing the picture.
+DEFAULTS = {int(Tag("NumberOfFrames")): b"1", int(Tag("PlanarConfiguration")): b"\0\0"}
 PALETTE = range(0x00281101, 0x00281225)
 PALETTE_UID = 0x00281199
 
@@ -40,8 +41,8 @@ class Digests:
 def digests(path: Path) -> Digests:
     with path.open("rb") as file:
         walker = ElementWalker(file)
-        dataset = _sha256(walker.chunks(walker.dataset_start, walker.size))
-        return Digests(dataset, _sha256(_pixel_parts(walker)))
+        dataset = sha256(walker.chunks(walker.dataset_start, walker.size))
+        return Digests(dataset, sha256(_pixel_parts(walker)))
 
 
 def _pixel_parts(walker: ElementWalker) -> Iterator[bytes]:
@@ -50,11 +51,12 @@ def _pixel_parts(walker: ElementWalker) -> Iterator[bytes]:
     try:
         for element in walker.dataset():
             if element.tag in LAYOUT and element.end - element.start <= 64:
-                value = walker.value(element).rstrip(b"\0").removesuffix(b" ")
-                if value != LAYOUT[element.tag]:
+                value = walker.value(element)
+                value = value.strip(b"\0 ") if element.tag in LAYOUT_TEXT else value
+                if value != DEFAULTS.get(element.tag):
                     layout[element.tag] = value.hex()
             elif element.tag in PALETTE and element.tag != PALETTE_UID:
-                layout[element.tag] = _sha256(walker.chunks(element.start, element.end))
+                layout[element.tag] = sha256(walker.chunks(element.start, element.end))
             elif element.tag in PIXEL_TAGS:
                 encoding = walker.transfer_syntax if element.delimited else walker.little_endian
                 yield repr((element.tag, encoding, sorted(layout.items()))).encode()
@@ -72,7 +74,7 @@ def _pixel_value(walker: ElementWalker, pixels: Element) -> Iterator[bytes]:
         yield from walker.chunks(part.start, part.end)
 
 
-def _sha256(parts: Iterable[bytes]) -> str:
+def sha256(parts: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)

@@ -1,17 +1,19 @@
 """A received file's header, read in little time and memory however large or damaged it is."""
 
+import codecs
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
 from pydicom import Dataset
-from pydicom.charset import convert_encodings, decode_bytes
+from pydicom.charset import convert_encodings, decode_bytes, default_encoding, python_encoding
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import TEXT_VR_DELIMS
 
 from laserscar_pacs.dicom import values
+from laserscar_pacs.dicom.digests import sha256
 from laserscar_pacs.dicom.elements import PIXEL_TAGS, DamageError, Element, ElementWalker
 from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.errors import RefusedObjectError
@@ -21,6 +23,8 @@ from laserscar_pacs.imaging.quiet import silence_libraries
 
 MAX_VALUE_BYTES = 64 * 1024  # anything longer is bulk data
 MAX_HEADER_BYTES = 4 * 1024**2
+MAX_CHARACTER_SETS = 32
+DICOM_CODECS = frozenset(codecs.lookup(name).name for name in python_encoding.values())
 IDENTITY = frozenset({Tag("PatientID"), Tag("IssuerOfPatientID")})
 NAME_DELIMITERS = {*TEXT_VR_DELIMS, *b"^=\\"}
 
@@ -31,7 +35,11 @@ class StoredValues:
     def __init__(self, elements: dict[BaseTag, RawDataElement]) -> None:
         self._elements = elements
         terms = self.ascii("SpecificCharacterSet").split("\\")
-        self._encodings = convert_encodings([values.printable(term) for term in terms])
+        named = convert_encodings([values.printable(term) for term in terms[:MAX_CHARACTER_SETS]])
+        # pydicom takes any Python codec's name, and UTF-16 or EBCDIC would garble an ASCII ID.
+        self.encodings = [
+            name if codecs.lookup(name).name in DICOM_CODECS else default_encoding for name in named
+        ]
 
     def raw(self, keyword: str) -> bytes:
         element = self._elements.get(Tag(keyword))
@@ -46,6 +54,9 @@ class StoredValues:
     def text(self, keyword: str) -> str:
         return values.clean_text(self._decode(keyword, TEXT_VR_DELIMS))
 
+    def number(self, keyword: str) -> str:
+        return values.clean_number(self._decode(keyword, TEXT_VR_DELIMS))
+
     def name(self, keyword: str) -> str:
         return values.clean_name(self._decode(keyword, NAME_DELIMITERS))
 
@@ -53,7 +64,9 @@ class StoredValues:
         return values.clean_identifier(self._decode(keyword, TEXT_VR_DELIMS), self.raw(keyword))
 
     def _decode(self, keyword: str, delimiters: set[int]) -> str:
-        return decode_bytes(self.raw(keyword), self._encodings, delimiters)
+        text = decode_bytes(self.raw(keyword), self.encodings, delimiters)
+        # pydicom 3.0 decodes GB 2312 but leaves in the escape that announces it.
+        return text.replace("\x1b$)A", "") if "iso_ir_58" in self.encodings else text
 
 
 def read_file_header(path: Path) -> Header:
@@ -70,7 +83,11 @@ def read_file_header(path: Path) -> Header:
     if not instance:
         raise RefusedObjectError("no usable SOP Instance UID")
     sop_class = stored.uid("SOPClassUID") or stored.uid("MediaStorageSOPClassUID")
-    dataset = Dataset({tag: element for tag, element in elements.items() if tag.group > 2})
+    elements.pop(Tag("SpecificCharacterSet"), None)
+    dataset = Dataset(
+        {tag: element for tag, element in elements.items() if tag.group > 2},
+        parent_encoding=stored.encodings,
+    )
     dataset.add_new("SOPClassUID", "UI", sop_class)
     return Header(
         study=study,
@@ -99,21 +116,25 @@ def _load_small_values(
     room = MAX_HEADER_BYTES
     with suppress(DamageError):
         for element in elements:
-            tag, size = BaseTag(element.tag), element.end - element.start
-            if element.tag in PIXEL_TAGS:
+            if element.tag in PIXEL_TAGS or room < 0:
                 break
-            if size > min(MAX_VALUE_BYTES, room):
-                if tag in IDENTITY:  # leaving it out would file the object under nobody
-                    raise RefusedObjectError("the patient ID or its issuer is far too long")
-            elif size and not tag.is_private:
-                room -= size + 256  # about what Python spends on an element
-                implicit = element.vr in (None, "UN")
-                value = walker.value(element)
-                vr = None if implicit else element.vr
+            if value := _small_value(walker, element):
+                room -= len(value) + 256  # about what Python spends on an element
+                tag, vr = BaseTag(element.tag), None if element.vr == "UN" else element.vr
                 loaded[tag] = RawDataElement(
-                    tag, vr, size, value, 0, implicit, walker.little_endian
+                    tag, vr, len(value), value, 0, vr is None, walker.little_endian
                 )
     return loaded
+
+
+def _small_value(walker: ElementWalker, element: Element) -> bytes | None:
+    if BaseTag(element.tag).is_private:
+        return None
+    if element.end - element.start <= MAX_VALUE_BYTES:
+        return walker.value(element)
+    if element.tag in IDENTITY:  # leaving it out would make it equal to every other missing one
+        return f"#{sha256(walker.chunks(element.start, element.end))[:32]}".encode()
+    return None
 
 
 def _study(stored: StoredValues) -> StudyHeader:
@@ -124,8 +145,8 @@ def _study(stored: StoredValues) -> StudyHeader:
         patient_name=stored.name("PatientName"),
         birth_date=values.clean_date(stored.ascii("PatientBirthDate")),
         sex=values.clean_sex(stored.ascii("PatientSex")),
-        accession_number=stored.identifier("AccessionNumber"),
-        study_id=stored.text("StudyID"),
+        accession_number=stored.number("AccessionNumber"),
+        study_id=stored.number("StudyID"),
         study_date=values.clean_date(stored.ascii("StudyDate")),
         study_time=values.clean_time(stored.ascii("StudyTime")),
         study_description=stored.text("StudyDescription"),

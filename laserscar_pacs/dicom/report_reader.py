@@ -67,7 +67,7 @@ def _named(parent: Dataset, name: Concept) -> Iterator[Dataset]:
 
 
 def _children(parent: Dataset) -> Iterator[Dataset]:
-    return iter(parent.get("ContentSequence", ()))
+    yield from parent.get("ContentSequence", ())
 
 
 def _holds(item: Dataset, sequence: str, concept: Concept) -> bool:

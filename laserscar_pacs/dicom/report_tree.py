@@ -4,7 +4,7 @@ import math
 from datetime import UTC
 
 from highdicom import sr
-from pydicom import uid
+from pydicom import Dataset, Sequence, uid
 
 from laserscar_pacs.config import Code, ReportSettings
 from laserscar_pacs.dicom import report_codes as codes
@@ -54,11 +54,11 @@ def build_tree(content: ReportContent, settings: ReportSettings) -> sr.Container
     root = sr.ContainerContentItem(
         _coded(codes.REPORT_TITLE), is_content_continuous=False, template_id="1500"
     )
-    root.ContentSequence = sr.ContentSequence(items)
+    root.ContentSequence = Sequence(items)
     return root
 
 
-def _identify(algorithm: Algorithm) -> list[sr.ContentItem]:
+def _identify(algorithm: Algorithm) -> list[Dataset]:
     parameters = [
         f"absent_below={algorithm.thresholds.absent_below:g}",
         f"present_from={algorithm.thresholds.present_from:g}",
@@ -67,7 +67,7 @@ def _identify(algorithm: Algorithm) -> list[sr.ContentItem]:
     return list(sr.AlgorithmIdentification(name, algorithm.model_hash, parameters))
 
 
-def _image_group(image: ReportedImage, scar: Code) -> list[sr.ContentItem]:
+def _image_group(image: ReportedImage, scar: Code) -> list[Dataset]:
     verdict = image.finding.verdict
     label = f"Image {image.sop_instance_uid}"
     frames = None
@@ -107,7 +107,7 @@ def _quality(finding: ImageFinding) -> Concept:
     return codes.POOR if ", although " in finding.reason else codes.GOOD
 
 
-def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> list[sr.ContentItem]:
+def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> list[Dataset]:
     tracking_uid = derived_uid("eye", study_instance_uid, eye.side)
     verdict = codes.EYE_VERDICTS[eye.verdict]
     group = sr.MeasurementsAndQualitativeEvaluations(
@@ -118,7 +118,7 @@ def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> list[sr.
     return _with_reason(group, eye.reason)
 
 
-def _evaluations(content: ReportContent) -> list[sr.ContentItem]:
+def _evaluations(content: ReportContent) -> list[Dataset]:
     finding = content.finding
     pathway = finding.pathway if finding else Pathway.MANUAL_REVIEW
     imaged = {eye.side for eye in finding.eyes} if finding else set()
@@ -138,9 +138,7 @@ def _evaluations(content: ReportContent) -> list[sr.ContentItem]:
     return [*items, _text(codes.REVISION, f"{revision}."), _text(codes.NOTICE, NOTICE)]
 
 
-def _with_reason(
-    group: sr.MeasurementsAndQualitativeEvaluations, reason: str
-) -> list[sr.ContentItem]:
+def _with_reason(group: sr.MeasurementsAndQualitativeEvaluations, reason: str) -> list[Dataset]:
     container = group[0]
     container.ContinuityOfContent = "SEPARATE"
     if printable(reason):
@@ -152,11 +150,11 @@ def _site(place: Concept, side: Side) -> sr.FindingSite:
     return sr.FindingSite(_coded(place), _coded(codes.SIDES[side]) if side in BOTH_SIDES else None)
 
 
-def _container(name: Concept, items: list[sr.ContentItem]) -> sr.ContentItem:
+def _container(name: Concept, items: list[Dataset]) -> sr.ContentItem:
     container = sr.ContainerContentItem(
         _coded(name), is_content_continuous=False, relationship_type=CONTAINS
     )
-    container.ContentSequence = sr.ContentSequence(items)
+    container.ContentSequence = Sequence(items)
     return container
 
 

@@ -2,6 +2,7 @@
 
 from pydicom import DataElement, Dataset, config
 from pydicom.datadict import dictionary_VR
+from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
 
 from laserscar_pacs.dicom.values import LONGEST_TEXT, cut
 from laserscar_pacs.header import StudyHeader
@@ -40,9 +41,12 @@ def study_attributes(study: StudyHeader) -> Dataset:
 
 def declare_character_set(dataset: Dataset) -> None:
     """UTF-8, but only where ASCII will not do: some archives refuse it."""
-    text = (element.value for element in dataset.iterall() if element.VR not in ("SQ", "OB"))
-    if not all(str(value).isascii() for value in text):
-        dataset.SpecificCharacterSet = UTF_8
+    for element in dataset.iterall():
+        if element.VR in CUSTOMIZABLE_CHARSET_VR:
+            values = element.value if element.VM > 1 else [element.value]
+            if not all(str(value).isascii() for value in values):
+                dataset.SpecificCharacterSet = UTF_8
+                return
 
 
 def _whole_or_empty(number: str) -> str:

@@ -24,11 +24,16 @@ def clean_text(text: str) -> str:
 def clean_identifier(text: str, stored: bytes) -> str:
     """Only padding is dropped. Any other loss is made up for by a digest of the `stored` bytes."""
     text = text.rstrip("\0 ").lstrip(" ")
-    if text == printable(text) and UNDECODABLE not in text and len(text) <= LONGEST_IDENTIFIER:
+    if not (UNPRINTABLE.search(text) or UNDECODABLE in text or len(text) > LONGEST_IDENTIFIER):
         return text
     digest = hashlib.sha256(stored.rstrip(b"\0 ").lstrip(b" ")).hexdigest()[:16]
     readable = cut(clean_text(text.replace(UNDECODABLE, "?")), LONGEST_TEXT - len(digest) - 1)
     return f"{readable}#{digest}"
+
+
+def clean_number(text: str) -> str:
+    """An accession number or study ID stays searchable even when it is too long for a report."""
+    return "" if UNDECODABLE in text else printable(text)[:LONGEST_TEXT].strip()
 
 
 def clean_name(text: str) -> str:

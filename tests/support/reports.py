@@ -1,12 +1,19 @@
 """Report contents for tests, judged by the real triage rules."""
 
 import io
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from pydicom import dcmread, uid
 
 from laserscar_pacs.config import ReportSettings
-from laserscar_pacs.dicom.report import Algorithm, ReportContent, ReportedImage, build_report
+from laserscar_pacs.dicom.report import (
+    Algorithm,
+    Predecessor,
+    ReportContent,
+    ReportedImage,
+    build_report,
+)
 from laserscar_pacs.header import StudyHeader
 from laserscar_pacs.triage import Thresholds, judge_image, judge_study
 
@@ -59,3 +66,19 @@ def encode(*images, **changes):
 
 def parse(encoded):
     return dcmread(io.BytesIO(encoded.content))
+
+
+def report_on(header):
+    """The report on a study of this one object, found free of scars."""
+    source = replace(
+        image(1, header.side, 0.01, sop_class=header.sop_class_uid),
+        sop_instance_uid=header.sop_instance_uid,
+        series_instance_uid=header.series_instance_uid,
+    )
+    return encode(source, study=header.study)
+
+
+def follow(encoded):
+    """`encoded` as the predecessor of a later revision."""
+    uids = encoded.series_instance_uid, encoded.sop_class_uid, encoded.sop_instance_uid
+    return Predecessor(STUDY.study_instance_uid, *uids)
