@@ -1,0 +1,36 @@
+"""The audit trail. Details hold UIDs, numbers and our own words, never a patient's identity."""
+
+from enum import StrEnum
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import audit_events
+
+NODE = "node"  # the actor when no person is behind an event
+
+
+class Action(StrEnum):
+    OBJECT_RECEIVED = "object_received"
+    OBJECT_REFUSED = "object_refused"
+    OBJECT_RESTORED = "object_restored"
+    STUDY_HELD = "study_held"
+    STUDY_RESOLVED = "study_resolved"
+    REPORT_CREATED = "report_created"
+    DELIVERED = "delivered"
+    DELIVERY_REFUSED = "delivery_refused"
+    DELIVERY_CANCELLED = "delivery_cancelled"
+    COMMITTED = "committed"
+    RESEND_REQUESTED = "resend_requested"
+    MODEL_ACTIVATED = "model_activated"
+    PROCESS_DIED = "process_died"
+
+
+def record(
+    tx: Transaction,
+    action: Action,
+    study_id: int | None = None,
+    actor: str = NODE,
+    **details: object,
+) -> None:
+    tx.insert(
+        audit_events, at=tx.now, actor=actor, action=action, study_id=study_id, details=details
+    )

@@ -1,0 +1,168 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    URL,
+    Connection,
+    CursorResult,
+    Engine,
+    Executable,
+    Insert,
+    Row,
+    Table,
+    create_engine,
+    event,
+    exc,
+    func,
+    make_url,
+    select,
+)
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db.tables import UtcDateTime
+from laserscar_pacs.errors import DatabaseError, SettingsError
+
+Clock = Callable[[], datetime]
+Record = Row[Any]
+
+_NOW = {
+    "sqlite": select(func.strftime("%Y-%m-%d %H:%M:%f000", "now", type_=UtcDateTime)),
+    "postgresql": select(func.clock_timestamp(type_=UtcDateTime)),
+}
+
+
+class Transaction:
+    def __init__(self, connection: Connection, clock: Clock | None) -> None:
+        self.connection = connection
+        self.is_postgresql = connection.dialect.name == "postgresql"
+        self._clock = clock
+
+    @cached_property
+    def now(self) -> datetime:
+        """The database's clock, so that several machines agree."""
+        if self._clock:
+            return self._clock()
+        return self.connection.execute(_NOW[self.connection.dialect.name]).scalar_one()
+
+    def execute(self, statement: Executable) -> CursorResult[Any]:
+        return self.connection.execute(statement)
+
+    def all(self, query: Executable) -> Sequence[Record]:
+        return self.execute(query).all()
+
+    def first(self, query: Executable) -> Record | None:
+        return self.execute(query).first()
+
+    def scalar(self, query: Executable) -> Any:
+        return self.execute(query).scalar()
+
+    def insert(self, table: Table, **values: Any) -> Any:
+        """Returns the new row's key."""
+        key = self.connection.execute(table.insert(), values).inserted_primary_key
+        return key and key[0]
+
+    def insert_many(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+        if rows:
+            self.connection.execute(table.insert(), rows)
+
+    def insert_if_new(self, table: Table, **values: Any) -> None:
+        self.connection.execute(self.insert_ignoring_duplicates(table), values)
+
+    def insert_ignoring_duplicates(self, table: Table) -> Insert:
+        from sqlalchemy.dialects import postgresql, sqlite
+
+        insert = postgresql.insert(table) if self.is_postgresql else sqlite.insert(table)
+        return insert.on_conflict_do_nothing()
+
+    def lock_name(self, name: str) -> None:
+        """Serialise writers on something that has no row yet. SQLite has one writer anyway."""
+        if self.is_postgresql:
+            self.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+class Database:
+    """`clock` replaces the database's own, for tests."""
+
+    def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
+        url = _url(settings)
+        self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
+        self.name = str(self.file or url.set(query={}))  # str() masks the password
+        self.engine = _sqlite_engine(url) if self.file else _postgresql_engine(url)
+        self._clock = clock
+        # SQLite's own waiting is a sleep loop, which starves some of twenty threads.
+        self._write_turn = threading.Lock() if self.file else nullcontext()
+
+    def read(self) -> AbstractContextManager[Transaction]:
+        return self._transaction("BEGIN")
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._write_turn, self._transaction("BEGIN IMMEDIATE") as transaction:
+            yield transaction
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    @contextmanager
+    def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
+        try:
+            with self.engine.begin() as connection:
+                if self.file:
+                    connection.exec_driver_sql(sqlite_begin)
+                yield Transaction(connection, self._clock)
+        except exc.DBAPIError as error:
+            # Lines after the first can quote a row.
+            cause = str(error.orig).partition("\n")[0]
+            raise DatabaseError(f"database {self.name}: {cause}") from None
+
+
+def _url(settings: Settings) -> URL:
+    if not settings.database_url:
+        return URL.create("sqlite", database=str(settings.data_dir / "laserscar.db"))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        raise SettingsError("setting database_url: not a database URL") from None
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url
+    raise SettingsError("setting database_url: only PostgreSQL or a SQLite file is supported")
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    engine = create_engine(
+        url,
+        hide_parameters=True,
+        max_overflow=-1,
+        connect_args={"timeout": 30, "isolation_level": None},  # we begin transactions ourselves
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    # Without these, a server that vanished would hang a role for many minutes.
+    patience = {"connect_timeout": "5", "keepalives_idle": "15", "tcp_user_timeout": "30000"}
+    try:
+        return create_engine(
+            url.set(query=patience | dict(url.query)), hide_parameters=True, pool_pre_ping=True
+        )
+    except ImportError:
+        raise SettingsError(
+            "PostgreSQL needs the postgres extra: pip install '.[postgres]' in the checkout"
+        ) from None

@@ -1,0 +1,38 @@
+"""Which processes are alive. Roles share only the database, so this is how they are seen."""
+
+import os
+import socket
+from collections.abc import Sequence
+from datetime import timedelta
+
+from sqlalchemy import select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.tables import heartbeats
+
+INTERVAL_SECONDS = 5
+SILENCE_MEANS_DEAD = timedelta(seconds=30)
+
+
+def beat(tx: Transaction, process: str, notice: str | None) -> None:
+    """`notice` is a trouble of the process itself, which `status` shows."""
+    forget(tx, os.getpid())
+    tx.insert(
+        heartbeats,
+        process=process,
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        seen_at=tx.now,
+        notice=notice,
+    )
+
+
+def forget(tx: Transaction, pid: int) -> None:
+    """Remove the heartbeat of a process of this machine, and any that fell silent long ago."""
+    named = (heartbeats.c.host == socket.gethostname()) & (heartbeats.c.pid == pid)
+    tx.execute(heartbeats.delete().where(named | (heartbeats.c.seen_at < tx.now - timedelta(1))))
+
+
+def alive(tx: Transaction) -> Sequence[Record]:
+    recent = heartbeats.c.seen_at > tx.now - SILENCE_MEANS_DEAD
+    return tx.all(select(heartbeats).where(recent).order_by(heartbeats.c.process))

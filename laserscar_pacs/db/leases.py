@@ -1,0 +1,60 @@
+"""Leases on queue and outbox rows. A leased row's `due_at` is its expiry, so it frees itself."""
+
+import logging
+import threading
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+
+from sqlalchemy import Table
+
+from laserscar_pacs.db.database import Database, Transaction
+from laserscar_pacs.errors import DatabaseError
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACK_OFF = timedelta(minutes=5)
+
+
+def back_off(failures: int) -> timedelta:
+    return min(timedelta(seconds=2 ** min(failures, 16)), LONGEST_BACK_OFF)
+
+
+def take(tx: Transaction, table: Table, ids: Sequence[int], seconds: float) -> str:
+    token = uuid.uuid4().hex
+    expiry = tx.now + timedelta(seconds=seconds)
+    tx.execute(table.update().where(table.c.id.in_(ids)).values(lease_token=token, due_at=expiry))
+    return token
+
+
+def renew(tx: Transaction, table: Table, token: str, seconds: float) -> None:
+    expiry = tx.now + timedelta(seconds=seconds)
+    tx.execute(table.update().where(table.c.lease_token == token).values(due_at=expiry))
+
+
+def release(tx: Transaction, table: Table, token: str) -> None:
+    """Give back whatever is still held, with no blame."""
+    held = table.c.lease_token == token
+    tx.execute(table.update().where(held).values(lease_token=None, due_at=tx.now))
+
+
+@contextmanager
+def renewing(database: Database, table: Table, token: str, seconds: float) -> Iterator[None]:
+    done = threading.Event()
+
+    def keep_renewing() -> None:
+        while not done.wait(seconds / 4):
+            try:
+                with database.write() as tx:
+                    renew(tx, table, token, seconds)
+            except DatabaseError:
+                log.warning("could not renew a lease", exc_info=True)
+
+    thread = threading.Thread(target=keep_renewing, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()

@@ -1,0 +1,91 @@
+"""Received objects: one receipt for each distinct data set."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, case, func, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import ReceiptState
+from laserscar_pacs.db.studies import dump_header, load_header
+from laserscar_pacs.db.tables import objects, receipts
+from laserscar_pacs.header import Header, StudyHeader
+
+_CURRENT = receipts.c.state == ReceiptState.CURRENT
+
+
+def patient_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
+    return {
+        "header": dump_header(header),
+        "patient_id": header.patient_id,
+        "issuer": header.issuer or default_issuer,
+    }
+
+
+def header_columns(header: Header, default_issuer: str) -> dict[str, Any]:
+    return patient_columns(header.study, default_issuer) | {
+        "laterality": header.side,
+        "skip_reason": header.skip_reason,
+        "may_be_document": header.may_be_document,
+        "camera_maker": header.camera.maker,
+        "camera_model": header.camera.model,
+        "camera_serial_number": header.camera.serial_number,
+        "station": header.camera.station,
+    }
+
+
+def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+    """Receipts with their objects, oldest first."""
+    query = select(objects, receipts).join(receipts).where(*conditions)
+    return tx.all(query.order_by(objects.c.id))
+
+
+def get(tx: Transaction, object_id: int) -> Record:
+    return find(tx, objects.c.id == object_id)[0]
+
+
+def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
+    return find(tx, objects.c.study_id == study_id)
+
+
+def with_uid(tx: Transaction, sop_instance_uid: str) -> Sequence[Record]:
+    return find(tx, objects.c.sop_instance_uid == sop_instance_uid)
+
+
+def current_twins(tx: Transaction, receipt: Record) -> list[Record]:
+    """Other current receipts with its SOP Instance UID, in any study."""
+    same_uid = objects.c.sop_instance_uid == receipt.sop_instance_uid
+    return list(find(tx, same_uid, _CURRENT, objects.c.id != receipt.id))
+
+
+def update(tx: Transaction, object_id: int, **values: object) -> None:
+    tx.execute(receipts.update().where(receipts.c.object_id == object_id).values(**values))
+
+
+def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
+    """The distinct headers in a study: the newest correction first, then photographs by age."""
+    newest_correction = func.max(case((receipts.c.corrects, objects.c.id), else_=0))
+    no_photograph = func.min(case((receipts.c.skip_reason.is_(None), 0), else_=1))
+    query = (
+        select(receipts.c.header)
+        .join(objects)
+        .where(objects.c.study_id == study_id, _CURRENT)
+        .group_by(receipts.c.header)
+        .order_by(newest_correction.desc(), no_photograph, func.min(objects.c.id))
+    )
+    return [load_header(stored) for stored in tx.execute(query).scalars()]
+
+
+def clashing_twins(tx: Transaction, study_id: int) -> Record | None:
+    """A UID of this study that two current receipts claim, and the other one's `study_id`."""
+    twin, twin_receipt = objects.alias("twin"), receipts.alias("twin_receipt")
+    return tx.first(
+        select(objects.c.sop_instance_uid, twin.c.study_id)
+        .select_from(objects)
+        .join(receipts, receipts.c.object_id == objects.c.id)
+        .join(twin, twin.c.sop_instance_uid == objects.c.sop_instance_uid)
+        .join(twin_receipt, twin_receipt.c.object_id == twin.c.id)
+        .where(objects.c.study_id == study_id, twin.c.id != objects.c.id)
+        .where(_CURRENT, twin_receipt.c.state == ReceiptState.CURRENT)
+        .limit(1)
+    )

@@ -1,0 +1,78 @@
+"""Reports, and the objects that carry them: one for each SR class that was needed."""
+
+import hashlib
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.tables import objects, outbox, reports, site
+
+EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
+
+
+def device_uid(tx: Transaction) -> str:
+    uid: str = tx.scalar(select(site.c.device_uid))
+    return uid
+
+
+def latest(tx: Transaction, study_id: int) -> Record | None:
+    query = select(reports).where(reports.c.study_id == study_id)
+    return tx.first(query.order_by(reports.c.revision.desc()).limit(1))
+
+
+def add_object(
+    tx: Transaction,
+    study_id: int,
+    report_id: int,
+    *,
+    sop_class_uid: str,
+    sop_instance_uid: str,
+    series_instance_uid: str,
+    content: bytes,
+) -> int:
+    object_id: int = tx.insert(
+        objects,
+        study_id=study_id,
+        report_id=report_id,
+        sop_class_uid=sop_class_uid,
+        sop_instance_uid=sop_instance_uid,
+        series_instance_uid=series_instance_uid,
+        transfer_syntax_uid=EXPLICIT_LITTLE_ENDIAN,
+        size=len(content),
+        sha256=hashlib.sha256(content).hexdigest(),
+        content=content,
+        created_at=tx.now,
+    )
+    return object_id
+
+
+def objects_of(tx: Transaction, report_id: int) -> Sequence[Record]:
+    """The original first, then its copies in other SR classes."""
+    return tx.all(select(objects).where(objects.c.report_id == report_id).order_by(objects.c.id))
+
+
+def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
+    ours = (objects.c.sop_instance_uid == sop_instance_uid, objects.c.content.is_not(None))
+    return tx.first(select(objects.c.id).where(*ours)) is not None
+
+
+def predecessors(tx: Transaction, previous: Record) -> Sequence[Record]:
+    """What a revision replaces: the report before it, and the last that each destination got.
+
+    They differ when a revision was superseded unsent, or went out in another SR class.
+    """
+    last_delivered = (
+        select(func.max(outbox.c.id))
+        .where(outbox.c.study_id == previous.study_id, outbox.c.report_id.is_not(None))
+        .where(outbox.c.delivered_at.is_not(None))
+        .group_by(outbox.c.destination)
+    )
+    sent = select(outbox.c.object_id).where(
+        outbox.c.id.in_(last_delivered) | (outbox.c.report_id == previous.id)
+    )
+    query = select(objects).where(objects.c.id.in_(sent))
+    named = list(tx.all(query.order_by(objects.c.report_id.desc(), objects.c.id)))
+    if not any(each.report_id == previous.id for each in named):
+        named.insert(0, objects_of(tx, previous.id)[0])
+    return named

@@ -1,0 +1,66 @@
+"""Scores: one append-only row for each object, frame and model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.tables import scores
+from laserscar_pacs.triage import Defect, DefectKind
+
+
+@dataclass(frozen=True)
+class FrameScore:
+    """Everything but `frame` and `defect` is None for a frame that could not be decoded."""
+
+    frame: int
+    defect: Defect | None
+    probability: float | None = None
+    member_probabilities: tuple[float, ...] | None = None
+    field_box: tuple[float, float, float, float] | None = None
+    scar_map: bytes | None = None
+
+
+def add(
+    tx: Transaction,
+    study_id: int,
+    object_id: int,
+    model_hash: str,
+    backend: str,
+    frames: Sequence[FrameScore],
+) -> None:
+    rows = [
+        {
+            "study_id": study_id,
+            "object_id": object_id,
+            "frame": score.frame,
+            "model_hash": model_hash,
+            "backend": backend,
+            "probability": score.probability,
+            "member_probabilities": score.member_probabilities,
+            "defect_kind": score.defect and score.defect.kind,
+            "defect_reason": score.defect and score.defect.reason,
+            "scored_at": tx.now,
+            "field_box": score.field_box,
+            "scar_map": score.scar_map,
+        }
+        for score in frames
+    ]
+    tx.insert_many(scores, rows)
+
+
+def by_object(
+    tx: Transaction, model_hash: str, which: ColumnElement[bool]
+) -> dict[int, list[Record]]:
+    """Each object's frames in order, without their maps."""
+    columns = [column for column in scores.c if column is not scores.c.scar_map]
+    query = select(*columns).where(scores.c.model_hash == model_hash, which)
+    frames: dict[int, list[Record]] = {}
+    for row in tx.all(query.order_by(scores.c.frame)):
+        frames.setdefault(row.object_id, []).append(row)
+    return frames
+
+
+def defect_of(score: Record) -> Defect | None:
+    return Defect(DefectKind(score.defect_kind), score.defect_reason) if score.defect_kind else None

@@ -1,0 +1,91 @@
+"""The image store: files under random names that are never reused, synced before they count."""
+
+import hashlib
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from datetime import date
+from pathlib import Path
+
+from laserscar_pacs.errors import StorageError
+
+
+class Store:
+    """Stored paths are relative to the data folder, so that it can be moved or shared."""
+
+    def __init__(self, data_dir: Path) -> None:
+        self.root = data_dir
+        self._durable_folders: set[Path] = set()
+
+    def prepare(self) -> None:
+        try:
+            for folder in (self.root, *(self.root / n for n in ("images", "incoming", "models"))):
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                tempfile.TemporaryFile(dir=folder).close()
+                sync(folder)
+        except OSError as error:
+            raise StorageError(f"cannot write to the folder {folder}: {error.strerror}") from None
+
+    def path(self, stored: str) -> Path:
+        return self.root / stored
+
+    def new_name(self, day: date) -> str:
+        return f"images/{day}/{uuid.uuid4().hex}.dcm"
+
+    def keep(self, file: Path, stored: str) -> None:
+        """Move `file` in. On return it survives a power cut."""
+        target = self.path(stored)
+        if target.parent not in self._durable_folders or not target.parent.is_dir():
+            target.parent.mkdir(mode=0o700, exist_ok=True)
+            sync(target.parent.parent)
+            self._durable_folders.add(target.parent)
+        sync(file)
+        file.replace(target)
+        sync(target.parent)
+
+    def fault(self, stored: str, sha256: str) -> str | None:
+        """Why the file is not as it was kept, or None when it is."""
+        try:
+            intact = file_sha256(self.path(stored)) == sha256
+        except OSError as error:
+            return f"the stored file {stored} cannot be read: {error.strerror}"
+        return None if intact else f"the stored file {stored} is damaged"
+
+    def names(self) -> Iterator[str]:
+        return (file.relative_to(self.root).as_posix() for file in self.root.glob("images/*/*"))
+
+    def bundle_folder(self, model_hash: str) -> Path:
+        return self.root / "models" / model_hash
+
+    def keep_bundle(self, source: Path, files: list[str], model_hash: str) -> None:
+        """Copy a bundle in, so that upgrading the package cannot take a model away."""
+        target = self.bundle_folder(model_hash)
+        try:
+            with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
+                for name in files:
+                    copy = Path(scratch, name)
+                    shutil.copyfile(source / name, copy)
+                    copy.chmod(0o600)
+                    sync(copy)
+                    # File by file, so that two nodes starting together both succeed.
+                    target.mkdir(mode=0o700, exist_ok=True)
+                    copy.replace(target / name)
+            sync(target)
+            sync(target.parent)
+        except OSError as error:
+            raise StorageError(f"cannot copy the model to {target}: {error.strerror}") from None
+
+
+def file_sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
