@@ -233,3 +233,11 @@ def test_an_image_of_no_stated_class_is_still_cited():
 def test_another_object_is_not_read_as_a_report():
     with pytest.raises(InputError):
         read_report(Dataset())
+
+
+def test_no_library_is_given_a_value_that_it_would_quote(caplog):
+    """Warnings are errors here, and nothing in this test has silenced them."""
+    study = replace(STUDY, patient_id="7" * 70, issuer="A\\B", patient_name="Erin Example")
+    other = as_sr_class(encode(image(1, R, 0.1), study=study).content, "enhanced")
+    assert b"7" * 70 in other.content
+    assert not caplog.records
