@@ -72,7 +72,12 @@ def _request(calling_ae: str, called_ae: str, proposed: list[Context]) -> bytes:
 
 
 def _read_acceptance(wire: Wire, proposed: list[Context]) -> None:
-    answer = wire.read_negotiation(ANSWERS)
+    try:
+        answer = wire.read_negotiation(ANSWERS)
+    except ConnectionResetError:
+        raise ProtocolError(
+            "the peer closed the connection unanswered: check tls, and that it allows our address"
+        ) from None
     if isinstance(answer, A_ASSOCIATE_RJ):
         cause = (answer.source or 0, answer.reason_diagnostic or 0)
         reason = REJECTIONS.get(cause, "no reason given; check both AE titles at the peer")

@@ -32,6 +32,8 @@ def dial(
                     context.wrap_socket(connection, server_hostname=tls.server_name or host)
                 )
             yield connection
+            if overdue.is_set():  # to a reader, the cut looks like the end of the answer
+                raise TimeoutError
     except OSError as error:
         cause = "timed out" if overdue.is_set() else explain_failure(error)
         raise NetworkError(f"{host} port {port}: {cause}") from None

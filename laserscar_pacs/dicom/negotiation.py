@@ -50,6 +50,9 @@ class Proposal:
     """A caller's request for an association, and our answer to it."""
 
     def __init__(self, request: A_ASSOCIATE_RQ, settings: Settings) -> None:
+        numbers = [item.context_id or 0 for item in request.presentation_context]
+        if len({number for number in numbers if number % 2}) != len(numbers):
+            raise causes.ProtocolError("presentation context IDs must be odd and distinct")
         self.calling_ae = request.calling_ae_title
         self.called_ae = request.called_ae_title
         self.contexts: dict[int, Context] = {}

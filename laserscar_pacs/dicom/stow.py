@@ -88,8 +88,8 @@ def _request(
                 client.request(method, f"{path}?{query}" if query else path, body, headers)
             with client.getresponse() as response:
                 content = response.read(MAX_RESPONSE_BYTES)
-                if response.length and len(content) < MAX_RESPONSE_BYTES:
-                    raise ProtocolError("the answer was cut short")
+                if response.length or len(content) == MAX_RESPONSE_BYTES:
+                    raise ProtocolError("the answer was cut short, or is far too long")
                 return response.status, content
         except http.client.RemoteDisconnected:
             raise ConnectionResetError("the peer closed the connection") from None

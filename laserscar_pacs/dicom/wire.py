@@ -178,7 +178,7 @@ class Wire:
 
     def end(self, last: Pdu | None) -> None:
         """Say the last word and let the peer close: closing first could reset it unread."""
-        self.timeout = CLOSING_SECONDS
+        self.timeout = min(self.timeout, CLOSING_SECONDS)
         with suppress(OSError):
             if last:
                 self.send(HEADER.pack(last, 4) + bytes(4))
@@ -195,7 +195,7 @@ class Wire:
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 
     def _read_until_closed(self) -> None:
-        deadline = time.monotonic() + CLOSING_SECONDS
+        deadline = time.monotonic() + self.timeout
         while (left := deadline - time.monotonic()) > 0:
             self.socket.settimeout(left)
             if not socket.socket.recv(self.socket, CHUNK_BYTES):

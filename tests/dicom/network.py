@@ -1,5 +1,6 @@
 """The listener under test, and callers for it: pynetdicom, and one that writes bytes by hand."""
 
+import random
 import socket
 import struct
 import threading
@@ -151,6 +152,15 @@ def command(sop_instance=b"2.25.7", field=1, has_data=True, status=None):
     return b"".join(struct.pack("<HHL", 0, tag, len(v)) + v for tag, v in padded.items())
 
 
+def damaged_copies(content, count):
+    chance = random.Random(4)
+    for _ in range(count):
+        copy = bytearray(content)
+        for _ in range(chance.randint(1, 3)):
+            copy[chance.randrange(len(copy))] = chance.choice([0, 255, chance.randrange(256)])
+        yield copy
+
+
 class RawCaller:
     def __init__(self, node, tls=None, source="127.0.0.1"):
         self.socket = socket.create_connection(("127.0.0.1", node.port), PATIENCE, (source, 0))
@@ -210,7 +220,7 @@ def scripted_peer(script):
         try:
             with server.accept()[0] as connection:
                 script(connection, over)
-        except ConnectionError:
+        except OSError:  # the caller has hung up
             pass
 
     with ExitStack() as stack:

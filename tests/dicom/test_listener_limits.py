@@ -1,7 +1,6 @@
 """Size limits, a full disk, and callers that break the protocol."""
 
 import os
-import random
 import shutil
 import socket
 import struct
@@ -21,6 +20,7 @@ from tests.dicom.network import (
     Node,
     RawCaller,
     command,
+    damaged_copies,
     data_set_of,
     fragment,
     pdu,
@@ -185,6 +185,7 @@ def test_a_broken_association_is_aborted_and_leaves_nothing(node, caplog, sent, 
     [
         (b"\1\0\xff\xff\xff\xff", "too long"),
         (b"GET / HTTP/1.1\r\n\r\n", "does not speak DICOM"),
+        (request().replace(b"\1\0\0\0\x30", b"\2\0\0\0\x30"), "odd and distinct"),
         (pdu(1, b"short"), "malformed"),
         (request(calling=b"two\nlines"), "malformed"),
     ],
@@ -198,12 +199,8 @@ def test_a_broken_request_is_dropped(node, caplog, sent, cause):
 
 
 def test_damaged_conversations_meet_no_unforeseen_error(node, caplog):
-    chance = random.Random(4)
     whole = request() + fragment(command(), 3) + fragment(b"data", 2) + pdu(RELEASE, bytes(4))
-    for _ in range(int(os.environ.get("FUZZ_ROUNDS", 300))):
-        damaged = bytearray(whole)
-        for _ in range(chance.randint(1, 3)):
-            damaged[chance.randrange(len(damaged))] = chance.choice([0, 255, chance.randrange(256)])
+    for damaged in damaged_copies(whole, 300):
         with RawCaller(node) as caller, suppress(OSError):
             caller.send(damaged)
             caller.socket.shutdown(socket.SHUT_WR)
