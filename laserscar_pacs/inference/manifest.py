@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from laserscar_pacs.triage import Thresholds
 
 FORMAT_VERSION = 1
+MAX_NAME_LENGTH = 48
 
 Architecture = Literal[
     "scarmap-resnet18",
@@ -51,7 +52,7 @@ class Calibration(Record):
 
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
-    name: str = Field(min_length=1, max_length=48)
+    name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
     preprocessing: Preprocessing
     members: tuple[Member, ...] = Field(min_length=1)
     # The paper averages probabilities. Averaged logits keep the scale of one member's.

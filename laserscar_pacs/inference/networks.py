@@ -11,7 +11,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from laserscar_pacs.inference.manifest import Architecture
 
 CELL = 16  # pixels across one cell of a scar-map network's map
-TOP_CELLS = 8
+TOP_CELLS_PER_ROW = 0.8  # 19 of a 24 x 24 map, and 8 of a training window's 10 x 10
 
 
 class Logits(NamedTuple):
@@ -33,10 +33,14 @@ class ScarMapNetwork(Network):
         super().__init__()
         self.backbone = backbone
         self.head = nn.Conv2d(channels, 1, kernel_size=3, padding=1)
+        # Starting from "no scars anywhere" spares the backbone a first shock of gradients.
+        nn.init.normal_(self.head.weight, std=0.002)
+        nn.init.constant_(self.head.bias, -2)  # type: ignore[arg-type]
 
     def forward(self, pixels: Tensor) -> Logits:
         cells = self.head(self.backbone(pixels))[:, 0].float()
-        return Logits(cells.flatten(1).topk(TOP_CELLS).values.mean(dim=1), cells)
+        highest = cells.flatten(1).topk(round(TOP_CELLS_PER_ROW * cells.shape[1])).values
+        return Logits(highest.mean(dim=1), cells)
 
 
 class PooledNetwork(Network):

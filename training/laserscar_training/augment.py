@@ -1,0 +1,100 @@
+"""Random views of a crop: where it is cut, and how another camera might have shown it."""
+
+import io
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance, ImageFilter
+
+from laserscar_pacs.imaging.field import Pixels
+
+Floats = NDArray[np.float32]
+Point = tuple[float, float]  # x, y
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A turned, scaled and perhaps mirrored square on a crop."""
+
+    matrix: NDArray[np.float64]  # 2 x 3, from a point of the view to the point of the crop
+    size: int
+
+    def cut(self, pixels: Pixels) -> Pixels:
+        return self._warp(pixels, Image.Resampling.BICUBIC)
+
+    def cut_mask(self, mask: Pixels) -> NDArray[np.bool_]:
+        return self._warp(mask, Image.Resampling.NEAREST) > 0
+
+    def _warp(self, pixels: Pixels, resampling: Image.Resampling) -> Pixels:
+        size, matrix = (self.size, self.size), self.matrix.ravel().tolist()
+        image = Image.fromarray(pixels).transform(size, Image.Transform.AFFINE, matrix, resampling)
+        return np.asarray(image)
+
+
+def place(rng: Generator, size: int, point: Point, shown_at: Point, zoom: float) -> Placement:
+    """A view at any angle that shows the crop's `point` at `shown_at`."""
+    angle = rng.uniform(0, 2 * math.pi)
+    cos, sin = math.cos(angle), math.sin(angle)
+    turn = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1] / zoom
+    return Placement(np.column_stack([turn, point - turn @ shown_at]), size)
+
+
+def log_uniform(rng: Generator, low: float, high: float) -> float:
+    return math.exp(rng.uniform(math.log(low), math.log(high)))
+
+
+def smooth_noise(rng: Generator, size: int, blobs: int) -> Floats:
+    """About unit variance, with about `blobs` ups and downs across."""
+    coarse = Image.fromarray(rng.standard_normal((blobs, blobs), dtype=np.float32))
+    return np.asarray(coarse.resize((size, size), Image.Resampling.BICUBIC))
+
+
+def keep_field(pixels: Pixels, inside: NDArray[np.bool_]) -> Pixels:
+    """Restore what every crop promises: 0 outside the field, and at least 1 inside."""
+    kept: Pixels = np.maximum(pixels, 1) * inside[..., None]
+    return kept
+
+
+def paper_view(rng: Generator, crop: Pixels) -> Pixels:
+    """Rotation, crop, flip, brightness, saturation and contrast.
+
+    The crop is slight, because scars are often only at the edge.
+    """
+    size = len(crop)
+    x, y = size * rng.uniform(0.47, 0.53, 2)
+    placement = place(rng, size, (x, y), (size / 2, size / 2), rng.uniform(1, 1.1))
+    image = Image.fromarray(placement.cut(crop))
+    for quality in (ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast):
+        image = quality(image).enhance(rng.uniform(0.8, 1.2))
+    return keep_field(np.asarray(image), placement.cut_mask(crop[..., 0]))
+
+
+def another_camera(rng: Generator, light: Floats) -> Pixels:
+    """Vary colour, haze, focus, noise and compression. `light` runs from 0 to 1."""
+    size = len(light)
+    grey = light @ np.full((3, 1), 1 / 3, np.float32)
+    light = np.maximum(grey + (light - grey) * rng.uniform(0.65, 1.2), 1e-3)
+    gamma = log_uniform(rng, 0.75, 1.35) * np.exp(rng.normal(0, 0.07, 3))
+    gain = log_uniform(rng, 0.7, 1.25) * np.exp(rng.normal(0, 0.1, 3))
+    light = (light * 2) ** gamma.astype(np.float32) * (gain / 2).astype(np.float32)
+    if rng.random() < 0.2:
+        haze = np.clip(rng.uniform(0.1, 0.5) + 0.12 * smooth_noise(rng, size, 3), 0, 0.7)
+        veil = (light[size // 2, size // 2] + rng.uniform(0.2, 0.6)) / 2
+        light = light + (veil - light) * haze[..., None]
+    if rng.random() < 0.2:
+        light = light + rng.uniform(0, 0.007) * rng.standard_normal(light.shape, dtype=np.float32)
+    image = Image.fromarray((np.clip(light, 0, 1) * 255 + 0.5).astype(np.uint8))
+
+    focus = rng.random()
+    if focus < 0.25:
+        image = image.filter(ImageFilter.GaussianBlur(log_uniform(rng, 0.4, 1.5)))
+    elif focus < 0.5:  # full-size camera files are sharper, once shrunk, than small copies
+        image = ImageEnhance.Sharpness(image).enhance(rng.uniform(1.3, 2.5))
+    if rng.random() < 0.1:
+        file = io.BytesIO()
+        image.save(file, "JPEG", quality=int(rng.integers(75, 96)))
+        image = Image.open(file)
+    return np.asarray(image)

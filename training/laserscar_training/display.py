@@ -1,0 +1,39 @@
+"""Figures go to standard output, and everything else to standard error."""
+
+import json
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from laserscar_pacs.inference.bundle import Bundle
+from laserscar_training.evaluation import Evaluation
+from laserscar_training.progress import say
+from laserscar_training.publish import REPORT_FILE
+from laserscar_training.tables import evaluation_tables
+
+UNWRAPPED = 400  # columns, when the output is a file
+
+
+def announce(bundle: Bundle) -> None:
+    say(f"Wrote the bundle {bundle.name} ({bundle.hash[:12]}) to {bundle.path}.")
+    say(f"{bundle.path / REPORT_FILE} shows photographs; leave it out when you share the bundle.")
+
+
+def show(evaluation: Evaluation, *, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps(evaluation.as_json(), indent=1, allow_nan=False))
+        return
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = UNWRAPPED
+    for sentence in (evaluation.method, *evaluation.notes, "Brackets hold 95 % intervals."):
+        console.print(sentence)
+    for table in evaluation_tables(evaluation):
+        shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for number, heading in enumerate([table.title, *table.header[1:]]):
+            shown.add_column(heading, justify="right" if number else "left", overflow="fold")
+        for row in table.rows:
+            shown.add_row(*row)
+        console.print()
+        console.print(shown)

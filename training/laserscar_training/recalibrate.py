@@ -1,0 +1,58 @@
+"""Refit a bundle's calibration and thresholds on a site's labels, without training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from laserscar_pacs.inference.bundle import Bundle
+from laserscar_training.evaluation import Evaluation, evaluate_outcomes
+from laserscar_training.examples import prepare_examples
+from laserscar_training.labels import Label
+from laserscar_training.outcomes import (
+    fit_rule,
+    judge_across_folds,
+    measurable,
+    rule_of,
+    score_examples,
+    share_out,
+)
+from laserscar_training.publish import fingerprints, history_entry, prepare_folder, publish
+from laserscar_training.recipe import Targets
+from laserscar_training.splits import refuse_contradictions, require_both_classes
+
+METHOD = (
+    "The whole bundle, on images that it was not trained on. Each image is judged by a "
+    "calibration and thresholds fitted on other patients' images."
+)
+
+
+def recalibrate(
+    bundle: Bundle, labels: Sequence[Label], out: Path, name: str, targets: Targets, device: str
+) -> tuple[Bundle, Evaluation]:
+    prepare_folder(out)
+    with TemporaryDirectory(dir=out) as scratch:
+        examples = prepare_examples(labels, bundle.input_size, Path(scratch))
+        refuse_contradictions(examples)
+        unseen, notes = measurable(examples, bundle.manifest.training_images)
+        require_both_classes(unseen, "the labels file", notes)
+        scored = score_examples(bundle, unseen, device)
+
+        rule, data = fit_rule(scored, targets), bundle.manifest.data
+        entry = history_entry(f"Recalibrated from {bundle.name}, without training", unseen)
+        manifest = bundle.manifest.model_copy(
+            update={
+                "name": name,
+                "calibration": rule.calibration,
+                "thresholds": rule.thresholds,
+                "recipe": bundle.manifest.recipe | {"targets": targets.model_dump()},
+                "data": data | {"history": [*data.get("history", []), entry]},
+                "calibration_images": fingerprints(unseen),
+            }
+        )
+        outcomes = judge_across_folds(share_out(scored, seed=0), targets)
+        contenders = {
+            f"{bundle.name} as it is": rule_of(bundle).judge(scored),
+            "recalibrated": outcomes,
+        }
+        evaluation = evaluate_outcomes(outcomes, METHOD, notes, contenders)
+        return publish(out, bundle.path, manifest, evaluation, outcomes), evaluation

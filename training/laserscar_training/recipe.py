@@ -1,0 +1,151 @@
+"""A recipe: all that decides how a bundle is trained, as a TOML file."""
+
+import tomllib
+from importlib import resources
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.manifest import Architecture, Manifest, Preprocessing, Record
+
+RECIPES = Path(str(resources.files("laserscar_training") / "recipes"))
+
+
+class Optimiser(Record):
+    kind: Literal["sgd", "adamw"]
+    learning_rate: float = Field(gt=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    weight_decay: float = Field(ge=0)
+    schedule: Literal["constant", "one-cycle"]
+    steps: int = Field(ge=1)
+
+
+class EarlyStop(Record):
+    validate_every: int = Field(ge=1)  # steps
+    patience: int = Field(ge=1)  # validations without a better average precision
+
+
+class WholeImages(Record):
+    """The paper's batches: whole photographs, half of them lasered."""
+
+    size: int = Field(ge=2)
+
+
+class Windows(Record):
+    """The scar-map batches: how many windows of each kind make one."""
+
+    pixels: int = Field(ge=64, multiple_of=16)
+    masked: int = Field(ge=0)
+    unmasked: int = Field(ge=1)
+    transplanted: int = Field(ge=0)
+    drawn: int = Field(ge=0)
+    decoys: int = Field(ge=0)
+    unscarred: int = Field(ge=1)
+    survey_at: tuple[float, ...]  # shares of the run at which every training image is mapped
+
+
+class Targets(Record):
+    """What the two thresholds aim for, on images that the weights never saw."""
+
+    lasered_not_absent: float = Field(default=0.97, gt=0, le=1)
+    others_not_present: float = Field(default=0.992, gt=0, le=1)
+    # Bounds the graders' workload, and outranks lasered_not_absent.
+    others_absent: float = Field(default=0, ge=0, le=1)
+
+
+class Recipe(Record):
+    name: str
+    networks: tuple[Architecture, ...] = Field(min_length=1)
+    runs: int = Field(default=1, ge=1)  # of each network
+    average: Literal["logits", "probabilities"] = "logits"
+    start: Literal["imagenet", "he"]
+    # A hub repository or a file, in place of the usual start.
+    imagenet: dict[Architecture, str] = Field(default_factory=dict)
+    frozen: tuple[str, ...] = ()  # layers of the backbone, or "backbone" for all of it
+    validation_share: float = Field(default=0.25, gt=0, lt=1)
+    test_share: float = Field(default=0, ge=0, lt=1)
+    preprocessing: Preprocessing
+    optimiser: Optimiser
+    early_stop: EarlyStop | None = None
+    whole_images: WholeImages | None = None
+    windows: Windows | None = None
+    calibrate: bool = True  # false keeps the networks' own probabilities, as the paper does
+    targets: Targets = Targets()
+    # What --folds delivers: the folds' own networks, or new ones trained on every image.
+    after_folds: Literal["keep", "retrain"] = "retrain"
+    card_notes: str = ""  # Markdown: the data's credits and terms, and known failures
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if (self.windows is None) == (self.whole_images is None):
+            raise ValueError("give either [windows] or [whole_images]")
+        if self.windows and not all(name.startswith("scarmap-") for name in self.networks):
+            raise ValueError("[windows] trains only scarmap networks")
+        if "inception_v3" in self.networks and self.preprocessing.input_size < 80:
+            raise ValueError("inception_v3 needs an input_size of at least 80")
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("validation_share and test_share leave nothing to train on")
+        return self
+
+
+def recipe_names() -> list[str]:
+    paths = RECIPES.rglob("*.toml")
+    return sorted(path.relative_to(RECIPES).with_suffix("").as_posix() for path in paths)
+
+
+def load_recipe(name_or_path: str) -> Recipe:
+    path = _locate(name_or_path, Path())
+    try:
+        return Recipe.model_validate({"name": path.stem, **_read(path, ())})
+    except ValidationError as error:
+        problems = (
+            ": ".join(filter(None, [".".join(map(str, problem["loc"])), problem["msg"]]))
+            for problem in error.errors()
+        )
+        raise InputError(f"recipe {path}: {'; '.join(problems)}") from error
+
+
+def adapt_recipe(recipe: Recipe, name: str, steps: int | None, base: Manifest | None) -> Recipe:
+    """A bundle that is fine-tuned keeps its own networks and preprocessing."""
+    changes: dict[str, Any] = {"name": name}
+    if steps:
+        changes["optimiser"] = recipe.optimiser.model_copy(update={"steps": steps})
+    if base:
+        networks = tuple(member.architecture for member in base.members)
+        if recipe.windows and not all(network.startswith("scarmap-") for network in networks):
+            raise InputError(
+                f"the recipe {recipe.name} trains only scar-map networks, which {base.name} "
+                "does not hold; give a recipe of whole images, such as paper"
+            )
+        changes |= {"networks": networks, "runs": 1, "average": base.average}
+        changes["preprocessing"] = base.preprocessing
+    return recipe.model_copy(update=changes)
+
+
+def _locate(name_or_path: str, folder: Path) -> Path:
+    if name_or_path in recipe_names():
+        return RECIPES / f"{name_or_path}.toml"
+    if not (folder / name_or_path).is_file():
+        raise InputError(
+            f"recipe {name_or_path!r} is neither a file nor one of: {', '.join(recipe_names())}"
+        )
+    return (folder / name_or_path).resolve()
+
+
+def _read(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
+    """The file's settings, laid over those of the recipe that it `extends`."""
+    if path in descendants:
+        raise InputError(f"recipe {path} extends itself")
+    try:
+        settings = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"recipe {path} cannot be read as UTF-8 TOML: {error}") from error
+    if "extends" not in settings:
+        return settings
+    base = _read(_locate(str(settings.pop("extends")), path.parent), (*descendants, path))
+    for key, value in settings.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        base[key] = base[key] | value if both_tables else value
+    return base

@@ -1,0 +1,90 @@
+"""A network's first weights. A start that cannot be had is an error, never a random one."""
+
+import pickle
+import re
+from pathlib import Path
+
+import huggingface_hub
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.manifest import Architecture
+from laserscar_pacs.inference.networks import Network, build_network
+from laserscar_training.recipe import Recipe
+
+HUB_STARTS = {
+    "resnet18": "timm/resnet18.a1_in1k",
+    "resnet34": "timm/resnet34.a1_in1k",
+    "resnet50": "timm/resnet50.a1_in1k",
+    "densenet121": "timm/densenet121.tv_in1k",
+    "densenet169": "timm/densenet169.tv_in1k",
+    "densenet201": "timm/densenet201.tv_in1k",
+    "inception_v3": "timm/inception_v3.tv_in1k",
+}
+
+
+def start_network(architecture: Architecture, recipe: Recipe, weights: Path | None) -> Network:
+    """`weights` is a bundle member's file, for fine-tuning; it replaces the recipe's start."""
+    network = build_network(architecture)
+    if weights:
+        network.load_state_dict(safetensors.torch.load_file(weights))
+    elif recipe.start == "imagenet":
+        _load_imagenet(network, architecture, recipe)
+    else:
+        for layer in network.backbone.modules():
+            if isinstance(layer, nn.Conv2d):
+                nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+
+    layers = dict(network.backbone.named_children(), backbone=network.backbone)
+    for name in recipe.frozen:
+        if name not in layers:
+            raise InputError(f"{architecture} has no {name!r} to freeze, only {', '.join(layers)}")
+        layers[name].requires_grad_(False)
+    return network
+
+
+def _load_imagenet(network: Network, architecture: Architecture, recipe: Recipe) -> None:
+    usual = HUB_STARTS.get(architecture.removeprefix("scarmap-"))
+    source = recipe.imagenet.get(architecture, usual)
+    if source is None:
+        raise InputError(f'{architecture} has no ImageNet start; set start = "he"')
+    # torchvision's DenseNet files write "norm.1" for the layer that it now calls "norm1".
+    given = {
+        re.sub(r"(denselayer\d+\.(?:norm|conv))\.(\d)", r"\1\2", key): value
+        for key, value in _read_weights(_fetch(source, architecture)).items()
+    }
+    needed = network.backbone.state_dict()
+    for key, value in needed.items():
+        if key.endswith("num_batches_tracked"):
+            continue
+        if key not in given or given[key].shape != value.shape:
+            raise InputError(f"{source} is not a start for {architecture}: {key} does not fit")
+        needed[key] = given[key]
+    network.backbone.load_state_dict(needed)
+
+
+def _fetch(source: str, architecture: Architecture) -> Path:
+    path = Path(source).expanduser()
+    if path.is_file():
+        return path
+    if path.suffix in {".safetensors", ".pth", ".pt", ".bin"}:
+        raise InputError(f"the ImageNet start {source} does not exist")
+    try:
+        return Path(huggingface_hub.hf_hub_download(source, "model.safetensors"))
+    except Exception as error:  # the hub's errors, and its HTTP client's, share no other root
+        raise InputError(
+            f"the ImageNet start {source} could not be downloaded ({type(error).__name__}); "
+            f'name a local file in the recipe, under [imagenet], as {architecture} = "FILE"'
+        ) from error
+
+
+def _read_weights(path: Path) -> dict[str, Tensor]:
+    try:
+        if path.suffix == ".safetensors":
+            return safetensors.torch.load_file(path)
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except (OSError, EOFError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
+        raise InputError(f"{path} is not a readable file of weights") from error
