@@ -182,9 +182,18 @@ def _present(header: Dataset, samples: NDArray[Any], precision: int, shrink: int
 
 
 def _palette(header: Dataset, bits: int) -> NDArray[np.uint8]:
-    entries = apply_color_lut(np.arange(2**bits, dtype=np.uint16), header)[:, :3]
-    if not header.original_encoding[1] and "RedPaletteColorLookupTableData" in header:
-        entries = entries.byteswap()  # pydicom reads a plain table as little endian
+    values = np.arange(2**bits)
+    if "RedPaletteColorLookupTableData" in header:
+        # pydicom misreads big-endian tables, and 8-bit ones of more than 256 entries.
+        count, first, _ = header.RedPaletteColorLookupTableDescriptor
+        count = count or 2**16
+        tables = [header[f"{c}PaletteColorLookupTableData"].value for c in ("Red", "Green", "Blue")]
+        order = "<u2" if header.original_encoding[1] else ">u2"
+        words = np.stack([np.frombuffer(table, order) for table in tables]).astype("<u2")
+        table = words if words.shape[1] >= count else words.view(np.uint8)
+        entries = table.T[np.clip(values - first, 0, count - 1)]
+    else:  # segmented
+        entries = apply_color_lut(values.astype(np.uint16), header)[:, :3]
     # Tables that declare 16 bits often hold 8.
     return to_eight_bits(entries, 16 if entries.max() > 255 else 8)
 

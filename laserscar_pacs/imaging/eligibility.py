@@ -122,7 +122,7 @@ def _named_reason(header: Dataset) -> str | None:
     # "Colour + FA" names a series of several kinds, so only the pixels can tell which this is.
     mixed = (image_type | series) & {"COLOR", "COLOUR", "CFP"}
     for reason, words in WORDS.items():
-        trust_series = not mixed or reason in (WIDEFIELD, PSEUDO_COLOUR)
+        trust_series = not mixed or reason in (WIDEFIELD, PSEUDO_COLOUR, EXTERNAL)
         if (image_type | series if trust_series else image_type) & set(words.split()):
             return reason
     for reason, words in IMAGE_TYPE_WORDS.items():

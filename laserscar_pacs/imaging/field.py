@@ -1,6 +1,8 @@
 """Find the lit field of a fundus photograph and cut a square around it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,34 +10,42 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
+from laserscar_pacs.imaging.aperture import Aperture, Mask, fit_aperture
+
 Pixels = NDArray[np.uint8]
 
 SEARCH_SIZE = 256  # the field is found on a copy about this wide
+NOTCH_SHARE = 0.015  # an orientation notch and a ragged rim stay under this share of the field
 
 
 @dataclass(frozen=True)
 class Field:
-    """Both are in fractions of the image's width and height, so they fit a copy of any size."""
+    """`box` and `outline` are in fractions of the image's sides, so they fit a copy of any size."""
 
     box: tuple[float, float, float, float]  # left, top, right, bottom; may overhang the image
     outline: tuple[tuple[float, float], ...]
+    aperture: Aperture | None = None  # None unless the field is round
+    clutter: float = 0  # what else stands out from the surround, as a share of the field's area
+
+    def width(self, image: Image.Image) -> float:
+        return (self.box[2] - self.box[0]) * image.width
 
 
 def find_field(image: Image.Image) -> Field:
     """The convex outline of the largest lit region; the whole frame where nothing stands out."""
-    scale = SEARCH_SIZE / max(image.size)
-    width, height = (max(1, round(side * scale)) for side in image.size)
-    small = np.asarray(image.resize((width, height), Image.Resampling.BOX))
-    light = small.max(axis=2)
-    surround, retina = np.percentile(light, [2, 75])
-    if surround > 0.5 * retina or surround > 48:  # the retina fills the frame
-        surround = 0
-    lit = ndimage.binary_opening(light > surround + max(4, 0.1 * (retina - surround)), iterations=2)
-    regions, count = ndimage.label(lit)
-    if count:
-        lit = regions == 1 + np.argmax(np.bincount(regions.ravel())[1:])
-    if lit.mean() < 0.02:
-        lit = np.ones_like(lit)
+    small = search_copy(image)
+    height, width = small.shape[:2]
+    corners = np.concatenate([small[:8], small[-8:]])
+    corners = np.concatenate([corners[:, :8], corners[:, -8:]])
+    # The median, because labels may sit in a corner or two.
+    surround = np.median(corners, axis=(0, 1)).astype(np.int16)
+    contrast = _brightest(np.abs(small - surround))
+    lit, aperture = _find_lit(_guesses(_brightest(small), contrast))
+    if aperture and aperture.rim > 0.6 and aperture.spilled > NOTCH_SHARE:
+        lit &= aperture.mask(lit.shape, 1.01)  # a label that touches the field
+    clutter = float(
+        ((contrast > 24) & ~ndimage.binary_dilation(lit, iterations=3)).sum() / lit.sum()
+    )
 
     rows, columns = np.nonzero(lit & ~ndimage.binary_erosion(lit))
     corners = np.concatenate(
@@ -48,7 +58,56 @@ def find_field(image: Image.Image) -> Field:
     return Field(
         (float(left), float(top), float(right), float(bottom)),
         tuple((float(x), float(y)) for x, y in outline),
+        aperture,
+        clutter,
     )
+
+
+def search_copy(image: Image.Image) -> Pixels:
+    scale = SEARCH_SIZE / max(image.size)
+    width, height = (max(1, round(side * scale)) for side in image.size)
+    return np.asarray(image.resize((width, height), Image.Resampling.BOX))
+
+
+def _find_lit(guesses: Iterator[Mask]) -> tuple[Mask, Aperture | None]:
+    """The first guess that is round, or else the roundest; a later one must be clearly better."""
+    best: tuple[Mask, Aperture | None] | None = None
+    least = np.inf
+    for guess in guesses:
+        lit = ndimage.binary_opening(guess, iterations=2)
+        regions, count = ndimage.label(lit)
+        if count:
+            lit = regions == 1 + np.argmax(np.bincount(regions.ravel())[1:])
+        if lit.mean() < 0.02:
+            continue
+        lit = _between_ends(lit) & _between_ends(lit.T).T  # dark patches belong to the field
+        aperture = fit_aperture(lit)
+        misfit = aperture.misfit if aperture else np.inf
+        if best is None or misfit < least / 2:
+            best, least = (lit, aperture), misfit
+        if least < NOTCH_SHARE:
+            break
+    return best or (np.ones_like(guess), None)
+
+
+def _guesses(light: NDArray[Any], contrast: NDArray[Any]) -> Iterator[Mask]:
+    surround, retina = np.percentile(light, [2, 75])
+    if surround > 0.5 * retina or surround > 48:  # the retina fills the frame
+        surround = 0
+    yield light > surround + max(4, 0.1 * (retina - surround))
+    yield ndimage.binary_erosion(contrast > 12, border_value=1)  # a pale surround, less its fringe
+    yield contrast > 2  # deep shadows
+    yield light > 0.3 * retina  # a glow around the field
+
+
+def _brightest(pixels: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(np.maximum(np.maximum(pixels[..., 0], pixels[..., 1]), pixels[..., 2]))
+
+
+def _between_ends(lit: Mask) -> Mask:
+    after_first = np.logical_or.accumulate(lit, axis=1)
+    between: Mask = after_first & np.logical_or.accumulate(lit[:, ::-1], axis=1)[:, ::-1]
+    return between
 
 
 def cut_square(image: Image.Image, field: Field, size: int) -> Image.Image:

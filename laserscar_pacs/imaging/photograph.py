@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from PIL import Image
 from pydicom import Dataset
 
 from laserscar_pacs.errors import DeviceError
@@ -77,7 +76,7 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
         if isinstance(image, Defect):
             return Photograph(number, None, None, image)
         field = find_field(image)
-        affordable = _shrink_for(_diameter(image, field) * shrink, wanted / OVERSAMPLING)
+        affordable = _shrink_for(field.width(image) * shrink, wanted / OVERSAMPLING)
         if affordable >= shrink:
             return Photograph(
                 number, crop_field(image, field, size), field, find_defect(image, field)
@@ -87,10 +86,6 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
 
 def _shrink_for(pixels: float, wanted: float) -> int:
     return next((shrink for shrink in (8, 4, 2) if pixels / shrink >= wanted), 1)
-
-
-def _diameter(image: Image.Image, field: Field) -> float:
-    return (field.box[2] - field.box[0]) * image.width
 
 
 def _decoding(step: Callable[[], T]) -> T | Defect:

@@ -1,0 +1,45 @@
+"""What the quality gate rejects among real photographs: python benchmarks/gate.py LABELS.csv"""
+
+import csv
+import statistics
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.triage import OUTRANKED_BY_CLEAR_SCARS
+
+
+def main(labels: Path) -> None:
+    """Each rejected file goes to standard error, and the summary to standard output."""
+    images: Counter[str] = Counter()
+    rejected: Counter[str] = Counter()
+    grave: Counter[str] = Counter()
+    reasons: Counter[str] = Counter()
+    seconds = []
+    for row in csv.DictReader(labels.read_text().splitlines()):
+        start = time.process_time()
+        defect = next(read_photographs(labels.parent / row["file"], 448)).defect
+        seconds.append(time.process_time() - start)
+        groups = ["all", row.get("source") or "no source", *["lasered"] * int(row["laser"])]
+        images.update(groups)
+        if defect:
+            rejected.update(groups)
+            reasons[defect.reason] += 1
+            if defect.kind not in OUTRANKED_BY_CLEAR_SCARS:
+                grave.update(groups)
+            print(row["file"], row["laser"], defect.kind, defect.reason, sep="\t", file=sys.stderr)
+
+    print(f"{'':12}images  rejected  share  not outranked by scars")
+    for group, count in images.items():
+        print(
+            f"{group:12}{count:6}{rejected[group]:10}{rejected[group] / count:7.1%}{grave[group]:6}"
+        )
+    for reason, count in reasons.most_common():
+        print(f"{count:6}  {reason}")
+    print(f"median CPU time from file to crop and gate: {1000 * statistics.median(seconds):.0f} ms")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,175 @@
+import subprocess
+import sys
+from io import BytesIO
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydicom import Dataset, dcmread, uid
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
+
+from laserscar_pacs.imaging import eligibility as rules
+from laserscar_pacs.imaging import syntaxes
+from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
+from laserscar_pacs.imaging.photograph import read_header
+from laserscar_pacs.triage import Side
+
+CAPTURE = uid.SecondaryCaptureImageStorage
+
+
+def header(**attributes):
+    dataset = Dataset()
+    dataset.update({"SOPClassUID": uid.OphthalmicPhotography8BitImageStorage} | attributes)
+    return dataset
+
+
+def code(value, scheme="SCT", **nested):
+    item = Dataset()
+    item.update({"CodeValue": value, "CodingSchemeDesignator": scheme} | nested)
+    return [item]
+
+
+def typed(*values):
+    return {"ImageType": ["ORIGINAL", "PRIMARY", *values]}
+
+
+def eye(modifier):
+    nested = {"AnatomicRegionModifierSequence": code(modifier)}
+    return {"AnatomicRegionSequence": code("81745001", **nested)}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"SOPClassUID": uid.EncapsulatedPDFStorage}, rules.DOCUMENT),
+        ({"SOPClassUID": uid.OphthalmicTomographyImageStorage}, rules.TOMOGRAM),
+        ({"SOPClassUID": "1.2.840.10008.5.1.4.1.1.77.1.5.5"}, rules.WIDEFIELD),
+        ({"SOPClassUID": uid.ComprehensiveSRStorage}, rules.NOT_PHOTOGRAPH),
+        ({"SOPClassUID": "1.2.3.4"}, rules.NOT_PHOTOGRAPH),
+        ({"SOPClassUID": CAPTURE, "Modality": "OPT"}, rules.NOT_PHOTOGRAPH),
+        *((typed("", word), rules.SINGLE_COLOUR) for word in ("REDFREE", "RED", "BLUE")),
+        *((typed("", word), rules.ANGIOGRAM) for word in ("FA", "FAG", "ICG")),
+        *((typed("", word), rules.AUTOFLUORESCENCE) for word in ("FAFGREEN", "FAFBLUE")),
+        (typed("INFRARED"), rules.INFRARED),
+        (typed("OPTOMAPPLUS RG"), rules.WIDEFIELD),
+        (typed("MONTAGE", "COLOR"), rules.WIDEFIELD),
+        (typed("SCREEN SAVE"), rules.DOCUMENT),
+        ({"SeriesDescription": "Red-free OD"}, rules.SINGLE_COLOUR),
+        ({"SeriesDescription": "Fundus_IR"}, rules.INFRARED),
+        ({"SeriesDescription": "MColor"}, rules.PSEUDO_COLOUR),
+        ({"SeriesDescription": "Optomap colour"}, rules.WIDEFIELD),
+        ({"SeriesDescription": "External eye, colour"}, rules.EXTERNAL),
+        ({"HorizontalFieldOfView": 133.0}, rules.WIDEFIELD),
+        ({"SamplesPerPixelUsed": 2}, rules.PSEUDO_COLOUR),
+        ({"PhotometricInterpretation": "MONOCHROME2", "SamplesPerPixel": 1}, rules.SINGLE_COLOUR),
+        ({"BurnedInAnnotation": "YES"}, rules.DOCUMENT),
+        ({"AcquisitionDeviceTypeCodeSequence": code("R-1021B", "SRT")}, rules.EXTERNAL),
+        ({"AcquisitionDeviceTypeCodeSequence": code("397247004")}, rules.EXTERNAL),
+        ({"AcquisitionDeviceTypeCodeSequence": code("392001008")}, rules.PSEUDO_COLOUR),
+        ({"AnatomicRegionSequence": code("SRT", "T-AA200")}, rules.EXTERNAL),
+        ({"ContrastBolusAgentSequence": code("350086004")}, rules.ANGIOGRAM),
+        ({"LightPathFilterTypeStackCodeSequence": code("445465004")}, rules.SINGLE_COLOUR),
+        ({"ImagePathFilterTypeStackCodeSequence": code("445169002")}, rules.INFRARED),
+        ({}, None),
+        ({"SOPClassUID": CAPTURE, "Modality": "OT"}, None),
+        ({"SOPClassUID": uid.VLPhotographicImageStorage, "Modality": "XC"}, None),
+        (typed("", "COLOR"), None),
+        (typed("3D WIDE") | {"HorizontalFieldOfView": None}, None),
+        ({"SeriesDescription": "Fair first try, red eye clinic, Faraday"}, None),
+        ({"SeriesDescription": "Colour + FA"}, None),
+        ({"HorizontalFieldOfView": 45.0, "BurnedInAnnotation": "NO"}, None),
+        ({"PhotometricInterpretation": "PALETTE COLOR", "SamplesPerPixel": 1}, None),
+        ({"AcquisitionDeviceTypeCodeSequence": code("R-1021A", "SRT")}, None),
+        ({"AnatomicRegionSequence": code("81745001"), "ContrastBolusAgentSequence": []}, None),
+    ],
+)
+def test_skip_reason(attributes, reason):
+    assert skip_reason(header(**attributes)) == reason
+
+
+def test_real_objects_are_skipped(shared):
+    reasons = [skip_reason(read_header(path)) for path in sorted(shared.glob("dicom/*.dcm"))]
+    assert reasons == [rules.NOT_PHOTOGRAPH, rules.INFRARED]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "side"),
+    [
+        ({"ImageLaterality": "R"}, Side.RIGHT),
+        ({"ImageLaterality": "", "Laterality": "L"}, Side.LEFT),
+        ({"Laterality": "OD"}, Side.RIGHT),
+        (eye("7771000"), Side.LEFT),
+        (eye("G-A100"), Side.RIGHT),
+        ({"ImageLaterality": "L", "Laterality": "B"}, Side.LEFT),
+        ({"ImageLaterality": "U", "Laterality": "R"}, Side.RIGHT),
+        ({"ImageLaterality": "B", "Laterality": "R"}, Side.UNKNOWN),
+        ({"ImageLaterality": "R", "Laterality": "L"}, Side.UNKNOWN),
+        ({"ImageLaterality": "R"} | eye("7771000"), Side.UNKNOWN),
+        ({"ImageLaterality": ["R", "L"]}, Side.UNKNOWN),
+        ({}, Side.UNKNOWN),
+    ],
+)
+def test_side(attributes, side):
+    assert read_side(header(**attributes)) is side
+
+
+def test_only_a_general_object_that_names_no_eye_may_be_a_document():
+    assert may_be_document(header(SOPClassUID=CAPTURE))
+    assert may_be_document(header(SOPClassUID=uid.VLPhotographicImageStorage, Laterality=""))
+    assert not may_be_document(header())
+    assert not may_be_document(header(SOPClassUID=CAPTURE, Laterality="R"))
+    assert not may_be_document(header(SOPClassUID=CAPTURE, ImageLaterality="B"))
+
+
+KEYWORDS = [
+    *(sequence for sequence, _, _ in rules.CODES),
+    *("SOPClassUID", "ImageType", "SeriesDescription", "ImageLaterality", "Laterality"),
+    *("HorizontalFieldOfView", "SamplesPerPixelUsed", "SpecificCharacterSet"),
+]
+ELEMENTS = st.tuples(st.sampled_from([None, "SQ", "US", "FL", "PN", "DS", "UN", "??"]), st.binary())
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.dictionaries(st.sampled_from(KEYWORDS), ELEMENTS))
+def test_any_header_gets_an_answer_in_our_own_words(elements):
+    dataset = Dataset(
+        {
+            Tag(keyword): RawDataElement(Tag(keyword), vr, len(value), value, 0, vr is None, True)
+            for keyword, (vr, value) in elements.items()
+        }
+    )
+    assert skip_reason(dataset) in (None, *(v for v in vars(rules).values() if isinstance(v, str)))
+    assert read_side(dataset) in Side
+    assert may_be_document(dataset) is False
+
+
+def test_a_malformed_value_is_not_quoted(caplog, recwarn):
+    value = b"Jane Doe" * 20
+    raw = b"\x08\0\x3e\x10" + len(value).to_bytes(4, "little") + value
+    assert skip_reason(dcmread(BytesIO(raw), force=True)) is None
+    assert not recwarn
+    assert not caplog.text
+
+
+def test_the_listener_needs_no_decoder():
+    modules = ", ".join(
+        f"laserscar_pacs.imaging.{m}" for m in ("eligibility", "syntaxes", "limits")
+    )
+    check = f"import sys, {modules}; print({{'scipy', 'torch'}} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
+
+
+def test_lossless_is_preferred_and_deflate_refused():
+    order = syntaxes.DECODABLE_SYNTAXES.index
+    assert order(uid.JPEGLosslessSV1) < order(uid.JPEGBaseline8Bit)
+    assert order(uid.JPEGBaseline8Bit) < order(uid.ImplicitVRLittleEndian)
+    assert uid.DeflatedExplicitVRLittleEndian not in syntaxes.DECODABLE_SYNTAXES
+
+
+def test_a_decoder_that_does_not_load_is_named_with_its_fix(tmp_path, monkeypatch):
+    (tmp_path / "jpeg_ls.py").write_text("raise ImportError")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (sentence,) = syntaxes.missing_decoders()
+    assert sentence.startswith("JPEG-LS")
+    assert "pyjpegls" in sentence

@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageOps
+
+from laserscar_pacs.imaging import quality
+from laserscar_pacs.imaging.field import crop_field, find_field
+from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.triage import OUTRANKED_BY_CLEAR_SCARS, DefectKind
+from tests.imaging import impostors as make
+from tests.support.photographs import healthy_eye
+
+EYE = healthy_eye(600)
+DIM_OR_SOFT = {
+    *("thumbnail", "dark", "dark and noisy", "half in shadow", "washed out"),
+    *("blurred", "very blurred", "blurred and grainy"),
+}
+
+
+def defect_of(image):
+    return quality.find_defect(image.convert("RGB"), find_field(image.convert("RGB")))
+
+
+@pytest.fixture(scope="module", params=["healthy", "scarred"])
+def eye(request):
+    if request.param == "healthy":
+        return EYE
+    with Image.open(request.getfixturevalue("shared") / "cameras/hrf_14_dr.jpg") as file:
+        return file.reduce(5)
+
+
+@pytest.mark.parametrize("name", make.FROM_AN_EYE)
+def test_a_spoilt_eye_is_never_cleared(eye, name):
+    defect = defect_of(make.FROM_AN_EYE[name](eye))
+    assert defect
+    assert name in DIM_OR_SOFT or defect.kind not in OUTRANKED_BY_CLEAR_SCARS
+    assert "screenshot" in name or defect.kind is not DefectKind.DOCUMENT
+
+
+@pytest.mark.parametrize("name", make.DRAWN)
+def test_what_is_no_retina_is_never_cleared(name):
+    defect = defect_of(make.DRAWN[name]())
+    assert defect
+    if "page" in name:
+        assert defect.kind is DefectKind.DOCUMENT
+    elif "tomogram" not in name and name != "camera":
+        assert defect.kind is not DefectKind.DOCUMENT
+
+
+def test_scars_may_outrank_plain_darkness_and_blur(eye):
+    assert defect_of(make.exposed(eye, 28)) == quality.DARK
+    assert defect_of(make.blurred(eye, 0.01)) == quality.BLURRED
+    for spoilt in (make.exposed(eye, 28), make.blurred(eye, 0.01)):
+        assert defect_of(make.grey(spoilt)).kind is DefectKind.WRONG_COLOUR
+        assert defect_of(make.reordered(spoilt, "BGR")).kind is DefectKind.WRONG_COLOUR
+
+
+def labelled(eye):
+    framed = ImageOps.expand(eye, (100, 0))
+    draw = ImageDraw.Draw(framed)
+    draw.text((8, 8), "DOE, JANE\n1960-01-01\nOS 45", "white", font_size=18)
+    draw.rectangle((20, 440, 190, 470), "white")  # touches the field
+    return framed
+
+
+def surrounded(eye, colour):
+    pixels = np.array(ImageOps.expand(eye, 40))
+    pixels[pixels.max(axis=2) < 30] = colour
+    return Image.fromarray(pixels)
+
+
+SAME_FIELD = {
+    "labels": labelled,
+    "wide frame": lambda eye: ImageOps.expand(eye, (300, 60)),
+    "white surround": lambda eye: surrounded(eye, 255),
+    "grey surround": lambda eye: surrounded(eye, 128),
+    "dark grey surround": lambda eye: surrounded(eye, 35),
+}
+
+
+@pytest.mark.parametrize("name", SAME_FIELD)
+def test_the_surround_changes_neither_crop_nor_verdict(name):
+    image = SAME_FIELD[name](EYE)
+    crop, expected = (crop_field(i, find_field(i), 64).astype(int) for i in (image, EYE))
+    assert np.abs(crop - expected).mean() < 4
+    assert defect_of(image) is None
+
+
+def test_a_shadow_stays_in_the_field():
+    assert find_field(make.shadowed(EYE, 0.5)).box == pytest.approx(find_field(EYE).box, abs=0.02)
+
+
+ORDINARY = {
+    "cut at top and bottom": lambda eye: eye.crop((0, 70, 600, 530)),
+    "turned": lambda eye: eye.rotate(77, Image.Resampling.BICUBIC),
+    "dim": lambda eye: make.exposed(eye, 70),
+    "grainy": lambda eye: make.noisy(eye, 3),
+    "compressed hard": lambda eye: make.lossy(eye, 40),
+    "small": lambda eye: eye.reduce(2),
+}
+
+
+@pytest.mark.parametrize("name", ORDINARY)
+def test_ordinary_variation_passes(name):
+    assert defect_of(ORDINARY[name](EYE)) is None
+
+
+@pytest.mark.parametrize("size", [8, 224, 896])
+def test_the_crop_size_changes_nothing(read, size):
+    eye = healthy_eye()
+    assert read(eye, size)[0].defect is None
+    assert read(make.blurred(eye, 0.01), size)[0].defect == quality.BLURRED
+
+
+def test_full_size_photographs_pass(shared):
+    defects = [next(read_photographs(path, 448)).defect for path in shared.glob("cameras/*")]
+    assert defects == [None] * 3
