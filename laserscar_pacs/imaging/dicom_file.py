@@ -28,6 +28,7 @@ NATIVE_SYNTAXES = {  # by (implicit VR, little endian)
     (False, False): uid.ExplicitVRBigEndian,
 }
 UNSUPPORTED = "the image is in an encoding that cannot be decoded"
+OVERSIZED = "the image data exceeds the size that its header states"
 
 
 def is_dicom(content: bytes) -> bool:
@@ -89,14 +90,17 @@ def _split_frames(dataset: Dataset) -> list[bytes]:
 
 def _count_native(dataset: Dataset) -> int:
     samples = 2 if _is_subsampled(dataset) else dataset.SamplesPerPixel
-    frame_bytes: int = dataset.Rows * dataset.Columns * samples * dataset.BitsAllocated // 8
-    return len(dataset.PixelData) // frame_bytes
+    return len(dataset.PixelData) // _frame_bytes(dataset, samples)
+
+
+def _frame_bytes(header: Dataset, samples: int) -> int:
+    return int(header.Rows * header.Columns * samples * header.BitsAllocated // 8)
 
 
 def _is_subsampled(dataset: Dataset) -> bool:
     """Decompressing often leaves the label 422 on data that has all its samples."""
     frames = int(dataset.get("NumberOfFrames") or 1)
-    full = dataset.Rows * dataset.Columns * frames * 3 * dataset.BitsAllocated // 8
+    full = frames * _frame_bytes(dataset, 3)
     return _colours(dataset).endswith("_422") and len(dataset.PixelData) < full
 
 
@@ -131,6 +135,9 @@ def _decode_compressed(
         _check_claim(header, layout)
         samples = streams.decode_jpeg_2000(stream)
     elif header.file_meta.get("TransferSyntaxUID") == uid.RLELossless:
+        # pydicom expands every run before it compares the result with the header.
+        if streams.rle_length(stream) > 2 * _frame_bytes(header, header.SamplesPerPixel):
+            raise UnreadableError(OVERSIZED, DefectKind.DAMAGED)
         samples, _ = get_decoder(uid.RLELossless).as_array(
             encapsulate([stream]), index=0, raw=True, decoding_plugin="pydicom", **_options(header)
         )
@@ -143,9 +150,7 @@ def _decode_compressed(
 def _check_claim(header: Dataset, layout: jpeg.JpegLayout) -> None:
     check_limits(layout.width, layout.height)
     if layout.width * layout.height > header.Columns * header.Rows:
-        raise UnreadableError(
-            "the image data exceeds the size that its header states", DefectKind.DAMAGED
-        )
+        raise UnreadableError(OVERSIZED, DefectKind.DAMAGED)
     if layout.components not in (1, 3) or layout.precision > 16:
         raise UnreadableError(UNSUPPORTED)
 

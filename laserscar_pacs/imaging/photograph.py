@@ -78,10 +78,13 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
         field = find_field(image)
         affordable = _shrink_for(field.width(image) * shrink, wanted / OVERSAMPLING)
         if affordable >= shrink:
-            return Photograph(
-                number, crop_field(image, field, size), field, find_defect(image, field)
-            )
+            break
         shrink = affordable  # a small field in a large frame
+    crop = crop_field(image, field, GATE_SIZE)
+    defect = find_defect(image, field, crop)
+    if size != GATE_SIZE:
+        crop = crop_field(image, field, size)
+    return Photograph(number, crop, field, defect)
 
 
 def _shrink_for(pixels: float, wanted: float) -> int:

@@ -1,5 +1,6 @@
 """The frames of a JPEG, PNG or TIFF file, upright and on black."""
 
+import math
 from functools import partial
 from io import BytesIO
 
@@ -29,13 +30,14 @@ def picture_frames(content: bytes) -> list[Frame]:
     except Image.DecompressionBombError:  # Pillow's own limit, which is above ours
         check_limits(MAX_FRAME_PIXELS + 1, 1)
         raise
-    frames = []
+    frames, largest = [], file.size
     for index in range(MAX_FRAMES + 1):
         try:
             file.seek(index)
         except EOFError:
             break
-        check_limits(*file.size, index + 1)
+        largest = max(largest, file.size, key=math.prod)
+        check_limits(*largest, index + 1)
         is_thumbnail = getattr(file, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0) & 1
         if not (index and is_thumbnail):
             frames.append(Frame(file.size, partial(_decode_page, file, index)))

@@ -7,18 +7,19 @@ benchmarks/gate.py shows what a change of one costs.
 import numpy as np
 from PIL import Image
 
-from laserscar_pacs.imaging.field import Field, crop_field, search_copy
+from laserscar_pacs.imaging.field import Field, Pixels, search_copy
 from laserscar_pacs.imaging.measures import Measures, measure
 from laserscar_pacs.triage import Defect, DefectKind
 
 GATE_SIZE = 448  # fixed, so that the answer does not depend on a model's input size
 SMALLEST_FIELD = 200  # pixels across
+NOISE_STRUCTURE = 2.7  # what `Measures.structure` is in pure noise
 
 BLANK = Defect(DefectKind.BLANK, "the image is blank")
 OVEREXPOSED = Defect(DefectKind.BLANK, "the image is overexposed")
 DOCUMENT = Defect(DefectKind.DOCUMENT, "the image is a screenshot or a document")
 NO_FIELD = Defect(DefectKind.NOT_RETINA, "the image lacks the round field of a fundus photograph")
-CLUTTERED = Defect(DefectKind.NOT_RETINA, "the image holds more than one fundus photograph would")
+CLUTTERED = Defect(DefectKind.NOT_RETINA, "the image shows more than a single fundus photograph")
 NOT_ROUND = Defect(DefectKind.NOT_RETINA, "the field is not round, as in a widefield or montage")
 NOT_RETINA = Defect(DefectKind.NOT_RETINA, "the image does not look like a retina")
 PARTIAL = Defect(DefectKind.DAMAGED, "part of the field is missing")
@@ -30,12 +31,12 @@ BLURRED = Defect(DefectKind.BLURRED, "the image is too blurred")
 SMALL = Defect(DefectKind.BLURRED, "the image has too few pixels")
 
 
-def find_defect(image: Image.Image, field: Field) -> Defect | None:
-    """Of several defects, one that clear scars do not outrank."""
+def find_defect(image: Image.Image, field: Field, crop: Pixels) -> Defect | None:
+    """`crop` is at GATE_SIZE. Of several defects, one that clear scars do not outrank."""
     shape = _shape_defect(field)
     if shape and _is_document(image):
         return DOCUMENT
-    measures = measure(crop_field(image, field, GATE_SIZE))
+    measures = measure(crop)
     if measures is None:
         return NO_FIELD
     grave = (
@@ -45,6 +46,13 @@ def find_defect(image: Image.Image, field: Field) -> Defect | None:
         # Darkness also hides the rim and the colours, and is what a photographer can put right.
         hidden = grave and grave is not CLUTTERED and measures.span < 100
         return Defect(grave.kind, DARK.reason) if grave and hidden else grave or DARK
+    if (
+        grave
+        and grave in (NOT_RETINA, ONE_COLOUR)
+        and measures.channel_gap > 2
+        and _is_blurred(measures)
+    ):
+        return Defect(grave.kind, BLURRED.reason)  # a haze has neither vessels nor variety
     if grave:
         return grave
     if field.width(image) < SMALLEST_FIELD:
@@ -72,7 +80,7 @@ def _shape_defect(field: Field) -> Defect | None:
         return CLUTTERED
     across, down = aperture.radii
     # A tall oval is a landscape frame that was resized to a square.
-    if aperture.spilled > 0.06 or aperture.stray > 0.25 or not 0.6 < across / down < 1.18:
+    if aperture.spilled > 0.06 or aperture.stray > 0.19 or not 0.6 < across / down < 1.18:
         return NOT_ROUND
     if aperture.missing > 0.07 or aperture.covered < 0.68:
         return PARTIAL
@@ -96,8 +104,10 @@ def _colour_defect(measures: Measures) -> Defect | None:
     red, green, blue = measures.red + 8, measures.green + 8, measures.blue + 8
     if blue > 0.95 * red or blue > 1.05 * green or not 0.2 < green / red < 1.1:
         return WRONG_COLOUR
-    if measures.bluest < 5 * scale or (blue < 0.1 * red and green > 0.72 * red):
-        return WRONG_COLOUR  # red and green lasers: even the disc has no blue
+    # Scanners with a red and a green laser have no blue. Some cameras hardly do, but are redder.
+    no_blue = measures.bluest < 1.5 or (measures.bluest < 8 and green > 0.6 * red)
+    if no_blue or (blue < 0.1 * red and green > 0.75 * red):
+        return WRONG_COLOUR
     return None
 
 
@@ -118,7 +128,11 @@ def _is_dark(measures: Measures) -> bool:
 
 
 def _is_blurred(measures: Measures) -> bool:
-    if measures.vessels * measures.fineness < 0.0016 or measures.structure < 3:
+    above_noise = 1 - NOISE_STRUCTURE / max(measures.structure, NOISE_STRUCTURE)
+    if measures.vessels * above_noise * measures.fineness < 0.00065:
         return True
     # The aperture is always in focus. If it is soft, detail was lost after the picture was taken.
-    return measures.fineness < (0.72 if measures.rim_step < 0.6 else 0.36)
+    soft_rim = measures.rim_step < 0.7
+    if soft_rim and measures.noise < 0.4:
+        return True
+    return measures.vessels < 0.016 and measures.fineness < (0.72 if soft_rim else 0.36)

@@ -4,6 +4,7 @@ import signal
 import struct
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,22 @@ def _check_tiles(stream: bytes, tiles: int) -> None:
             position += 2 + length
     if len(seen) < tiles:
         raise CutShortError
+
+
+def rle_length(stream: bytes) -> int:
+    """The bytes that an RLE frame expands to, which it does not state."""
+    count, *starts = struct.unpack_from("<16I", stream)
+    length = 0
+    for position, end in pairwise([*sorted(starts[:count]), len(stream)]):
+        while position < end - 1:
+            code = stream[position]
+            if code < 128:  # so many literal bytes
+                length, position = length + code + 1, position + code + 2
+            elif code > 128:  # one byte, repeated
+                length, position = length + 257 - code, position + 2
+            else:
+                position += 1
+    return length
 
 
 def decode_jpeg_2000(codestream: bytes) -> NDArray[Any]:

@@ -165,6 +165,9 @@ def test_anything_that_decodes_has_a_crop(read, size):
     assert photograph.defect
 
 
+HUGE_RLE = struct.pack("<16I", 3, 64, 66, 68, *[0] * 12) + b"\x81\0" * 200_000
+
+
 def claiming(stream, at, layout, *size):
     return stream[:at] + struct.pack(layout, *size) + stream[at + struct.calcsize(layout) :]
 
@@ -195,11 +198,12 @@ def huge_jpeg_2000(side, tile):
         (as_compressed_dicom(BLACK, huge_jpeg(9000)), "size that its header states"),
         (as_compressed_dicom(BLACK, huge_jpeg_2000(9000, 9000)), "size that its header states"),
         (as_compressed_dicom(BLACK, huge_jpeg_2000(320, 2)), "4096 tiles"),
+        (as_compressed_dicom(BLACK, HUGE_RLE, syntax=uid.RLELossless), "its header states"),
         (huge_jpeg(60000), "100 megapixels a frame"),
         (huge_png(11000), "100 megapixels a frame"),
         (huge_png(60000), "100 megapixels a frame"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_limits_are_checked_before_allocation(read, content, words):
     tracemalloc.start()

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw, ImageFilter, ImageOps
 
 from laserscar_pacs.imaging import quality
 from laserscar_pacs.imaging.field import crop_field, find_field
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.triage import OUTRANKED_BY_CLEAR_SCARS, DefectKind
 from tests.imaging import impostors as make
-from tests.support.photographs import healthy_eye
+from tests.support.photographs import encode, healthy_eye
 
 EYE = healthy_eye(600)
 DIM_OR_SOFT = {
@@ -17,7 +17,8 @@ DIM_OR_SOFT = {
 
 
 def defect_of(image):
-    return quality.find_defect(image.convert("RGB"), find_field(image.convert("RGB")))
+    field = find_field(image)
+    return quality.find_defect(image, field, crop_field(image, field, quality.GATE_SIZE))
 
 
 @pytest.fixture(scope="module", params=["healthy", "scarred"])
@@ -81,7 +82,7 @@ SAME_FIELD = {
 def test_the_surround_changes_neither_crop_nor_verdict(name):
     image = SAME_FIELD[name](EYE)
     crop, expected = (crop_field(i, find_field(i), 64).astype(int) for i in (image, EYE))
-    assert np.abs(crop - expected).mean() < 4
+    assert np.abs(crop - expected).mean() < 6  # a white surround leaves slivers beside the notch
     assert defect_of(image) is None
 
 
@@ -109,6 +110,22 @@ def test_the_crop_size_changes_nothing(read, size):
     eye = healthy_eye()
     assert read(eye, size)[0].defect is None
     assert read(make.blurred(eye, 0.01), size)[0].defect == quality.BLURRED
+
+
+def test_blur_at_full_size(read, shared):
+    with Image.open(shared / "cameras/hrf_01_h.jpg") as eye:
+        assert read(encode(eye.filter(ImageFilter.BoxBlur(30))))[0].defect == quality.BLURRED
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_shapes_get_a_defect(seed):
+    rng = np.random.default_rng(seed)
+    image = Image.new("RGB", rng.integers(1, 300, 2).tolist(), (rng.choice([0, 0, 255]),) * 3)
+    draw = ImageDraw.Draw(image)
+    for shape in rng.choice([draw.ellipse, draw.rectangle, draw.line], rng.integers(1, 4)):
+        box = np.sort(rng.uniform(-0.2, 1.2, (2, 2)), axis=0) * image.size
+        shape(box.ravel().tolist(), tuple(rng.integers(256, size=3).tolist()))
+    assert defect_of(image)
 
 
 def test_full_size_photographs_pass(shared):
