@@ -99,7 +99,9 @@ def _layers_before(model: nn.Module, stop: str) -> nn.Sequential:
 
 def _tiny_backbone() -> nn.Sequential:
     """For rehearsing a pipeline in seconds. It is too small to find real scars."""
-    return nn.Sequential(
-        *(nn.Conv2d(3, 8, kernel_size=4, stride=4), nn.BatchNorm2d(8), nn.ReLU()),
-        *(nn.Conv2d(8, 16, kernel_size=4, stride=4), nn.BatchNorm2d(16), nn.ReLU()),
-    )
+    layers = nn.Sequential()
+    for number, (inputs, outputs) in enumerate([(3, 8), (8, 16)], 1):
+        layers.add_module(f"conv{number}", nn.Conv2d(inputs, outputs, kernel_size=4, stride=4))
+        layers.add_module(f"bn{number}", nn.BatchNorm2d(outputs))
+        layers.add_module(f"relu{number}", nn.ReLU())
+    return layers

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,7 +94,7 @@ class _Table:
         precisions = hits_so_far / np.maximum(hits_so_far + alarms_so_far, 1)
         both = lasered.any() and others.any()
 
-        def mean(values: Numbers | NDArray[np.bool_], weights: Numbers) -> float:
+        def mean(values: NDArray[Any], weights: NDArray[Any]) -> float:
             return float((values * weights).sum() / weights.sum()) if weights.any() else np.nan
 
         return [

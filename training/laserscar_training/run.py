@@ -85,7 +85,7 @@ class Run:
 
     def trainees(self, round_name: str) -> list[Trainee]:
         prefix = "" if round_name == "all" else f"{round_name}-"
-        starts: list[tuple[Architecture, Path | None]]
+        starts: Sequence[tuple[Architecture, Path | None]]
         if self.base:
             starts = [(m.architecture, self.base.path / m.file) for m in self.base.manifest.members]
         else:

@@ -1,0 +1,208 @@
+"""`train`, `evaluate` and `calibrate`, end to end, on a tiny network and drawn eyes."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from PIL import Image
+from pydicom import Dataset
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from laserscar_pacs.cli.training import Format, Split, calibrate, evaluate, train
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import read_bundle
+from laserscar_training import fit
+from tests.support.labelled import read_rows, write_rows
+
+JSON = {"device": "cpu", "output": Format.JSON}
+
+
+@pytest.fixture(scope="module")
+def trained(site, tmp_path_factory):
+    out = tmp_path_factory.mktemp("bundles") / "first"
+    train(site, out, "rehearsal", **JSON)
+    return read_bundle(out)
+
+
+def printed(capsys):
+    return json.loads(capsys.readouterr().out)
+
+
+def test_training_learns_and_leaves_only_a_bundle_and_its_report(trained, other_site, capsys):
+    assert {file.name for file in trained.path.iterdir()} == {*trained.files, "report.html"}
+    assert trained.name == "first"
+    assert trained.manifest.metrics["images"] == 12
+    for name in ("manifest.json", "MODEL_CARD.md"):
+        text = (trained.path / name).read_text()
+        assert "patient-0" not in text
+        assert ".png" not in text
+
+    evaluate(other_site, trained.path, **JSON)
+    figures = printed(capsys)
+    assert min(figures[name] for name in ("auc", "ap")) > 0.95
+    assert min(figures[name] for name in ("sensitivity", "specificity", "precision")) > 0.7
+    assert list(figures["by_source"]) == ["north", "south"]
+    assert figures["pointing"]["images"] == 6
+
+
+def test_a_killed_run_resumes_to_the_very_same_bundle(site, tmp_path, monkeypatch, capsys):
+    train(site, tmp_path / "unbroken", "rehearsal", steps=8, **JSON)
+    take_step, taken = fit.Trainer._take_step, []
+
+    def dying(trainer, step, pool):
+        taken.append(step)
+        if len(taken) == 6:
+            raise KeyboardInterrupt
+        return take_step(trainer, step, pool)
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(fit.Trainer, "_take_step", dying)
+    with pytest.raises(KeyboardInterrupt):
+        train(site, tmp_path / "broken", "rehearsal", steps=8, **JSON)
+    with pytest.raises(InputError, match="differs in its seed"):
+        train(site, tmp_path / "broken", "rehearsal", steps=8, seed=1, **JSON)
+    train(site, tmp_path / "broken", "rehearsal", steps=8, **JSON)
+
+    assert taken == [0, 1, 2, 3, 4, 5, 5, 6, 7]
+    assert "resuming after step 5" in capsys.readouterr().err
+    assert read_bundle(tmp_path / "broken").hash == read_bundle(tmp_path / "unbroken").hash
+
+
+def test_a_bundle_is_never_overwritten(site, trained):
+    with pytest.raises(InputError, match="holds a bundle already"):
+        train(site, trained.path, "rehearsal")
+
+
+def test_folds_set_three_models_side_by_side(trained, other_site, tmp_path, capsys):
+    train(other_site, tmp_path, base=trained.path, folds=2, steps=2, **JSON)
+    figures, tuned = printed(capsys), read_bundle(tmp_path)
+    assert figures["images"] == 24
+    assert list(figures["comparison"]) == ["first as it is", "recalibrated", "fine-tuned"]
+    assert figures["comparison"]["fine-tuned"]["gain"]["auc"].keys() == {"value", "low", "high"}
+    assert figures["auc"] > 0.95  # two steps from a random start would not reach this
+    assert tuned.member_names == trained.member_names
+    assert tuned.manifest.members != trained.manifest.members
+    assert set(tuned.manifest.training_images) > set(trained.manifest.training_images)
+    assert "This bundle is a rehearsal" in (tmp_path / "MODEL_CARD.md").read_text()
+
+
+def test_the_papers_loop_stops_early_and_keeps_its_best_weights(site, tmp_path, monkeypatch):
+    (tmp_path / "small.toml").write_text(
+        'extends = "paper"\nnetworks = ["scarmap-tiny"]\nstart = "he"\nruns = 1\n'
+        "validation_share = 0.25\ntest_share = 0.25\npreprocessing.input_size = 64\n"
+        "early_stop = { validate_every = 2, patience = 2 }\n"
+    )
+    for name, steps, precisions in (("stopped", None, [0.5, 0.9, 0.8, 0.9]), ("short", 4, [0, 1])):
+        monkeypatch.setattr(fit, "average_precision_score", lambda *_, p=precisions: p.pop(0))
+        train(site, tmp_path / name, str(tmp_path / "small.toml"), steps=steps, **JSON)
+        assert precisions == []
+    stopped = read_bundle(tmp_path / "stopped")
+    assert stopped.hash == read_bundle(tmp_path / "short").hash
+    assert "test split" in stopped.manifest.metrics["method"]
+    assert stopped.manifest.calibration.slope == 1
+
+
+def test_calibrating_changes_the_rule_and_not_the_weights(trained, other_site, tmp_path, capsys):
+    calibrate(other_site, tmp_path, trained.path, name="ours", **JSON)
+    assert list(printed(capsys)["comparison"]) == ["first as it is", "recalibrated"]
+    ours = read_bundle(tmp_path)
+    assert (ours.name, ours.manifest.members) == ("ours", trained.manifest.members)
+    assert ours.thresholds != trained.thresholds
+
+    evaluate(other_site, tmp_path, **JSON)
+    assert "24 of these images set the bundle's calibration" in printed(capsys)["notes"][0]
+
+
+def test_trained_images_are_known_in_any_lossless_format(site, trained, tmp_path, capsys):
+    rows = read_rows(site)
+    for number, row in enumerate(rows):
+        with Image.open(row["file"]) as picture:
+            row["file"] = tmp_path / f"{number}.{'tif' if number % 2 else 'dcm'}"
+            if number % 2:
+                picture.save(row["file"])
+                continue
+            dicom = Dataset()
+            dicom.SOPClassUID = SecondaryCaptureImageStorage
+            dicom.set_pixel_data(np.asarray(picture), "RGB", 8)
+            dicom.save_as(row["file"], enforce_file_format=True)
+    evaluate(write_rows(tmp_path / "labels.csv", rows), trained.path, **JSON)
+    figures = printed(capsys)
+    assert figures["images"] == 12
+    assert figures["notes"][0] == "Left out 36 of 48 images: the bundle was trained on them."
+
+
+def test_model_labels_are_never_counted(other_site, trained, tmp_path, capsys):
+    rows = read_rows(other_site)
+    for row in rows[:10]:
+        row |= {"label_by": "model", "split": "test"}
+    labels = write_rows(tmp_path / "labels.csv", rows)
+    evaluate(labels, trained.path, **JSON)
+    assert printed(capsys)["images"] == 14
+    with pytest.raises(InputError, match=r"no image is left.*model-labelled"):
+        evaluate(labels, trained.path, split=Split.TEST)
+
+
+def test_the_report_stands_alone_and_keeps_text_as_text(other_site, trained, tmp_path, capsys):
+    rows = read_rows(other_site)
+    shutil.copy(rows[0]["file"], tmp_path / "<i>.png")
+    rows[0] |= {"file": "<i>.png", "laser": 1, "source": "<script>[/bold]"}  # a certain miss
+    report = tmp_path / "report.html"
+    evaluate(write_rows(tmp_path / "labels.csv", rows), trained.path, report, device="cpu")
+    page = report.read_text()
+    assert "<script>[/bold]" in capsys.readouterr().out
+    assert "&lt;script&gt;" in page
+    assert "&lt;i&gt;.png" in page
+    assert page.count('src="data:image/png') == 3
+    assert page.count("src=") == page.count('src="data:') > 3
+
+
+def test_every_unreadable_image_is_listed_before_training(site, tmp_path):
+    rows = read_rows(site)
+    (tmp_path / "text.jpg").write_text("not a picture")
+    rows[0]["file"] = rows[2]["mask"] = "text.jpg"
+    with pytest.raises(
+        InputError, match=r"row 2: 'text.jpg' cannot be decoded.*\n  row 4: the mask"
+    ):
+        train(write_rows(tmp_path / "labels.csv", rows), tmp_path / "out", "rehearsal")
+    assert list((tmp_path / "out").rglob("*.*")) == []
+
+
+def test_two_processes_train_one_bundle_under_torchrun(site, tmp_path, trained):
+    script = tmp_path / "worker.py"
+    script.write_text(
+        "import typer\nfrom laserscar_pacs.cli.training import train\ntyper.run(train)\n"
+    )
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    options = [f"--labels={site}", f"--out={tmp_path / 'out'}", "--recipe=rehearsal"]
+    options += ["--device=cpu", "--format=json"]
+    finished = subprocess.run(
+        [sys.executable, *launcher, f"--master-port={port}", script, *options],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
+        timeout=600,
+    )
+    assert finished.returncode == 0, finished.stderr
+    assert json.loads(finished.stdout)["auc"] > 0.95
+
+    # The first process draws what a lone one does, so any difference is the second's gradients.
+    together, alone = (
+        safetensors.torch.load_file(folder / trained.files[1])["head.weight"].float()
+        for folder in (tmp_path / "out", trained.path)
+    )
+    assert not torch.allclose(together, alone, atol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_training_on_cuda_learns(site, tmp_path, capsys):
+    train(site, tmp_path, "rehearsal", device="cuda", output=Format.JSON)
+    assert printed(capsys)["auc"] > 0.95
