@@ -1,4 +1,4 @@
-"""What the node keeps of a DICOM header. Text is clean and valid for its VR; "" means not given."""
+"""What the node keeps of a DICOM header. Text is decoded and clean; "" means not given."""
 
 from dataclasses import dataclass
 

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 
+class Level(StrEnum):
+    IMAGE = "image"
+    EYE = "eye"
+    STUDY = "study"
+
+
 class Side(StrEnum):
     RIGHT = "R"
     LEFT = "L"

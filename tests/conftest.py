@@ -5,6 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.peers import Pacs
+from tests.support.postgres import Postgres
+from tests.support.site import Site
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
@@ -29,3 +33,60 @@ def program():
         return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"needs {name}")
 
     return find
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail a test that skips, CUDA aside")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        reason = str(report.longrepr)
+        if "CUDA" not in reason:
+            report.outcome, report.longrepr = "failed", f"skipped, which CI forbids: {reason}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch, tmp_path_factory):
+    """No test may reach the data or the peers of a node that is installed on this machine."""
+    for name in [name for name in os.environ if name.startswith("LASERSCAR_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.getbasetemp()))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """An empty database of each kind. None means the default, SQLite in the data folder."""
+    if request.param == "sqlite":
+        return None
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(scope="session")
+def tiny_bundle(tmp_path_factory):
+    """Cheap to run. Under 0.2 is absent, and from 0.8 present."""
+    from tests.support.bundles import write_tiny_bundle
+
+    return write_tiny_bundle(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture
+def pacs():
+    with Pacs() as peer:
+        yield peer
+
+
+@pytest.fixture
+def site(tmp_path, database_url, tiny_bundle):
+    """A node whose jobs the test runs one by one, on each database, with a clock of its own."""
+    with Site(tmp_path, database_url, tiny_bundle) as site:
+        yield site

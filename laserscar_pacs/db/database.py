@@ -32,7 +32,7 @@ from laserscar_pacs.db.tables import UtcDateTime
 from laserscar_pacs.errors import DatabaseError, SettingsError
 
 Clock = Callable[[], datetime]
-Record = Row[Any]
+Record = Row[*tuple[Any, ...]]
 
 _NOW = {
     "sqlite": select(func.strftime("%Y-%m-%d %H:%M:%f000", "now", type_=UtcDateTime)),
@@ -53,7 +53,7 @@ class Transaction:
             return self._clock()
         return self.connection.execute(_NOW[self.connection.dialect.name]).scalar_one()
 
-    def execute(self, statement: Executable) -> CursorResult[Any]:
+    def execute(self, statement: Executable) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement)
 
     def all(self, query: Executable) -> Sequence[Record]:

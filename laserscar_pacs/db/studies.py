@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import date, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, exists, literal, or_, select
+from sqlalchemy import ColumnElement, Select, case, exists, literal, or_, select
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Origin, StudyState
@@ -75,14 +75,17 @@ def update(tx: Transaction, study_id: int, **values: object) -> None:
     tx.execute(studies.update().where(studies.c.id == study_id).values(**values))
 
 
-def lock(tx: Transaction, study_ids: Collection[int]) -> None:
-    """Lock these studies and their patients' others, in id order. Call it before other writes."""
+def lock(tx: Transaction, study_ids: Collection[int], patient_ids: Collection[str] = ()) -> None:
+    """Lock these studies and their patients' others, in id order. Call it before other writes.
+
+    `patient_ids` are patients that the studies may be about to move to.
+    """
     if tx.is_postgresql:
         named = studies.c.id.in_(study_ids)
         patients = tx.execute(select(studies.c.patient_id).where(named)).scalars()
         tx.execute(
             select(studies.c.id)
-            .where(named | studies.c.patient_id.in_(set(patients) - {""}))
+            .where(named | studies.c.patient_id.in_({*patients, *patient_ids} - {""}))
             .order_by(studies.c.id)
             .with_for_update(key_share=True)
         )
@@ -114,18 +117,24 @@ def raise_version(tx: Transaction, study_id: int) -> None:
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
     """Changed studies that have gone quiet and are wholly scored by their standing model."""
+    # Fresh arrivals go before old studies that were changed in bulk.
+    query = _ready(tx, quiet_seconds).order_by(studies.c.last_received_at.desc()).limit(limit)
+    return tx.execute(query).scalars().all()
+
+
+def is_ready(tx: Transaction, study: Record, quiet_seconds: float) -> bool:
+    """Whether it is ready, and still at the version that `study` shows."""
+    unchanged = (studies.c.id == study.id, studies.c.version == study.version)
+    return tx.first(_ready(tx, quiet_seconds).where(*unchanged)) is not None
+
+
+def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:
     unscored = exists().where(
         queue.c.study_id == studies.c.id, queue.c.model_hash == studies.c.model_hash
     )
-    query = (
-        select(studies.c.id)
-        .where(
-            studies.c.state == StudyState.IN_PROGRESS,
-            studies.c.last_received_at <= tx.now - timedelta(seconds=quiet_seconds),
-            or_(studies.c.retry_at.is_(None), studies.c.retry_at <= tx.now),
-            ~unscored,
-        )
-        .order_by(studies.c.last_received_at.desc())  # fresh arrivals go before bulk changes
-        .limit(limit)
+    return select(studies.c.id).where(
+        studies.c.state == StudyState.IN_PROGRESS,
+        studies.c.last_received_at <= tx.now - timedelta(seconds=quiet_seconds),
+        or_(studies.c.retry_at.is_(None), studies.c.retry_at <= tx.now),
+        ~unscored,
     )
-    return tx.execute(query).scalars().all()

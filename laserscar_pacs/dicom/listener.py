@@ -41,7 +41,7 @@ class Listener:
         self._tls = server_context(listener.tls) if listener.tls else None
         self._slots = Slots(listener.max_associations)
         self._stopping = threading.Event()
-        self._socket = _bind(listener.host, listener.port)
+        self._socket = bind(listener.host, listener.port)
         self._acceptor = threading.Thread(
             target=self._accept, args=[self._socket], name="listener", daemon=True
         )
@@ -146,7 +146,7 @@ class Listener:
             services.answer(wire.read_command())
 
 
-def _bind(host: str, port: int) -> socket.socket:
+def bind(host: str, port: int) -> socket.socket:
     try:
         addresses = socket.getaddrinfo(
             host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE

@@ -26,6 +26,11 @@ class Refusal(NamedTuple):
     reason: str
 
 
+def has_room(folder: Path) -> bool:
+    disk = shutil.disk_usage(folder)
+    return disk.free >= min(RESERVE_MEGABYTES * MEGABYTE, RESERVE_SHARE * disk.total)
+
+
 class Spool:
     """After a refusal, `write` only counts, so that the sender can finish and hear the answer."""
 
@@ -92,8 +97,7 @@ class Spool:
             self._file = None
 
     def _check_room(self) -> None:
-        disk = shutil.disk_usage(self._folder)
-        if disk.free < min(RESERVE_MEGABYTES * MEGABYTE, RESERVE_SHARE * disk.total):
+        if not has_room(self._folder):
             self._refuse(OUT_OF_RESOURCES, "the disk is full")
 
     def _cannot_write(self, error: OSError) -> None:

@@ -1,6 +1,5 @@
 """The image store: files under random names that are never reused, synced before they count."""
 
-import hashlib
 import os
 import shutil
 import tempfile
@@ -10,6 +9,7 @@ from datetime import date
 from pathlib import Path
 
 from laserscar_pacs.errors import StorageError
+from laserscar_pacs.inference.bundle import Bundle, file_sha256
 
 
 class Store:
@@ -59,14 +59,14 @@ class Store:
     def bundle_folder(self, model_hash: str) -> Path:
         return self.root / "models" / model_hash
 
-    def keep_bundle(self, source: Path, files: list[str], model_hash: str) -> None:
+    def keep_bundle(self, bundle: Bundle) -> None:
         """Copy a bundle in, so that upgrading the package cannot take a model away."""
-        target = self.bundle_folder(model_hash)
+        target = self.bundle_folder(bundle.hash)
         try:
             with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
-                for name in files:
+                for name in bundle.files:
                     copy = Path(scratch, name)
-                    shutil.copyfile(source / name, copy)
+                    shutil.copyfile(bundle.path / name, copy)
                     copy.chmod(0o600)
                     sync(copy)
                     # File by file, so that two nodes starting together both succeed.
@@ -76,11 +76,6 @@ class Store:
             sync(target.parent)
         except OSError as error:
             raise StorageError(f"cannot copy the model to {target}: {error.strerror}") from None
-
-
-def file_sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def sync(path: Path) -> None:

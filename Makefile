@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PYTEST_ARGS ?= -n auto --maxprocesses 4
+
+.PHONY: install demo test lint soak bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -e '.[dev,postgres]'
+	touch $@
+
+demo: install
+	$(BIN)/laserscar demo
+
+test: install
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+soak: install
+	$(BIN)/python -m benchmarks.soak $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks.latency $(ARGS)

@@ -1,0 +1,3 @@
+from laserscar_pacs.cli.app import main
+
+main()

@@ -1,0 +1,75 @@
+"""The entry point: the list of commands, and errors as one line and an exit status."""
+
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import demo, operate, query, setup, training
+from laserscar_pacs.errors import LaserscarError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # it would print local variables, and patients with them
+    rich_markup_mode=None,
+)
+db = typer.Typer(no_args_is_help=True, help="Manage the database.")
+db.command()(setup.upgrade)
+app.add_typer(db, name="db")
+
+for command in (
+    operate.serve,
+    demo.demo,
+    query.score,
+    query.results,
+    operate.status,
+    setup.doctor,
+    setup.init,
+    operate.resend,
+    operate.resolve,
+    operate.verify,
+    training.train,
+    training.evaluate,
+    training.calibrate,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("laserscar-pacs"))
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="LASERSCAR_CONFIG",
+            metavar="FILE",
+            help="The settings. Default: laserscar.toml, if this folder has one.",
+        ),
+    ] = None,
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find laser-treatment scars in fundus photographs, and report a triage pathway.
+
+    Decision support, not a certified medical device.
+    """
+    context.obj = config
+
+
+def main() -> None:
+    try:
+        app()
+    except LaserscarError as error:
+        print(f"laserscar: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)

@@ -1,0 +1,76 @@
+"""What commands take from their surroundings."""
+
+import os
+import pwd
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.config import Settings
+
+DEFAULT_CONFIG = Path("laserscar.toml")
+IMAGE_SUFFIXES = {".dcm", ".dicom", ".jpg", ".jpeg", ".png", ".tif", ".tiff"}
+
+
+def config_file(context: typer.Context) -> Path | None:
+    given: Path | None = context.obj
+    return given or (DEFAULT_CONFIG if DEFAULT_CONFIG.is_file() else None)
+
+
+def settings_of(context: typer.Context) -> "Settings":
+    from laserscar_pacs.config import load_settings
+    from laserscar_pacs.logs import mute_libraries
+
+    mute_libraries()
+    return load_settings(config_file(context))
+
+
+def actor() -> str:
+    """Who the audit trail names: the person behind `sudo`, if there is one."""
+    try:
+        return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """Each file that is named, and the images in each folder."""
+    if missing := [str(path) for path in paths if not path.exists()]:
+        raise InputError(f"no such file or folder: {', '.join(missing)}")
+    files = [
+        file for path in paths for file in (sorted(_images_in(path)) if path.is_dir() else [path])
+    ]
+    if not files:
+        raise InputError(f"no DICOM, JPEG, PNG or TIFF file in {', '.join(map(str, paths))}")
+    return files
+
+
+def _images_in(folder: Path) -> Iterator[Path]:
+    def refuse(error: OSError) -> None:
+        raise InputError(f"cannot read the folder {error.filename}: {error.strerror}")
+
+    for parent, _, names in os.walk(folder, onerror=refuse):
+        for file in (Path(parent, name) for name in names):
+            # macOS leaves a ._ companion beside each file that it copies.
+            if not file.name.startswith("._") and file.name != "DICOMDIR" and _is_image(file):
+                yield file
+
+
+def _is_image(file: Path) -> bool:
+    """DICOM files often have no suffix, or a UID's last number for one."""
+    from laserscar_pacs.imaging.dicom_file import is_dicom
+
+    if file.suffix.lower() in IMAGE_SUFFIXES:
+        return True
+    if not file.is_file():
+        return False
+    try:
+        with file.open("rb") as stream:
+            return is_dicom(stream.read(256))
+    except OSError:
+        return True  # it gets a row that says so

@@ -1,0 +1,55 @@
+"""The `demo` command."""
+
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import output
+from laserscar_pacs.cli.context import image_files, settings_of
+from laserscar_pacs.errors import StorageError
+from laserscar_pacs.triage import Side
+
+
+def demo(
+    context: typer.Context,
+    paths: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[PATH...]", help="Your own photographs, instead of the samples."),
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports are saved.")] = Path(
+        "laserscar-demo"
+    ),
+) -> None:
+    """Start a node and a receiver on loopback, send studies, and show the reports."""
+    settings = settings_of(context)
+    files = image_files(paths) if paths else []
+
+    from laserscar_pacs.demo.run import run_demo
+    from laserscar_pacs.demo.studies import own_studies, sample_studies
+
+    try:
+        out.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix="run-", dir=out))
+    except OSError as error:
+        raise StorageError(f"cannot write to the folder {out}: {error.strerror}") from None
+    studies = own_studies(files) if files else sample_studies()
+    outcomes = run_demo(settings, studies, folder, lambda step: print(step, file=sys.stderr))
+
+    sides = {"right eye": Side.RIGHT, "left eye": Side.LEFT}
+    if any(o.report and Side.UNKNOWN in o.report.eyes for o in outcomes):
+        sides["unknown side"] = Side.UNKNOWN
+    rows = [
+        {"study": o.title, "pathway": o.report.pathway.name if o.report else "no report"}
+        | {name: o.report and o.report.eyes.get(side, "-") for name, side in sides.items()}
+        for o in outcomes
+    ]
+    print()
+    output.write_table(["study", *sides, "pathway"], rows)
+    for outcome in outcomes:
+        print(output.printable(f"\n{outcome.title}"))
+        for line in outcome.notes:
+            print(output.printable(f"  {line}"))
+    print(f"\nThe reports are DICOM SR files, saved in {folder.absolute()}")

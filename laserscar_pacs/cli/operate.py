@@ -1,0 +1,150 @@
+"""Commands for running a node: `serve`, `status`, `resend`, `resolve` and `verify`."""
+
+import sys
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from laserscar_pacs.cli import output
+from laserscar_pacs.cli.context import actor, settings_of
+from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.errors import DatabaseError, InputError
+from laserscar_pacs.service import Role
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.status import Status
+
+PROBLEMS_SHOWN_OF_A_KIND = 10
+
+
+def serve(
+    context: typer.Context,
+    role: Annotated[
+        list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
+    ] = None,
+) -> None:
+    """Run the node until SIGTERM or Ctrl-C."""
+    settings = settings_of(context)
+
+    from laserscar_pacs.service import supervisor
+
+    supervisor.serve(settings, role or list(Role))
+
+
+def status(
+    context: typer.Context,
+    format_: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
+) -> None:
+    """Show the queue, and each problem with its remedy."""
+    from laserscar_pacs.db import schema
+    from laserscar_pacs.jobs.node import connect
+    from laserscar_pacs.jobs.problems import Problem
+    from laserscar_pacs.jobs.status import Status, read_status
+
+    with connect(settings_of(context)) as node:
+        try:
+            schema.require_current(node.database)
+            snapshot = read_status(node)
+        except DatabaseError as error:
+            problem = Problem("database", str(error), "laserscar doctor")
+            snapshot = Status(node.settings.mode, node.database.name, problems=[problem])
+    print(output.to_json(asdict(snapshot), 2) if format_ == "json" else _status_text(snapshot))
+
+
+def resend(
+    context: typer.Context,
+    study: Annotated[
+        list[str] | None,
+        typer.Option(metavar="UID", help="Send this study's latest report, even if it was sent."),
+    ] = None,
+    destination: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
+    cancel: Annotated[
+        bool, typer.Option("--cancel", help="Give up the destination's unsent reports instead.")
+    ] = False,
+) -> None:
+    """Try refused and waiting deliveries again now."""
+    from laserscar_pacs.jobs import resend
+    from laserscar_pacs.jobs.node import open_node
+
+    if cancel and not destination:
+        raise InputError("--cancel needs --destination")
+    with open_node(settings_of(context)) as node:
+        if cancel and destination:
+            count = resend.cancel_deliveries(node, destination, study or [], actor())
+        elif study:
+            count = resend.resend_studies(node, study, destination, actor())
+        else:
+            count = resend.resend_failed(node, destination, actor())
+    print(f"Deliveries {'cancelled' if cancel else 'queued'}: {count}")
+
+
+def resolve(
+    context: typer.Context,
+    study: Annotated[str, typer.Argument(metavar="STUDY_UID")],
+    keep: Annotated[
+        list[int] | None,
+        typer.Option(metavar="RECEIPT", help="It is right: set aside what contradicts it."),
+    ] = None,
+    patient_of: Annotated[
+        int | None,
+        typer.Option(metavar="RECEIPT", help="All the study's images are of its patient."),
+    ] = None,
+    format_: FormatOption = Format.TABLE,
+) -> None:
+    """List the receipts of a held study, or decide between them."""
+    from laserscar_pacs.jobs import resolve
+    from laserscar_pacs.jobs.node import open_node
+
+    if keep and patient_of is not None:
+        raise InputError("give --keep or --patient-of, not both")
+    with open_node(settings_of(context)) as node:
+        if keep:
+            still_held = resolve.keep(node, study, keep, actor())
+        elif patient_of is not None:
+            still_held = resolve.assign_patient(node, study, patient_of, actor())
+        else:
+            output.write(format_, resolve.COLUMNS, resolve.describe_receipts(node, study))
+            print("Decide with --keep RECEIPT or --patient-of RECEIPT.", file=sys.stderr)
+            return
+    print(f"Recorded, and still held: {still_held}" if still_held else "Resolved.")
+
+
+def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
+    """List stored files that are missing, damaged or orphaned. Exits 1 if an image is lost."""
+    from laserscar_pacs.jobs.node import open_node
+    from laserscar_pacs.jobs.verify import verify_store
+
+    with open_node(settings_of(context)) as node:
+        found = list(verify_store(node))
+    output.write(format_, ["kind", "file", "sop_instance_uid"], map(asdict, found))
+    if any(each.kind != "orphan" for each in found):
+        raise typer.Exit(1)
+
+
+def _status_text(status: "Status") -> str:
+    def tally(counts: dict[str, int]) -> str:
+        return ", ".join(f"{name}: {count}" for name, count in counts.items()) or "none"
+
+    wait = status.oldest_wait_seconds
+    facts = {
+        "Mode": status.mode,
+        "Database": status.database,
+        "Model": f"{status.model_name} ({status.model[:12]})" if status.model else "none",
+        "Running": ", ".join(f"{p['name']} on {p['host']}" for p in status.processes) or "nothing",
+        "Queue": f"{status.queued_images} to score" + (f", oldest {wait:.0f} s" if wait else ""),
+        "Studies": tally(status.studies),
+        "Unsent": tally(status.unsent),
+        "Problems": str(len(status.problems) or "none"),
+    }
+    lines = [f"{name:<10}{value}" for name, value in facts.items()]
+    by_kind = sorted(status.problems, key=lambda problem: problem.kind)
+    for kind, group in groupby(by_kind, key=lambda problem: problem.kind):
+        problems = list(group)
+        for problem in problems[:PROBLEMS_SHOWN_OF_A_KIND]:
+            study = f"study {problem.study_instance_uid}: " if problem.study_instance_uid else ""
+            lines += ["", f"[{kind}] {study}{problem.detail}", f"  Remedy: {problem.remedy}"]
+        if (hidden := len(problems) - PROBLEMS_SHOWN_OF_A_KIND) > 0:
+            lines += ["", f"[{kind}] and {hidden} more: see --format json"]
+    return output.printable("\n".join(lines))

@@ -1,0 +1,1 @@
+"""A whole node, a camera and a PACS on one machine, to try the product with."""

@@ -1,0 +1,142 @@
+"""Run a real node between a sender and a receiver on loopback."""
+
+import socket
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydicom import dcmread
+from pydicom.errors import InvalidDicomError
+from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian
+from pynetdicom import AE, evt
+from pynetdicom.events import Event
+
+from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings
+from laserscar_pacs.db import results
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.demo.studies import Shipment
+from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
+from laserscar_pacs.dicom.sender import Outcome, send
+from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.jobs.node import Node, connect
+from laserscar_pacs.jobs.status import read_status
+from laserscar_pacs.service import Role
+from laserscar_pacs.service.supervisor import Supervisor
+from laserscar_pacs.triage import Level
+
+LOOPBACK = "127.0.0.1"
+PATIENCE_SECONDS = 120  # without any progress
+
+
+@dataclass
+class StudyOutcome:
+    title: str
+    report: ReportSummary | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def run_demo(
+    site: Settings, shipments: Iterable[Shipment], folder: Path, say: Callable[[str], None]
+) -> list[StudyOutcome]:
+    """Of `site` only the model, device and triage rules are used: never its data or its peers."""
+    with (
+        tempfile.TemporaryDirectory() as data_dir,
+        _receiver(folder) as pacs,
+        connect(_demo_settings(site, Path(data_dir), pacs)) as node,
+        Supervisor(node, list(Role)) as supervisor,
+    ):
+        listener = node.settings.listener
+        say(f"Starting a node on {LOOPBACK}:{listener.port}, with a PACS on port {pacs.port} ...")
+        supervisor.start()
+        to_node = Destination(
+            name="node", ae_title=listener.ae_title, host=LOOPBACK, port=listener.port
+        )
+        outcomes: dict[str, StudyOutcome] = {}
+        for shipment in shipments:
+            say(f"Sending {shipment.title}")
+            key = shipment.study_instance_uid or shipment.title
+            outcomes.setdefault(key, StudyOutcome(shipment.title)).notes += _send(to_node, shipment)
+        say("Waiting for the reports ...")
+        _wait_until_done(node, supervisor)
+        _explain(node, folder, outcomes)
+    return list(outcomes.values())
+
+
+def _demo_settings(site: Settings, data_dir: Path, pacs: Destination) -> Settings:
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        port = probe.getsockname()[1]
+    return Settings(
+        data_dir=data_dir,
+        listener=ListenerSettings(port=port),
+        worker=site.worker.model_copy(update={"cron": None, "interval_seconds": 0.5}),
+        triage=site.triage.model_copy(update={"study_quiet_seconds": 2}),
+        log=LogSettings(level="warning"),
+        destinations=(pacs,),
+    )
+
+
+@contextmanager
+def _receiver(folder: Path) -> Iterator[Destination]:
+    def save(event: Event) -> int:
+        report = folder / f"report-{len(list(folder.iterdir())) + 1}.dcm"
+        report.write_bytes(event.encoded_dataset())
+        return 0
+
+    pacs = AE("PACS")
+    pacs.add_supported_context(ComprehensiveSRStorage, ExplicitVRLittleEndian)
+    server = pacs.start_server((LOOPBACK, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, save)])
+    assert server
+    try:
+        yield Destination(
+            name="pacs", ae_title="PACS", host=LOOPBACK, port=server.server_address[1]
+        )
+    finally:
+        pacs.shutdown()
+
+
+def _send(node: Destination, shipment: Shipment) -> list[str]:
+    """Returns what went wrong."""
+    if shipment.fault:
+        return [f"Not sent: {shipment.fault}."]
+    try:
+        sent = [send(node, "CAMERA", content) for content in shipment.objects]
+    except (InvalidDicomError, AttributeError):
+        return [f"Not sent: {shipment.title} has no complete DICOM file meta information."]
+    return [f"Not accepted: {each.detail}." for each in sent if each.outcome is not Outcome.STORED]
+
+
+def _wait_until_done(node: Node, supervisor: Supervisor) -> None:
+    left, deadline = None, 0.0
+    while True:
+        supervisor.watch()
+        status = read_status(node)
+        work = (status.queued_images, status.studies.get(StudyState.IN_PROGRESS), status.unsent)
+        if not any(work):
+            return
+        if work != left:
+            left, deadline = work, time.monotonic() + PATIENCE_SECONDS
+        if time.monotonic() > deadline:
+            causes = "; ".join(problem.detail for problem in status.problems)
+            raise LaserscarError(f"the reports did not come: {causes or 'no cause is known'}")
+        time.sleep(0.2)
+
+
+def _explain(node: Node, folder: Path, outcomes: dict[str, StudyOutcome]) -> None:
+    """The verdicts shown are read from the files that the PACS received."""
+    received = {file: read_report(dcmread(file)) for file in folder.iterdir()}
+    by_revision = sorted(received.items(), key=lambda each: each[1].revision)
+    latest = {report.study_instance_uid: (file, report) for file, report in by_revision}
+    held = {problem.study_instance_uid: problem.detail for problem in read_status(node).problems}
+    for uid, outcome in outcomes.items():
+        with node.database.read() as tx:
+            for image in results.rows(tx, Level.IMAGE, results.Filters(study=uid)):
+                score = "" if image["probability"] is None else f" (p = {image['probability']:.3f})"
+                outcome.notes.append(f"{image['laterality']}: {image['reason']}{score}")
+        if uid in held:
+            outcome.notes.append(f"Held: {held[uid]}.")
+        elif uid in latest:
+            file, outcome.report = latest[uid]
+            outcome.notes += [outcome.report.sentence, f"Saved as {file}"]

@@ -1,0 +1,195 @@
+"""File a received object. When `ingest` returns, the file and its rows survive a power cut."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from laserscar_pacs.db import audit, queue, receipts, registry, reports, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import Origin, Priority, ReceiptState
+from laserscar_pacs.db.tables import objects
+from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.tables import receipts as receipts_table
+from laserscar_pacs.dicom.commitment import CommitmentAnswer
+from laserscar_pacs.dicom.digests import Digests, digests
+from laserscar_pacs.dicom.header_reader import read_file_header
+from laserscar_pacs.errors import DatabaseError, RefusedObjectError
+from laserscar_pacs.header import Header
+from laserscar_pacs.inference.bundle import file_sha256
+from laserscar_pacs.jobs.assess import show_receipt
+from laserscar_pacs.jobs.commit import record_answer
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.reconcile import reconcile, supersede_twins
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Arrival:
+    header: Header
+    digests: Digests
+    sha256: str
+    size: int
+    calling_ae: str
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What the listener hands its objects and answers to."""
+
+    node: Node
+
+    def store(self, file: Path, calling_ae: str) -> None:
+        try:
+            ingest(self.node, file, calling_ae)
+        except RefusedObjectError as error:
+            self.refused(calling_ae, "", str(error))
+            raise
+
+    def refused(self, calling_ae: str, sop_instance_uid: str, reason: str) -> None:
+        """The sender knows already. This lets `status` show it too, if the database has room."""
+        about = {"sop_instance_uid": sop_instance_uid, "calling_ae": calling_ae, "reason": reason}
+        try:
+            with self.node.database.write() as tx:
+                audit.record(tx, audit.Action.OBJECT_REFUSED, None, audit.NODE, **about)
+        except DatabaseError:
+            log.warning("could not record a refusal", extra=about, exc_info=True)
+
+    def commitment(self, answer: CommitmentAnswer) -> None:
+        record_answer(self.node, answer)
+
+
+def ingest(node: Node, file: Path, calling_ae: str) -> None:
+    """`file` is moved into the store, unless it is a resend."""
+    header = read_file_header(file)
+    arrival = Arrival(header, digests(file), file_sha256(file), file.stat().st_size, calling_ae)
+    about = {
+        "sop_instance_uid": header.sop_instance_uid,
+        "study": header.study.study_instance_uid,
+        "calling_ae": calling_ae,
+    }
+    with node.database.read() as tx:
+        ours = reports.is_ours(tx, header.sop_instance_uid)
+        original = _original(receipts.with_uid(tx, header.sop_instance_uid), arrival)
+        stored = node.store.new_name(tx.now.date())
+    if ours:
+        log.info("our own object came back, and changes nothing", extra=about)
+    elif original:
+        _restore_if_lost(node, original, file, arrival)
+        log.info("received again, and changes nothing", extra=about)
+    else:
+        _keep(node, file, stored, arrival)
+        log.info("received", extra=about)
+
+
+def _original(twins: Sequence[Record], arrival: Arrival) -> Record | None:
+    return next((twin for twin in twins if twin.dataset_sha256 == arrival.digests.dataset), None)
+
+
+def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival) -> None:
+    """Success says that we have the image, so a resend mends a missing or damaged file."""
+    if original.deleted_at or not node.store.fault(original.path, original.sha256):
+        return
+    node.store.keep(file, original.path)
+    with node.database.write() as tx:
+        studies.lock(tx, [original.study_id])
+        restored = objects.update().where(objects.c.id == original.id)
+        tx.execute(restored.values(sha256=arrival.sha256, size=arrival.size))
+        queue.retry_now(tx, queue_table.c.object_id == original.id)
+        audit.record(tx, audit.Action.OBJECT_RESTORED, original.study_id, object=original.id)
+
+
+def _keep(node: Node, file: Path, stored: str, arrival: Arrival) -> None:
+    node.store.keep(file, stored)
+    filed = False
+    try:
+        with node.database.write() as tx:
+            filed = _file(node, tx, stored, arrival)
+    finally:
+        # A commit that failed may still have happened, so its file stays.
+        if not filed:
+            node.store.path(stored).unlink()
+
+
+def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
+    """False when another association filed the same data set a moment ago."""
+    header = arrival.header
+    tx.lock_name(header.sop_instance_uid)
+    twins = receipts.with_uid(tx, header.sop_instance_uid)
+    if _original(twins, arrival):
+        return False
+    study_id = _study_for(node, tx, header)
+    touched = {study_id, *(twin.study_id for twin in twins)}
+    studies.lock(tx, touched, [header.study.patient_id])
+
+    columns = receipts.header_columns(header, node.default_issuer)
+    columns["pixels_sha256"] = arrival.digests.pixels
+    # Re-encoded by a router, or with private tags added: kept, and nothing else changes.
+    mere_copy = any(_says_the_same(twin, columns, header) for twin in twins)
+    state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
+    object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
+    if mere_copy:
+        return True
+
+    model_hash = studies.get(tx, study_id).model_hash
+    if not header.skip_reason:
+        queue.enqueue(tx, study_id, object_id, model_hash, Priority.LIVE)
+    show_receipt(node, tx, object_id, model_hash)
+    studies.update(tx, study_id, last_received_at=tx.now)
+    if twins:
+        supersede_twins(node, tx, object_id)
+    for each in touched:
+        reconcile(node, tx, each)
+    return True
+
+
+def _study_for(node: Node, tx: Transaction, header: Header) -> int:
+    if study_id := studies.find_id(tx, header.study.study_instance_uid):
+        return study_id
+    model_hash = registry.active_hash(tx)
+    if model_hash is None:
+        raise DatabaseError("no model is active: `laserscar serve` activates one when it starts")
+    origin = Origin(node.settings.mode)
+    return studies.create(tx, header.study, node.default_issuer, origin, model_hash)
+
+
+def _says_the_same(twin: Record, columns: dict[str, object], header: Header) -> bool:
+    return twin.series_instance_uid == header.series_instance_uid and all(
+        getattr(twin, name) == value for name, value in columns.items()
+    )
+
+
+def _add_rows(
+    tx: Transaction, study_id: int, stored: str, arrival: Arrival, receipt: dict[str, object]
+) -> int:
+    header = arrival.header
+    object_id: int = tx.insert(
+        objects,
+        study_id=study_id,
+        sop_class_uid=header.sop_class_uid,
+        sop_instance_uid=header.sop_instance_uid,
+        series_instance_uid=header.series_instance_uid,
+        transfer_syntax_uid=header.transfer_syntax_uid,
+        size=arrival.size,
+        sha256=arrival.sha256,
+        path=stored,
+        created_at=tx.now,
+    )
+    tx.insert(
+        receipts_table,
+        object_id=object_id,
+        corrects=False,
+        dataset_sha256=arrival.digests.dataset,
+        calling_ae=arrival.calling_ae,
+        **receipt,
+    )
+    audit.record(
+        tx,
+        audit.Action.OBJECT_RECEIVED,
+        study_id,
+        object=object_id,
+        sop_instance_uid=header.sop_instance_uid,
+        calling_ae=arrival.calling_ae,
+    )
+    return object_id

@@ -1,0 +1,39 @@
+"""What every job works with: the settings, the database and the store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db import schema
+from laserscar_pacs.db.database import Clock, Database
+from laserscar_pacs.jobs.store import Store
+
+
+@dataclass(frozen=True)
+class Node:
+    settings: Settings
+    database: Database
+    store: Store
+
+    @property
+    def default_issuer(self) -> str:
+        return self.settings.triage.default_issuer
+
+
+@contextmanager
+def connect(settings: Settings, clock: Clock | None = None) -> Iterator[Node]:
+    """Touches nothing yet, so the folder and the database need not exist."""
+    node = Node(settings, Database(settings, clock), Store(settings.data_dir))
+    try:
+        yield node
+    finally:
+        node.database.close()
+
+
+@contextmanager
+def open_node(settings: Settings) -> Iterator[Node]:
+    """An existing node, whose schema is this release's."""
+    with connect(settings) as node:
+        schema.require_current(node.database)
+        yield node

@@ -1,0 +1,57 @@
+"""Make a node ready to serve: its folders, its database and its model."""
+
+from pathlib import Path
+
+from laserscar_pacs.db import registry, schema
+from laserscar_pacs.errors import BundleError
+from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
+from laserscar_pacs.jobs.node import Node
+
+
+def prepare(node: Node) -> None:
+    """An existing database is never migrated unasked."""
+    node.store.prepare()
+    if schema.stored_revision(node.database) is None:
+        schema.upgrade(node.database)
+    schema.require_current(node.database)
+    bundle = bundle_to_serve(node)
+    node.settings.triage.override(bundle.thresholds)
+    add_model(node, bundle)
+    with node.database.write() as tx:
+        if node.settings.worker.model or not registry.active_hash(tx):
+            registry.activate(tx, bundle.hash)
+
+
+def bundle_to_serve(node: Node) -> Bundle:
+    """The one that the settings name, else the active one, else the shipped one."""
+    if node.settings.worker.model:
+        return read_bundle(node.settings.worker.model)
+    if schema.stored_revision(node.database) is not None:
+        with node.database.read() as tx:
+            active = registry.active_hash(tx)
+        if active:
+            return stored_bundle(node, active)
+    return read_bundle(shipped_bundle_path())
+
+
+def add_model(node: Node, bundle: Bundle) -> None:
+    if not _is_intact(node, bundle.hash):
+        node.store.keep_bundle(bundle)
+    with node.database.write() as tx:
+        registry.add(tx, registry.Model(bundle.hash, bundle.name, bundle.thresholds))
+
+
+def stored_bundle(node: Node, model_hash: str) -> Bundle:
+    folder: Path = node.store.bundle_folder(model_hash)
+    bundle = read_bundle(folder)
+    if bundle.hash != model_hash:
+        raise BundleError(f"model bundle {folder} has been altered: it no longer has that hash")
+    return bundle
+
+
+def _is_intact(node: Node, model_hash: str) -> bool:
+    try:
+        stored_bundle(node, model_hash)
+    except BundleError:
+        return False
+    return True

@@ -1,0 +1,176 @@
+"""Everything that needs a person. Problems are read from the state, so none can be forgotten."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from shlex import quote
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import heartbeats, outbox
+from laserscar_pacs.db.audit import Action
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import OutboxState, StudyState
+from laserscar_pacs.db.tables import audit_events, objects, queue, reports, studies
+from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.dicom.spool import has_room
+from laserscar_pacs.jobs.node import Node
+
+PROCESSES = ("listener", "scorer", "reporter")
+EVENTS_SHOWN_FOR = timedelta(hours=24)
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    detail: str
+    remedy: str
+    study_instance_uid: str | None = None
+
+
+def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
+    yield from _of_the_node(node, tx)
+    yield from _held_studies(tx)
+    yield from _unscored_images(tx)
+    yield from _unreported_studies(node, tx)
+    yield from _deliveries(node, tx)
+    yield from _recent_events(tx)
+
+
+def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
+    alive = heartbeats.alive(tx)
+    if missing := [name for name in PROCESSES if name not in {beat.process for beat in alive}]:
+        yield Problem("not_running", f"no {' or '.join(missing)} is running", "laserscar serve")
+    for beat in alive:
+        if beat.notice:
+            detail = f"{beat.process} on {beat.host}: {beat.notice}"
+            yield Problem("degraded", detail, "remove the cause, then restart the node")
+    if node.store.root.is_dir() and not has_room(node.store.root):
+        detail = f"the disk of {node.store.root} is full, so images are refused"
+        yield Problem("disk_full", detail, "make room; the node goes on by itself")
+    if node.settings.mode == "live" and not node.settings.destinations:
+        remedy = 'add a [[destinations]] table, or set mode = "silent"'
+        yield Problem("no_destination", "the node is live, and its reports go nowhere", remedy)
+
+
+def _held_studies(tx: Transaction) -> Iterator[Problem]:
+    for study in tx.all(select(studies).where(studies.c.state == StudyState.HELD)):
+        # A failed attempt may have arrived all the same.
+        tried = outbox_table.c.delivered_at.is_not(None) | (outbox_table.c.attempts > 0)
+        rows = tx.all(
+            select(outbox_table, reports.c.revision, reports.c.pathway)
+            .join(reports, reports.c.id == outbox_table.c.report_id)
+            .where(outbox_table.c.study_id == study.id, tried)
+            .order_by(outbox_table.c.id)
+        )
+        sent = ", ".join(
+            f"revision {row.revision} ({row.pathway}) was "
+            f"{'already sent' if row.delivered_at else 'perhaps sent'} to {row.destination}"
+            for row in rows
+        )
+        uid = study.study_instance_uid
+        detail = f"{study.problem}; {sent or 'nothing was sent'}"
+        yield Problem("held", detail, f"laserscar resolve {quote(uid)}", uid)
+
+
+def _unscored_images(tx: Transaction) -> Iterator[Problem]:
+    failing = (
+        select(queue.c.last_error, func.count().label("images"), func.min(queue.c.study_id))
+        .where(queue.c.last_error.is_not(None))
+        .group_by(queue.c.last_error)
+    )
+    for error, images, study_id in tx.all(failing):
+        uid = tx.scalar(select(studies.c.study_instance_uid).where(studies.c.id == study_id))
+        remedy = "remove the cause, or send a lost image again; the node keeps trying"
+        detail = f"{_count(images, 'image')} cannot be scored: {error}"
+        yield Problem("scoring_failed", detail, remedy, uid if images == 1 else None)
+
+
+def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
+    deadline = timedelta(minutes=node.settings.report.deadline_minutes)
+    quiet = timedelta(seconds=node.settings.triage.study_quiet_seconds)
+    late = studies.c.state_since < tx.now - quiet - deadline
+    troubled = select(studies).where(
+        studies.c.state == StudyState.IN_PROGRESS, late | studies.c.problem.is_not(None)
+    )
+    for study in tx.execute(troubled.order_by(studies.c.state_since)):
+        if study.problem:
+            detail = f"its report cannot be made: {study.problem}"
+            remedy = "see the reporter's log, and grade the study by hand meanwhile"
+            yield Problem("report_failed", detail, remedy, study.study_instance_uid)
+        else:
+            detail = f"not reported, and waiting since {study.state_since:%Y-%m-%d %H:%M} UTC"
+            remedy = "check that a worker is running, and that its cron window opens"
+            yield Problem("unreported", detail, remedy, study.study_instance_uid)
+
+
+def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
+    late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
+    known = {destination.name for destination in node.settings.destinations}
+    unfinished = (
+        select(outbox_table, studies.c.study_instance_uid)
+        .join(studies, studies.c.id == outbox_table.c.study_id)
+        .where(outbox_table.c.state.in_([*outbox.OPEN, OutboxState.REFUSED]))
+        .where(studies.c.state != StudyState.HELD)
+    )
+    stranded: Counter[str] = Counter()
+    failing: Counter[tuple[str, str]] = Counter()
+    for row in tx.execute(unfinished.order_by(outbox_table.c.id)):
+        if row.destination not in known:
+            stranded[row.destination] += 1
+        elif row.state == OutboxState.REFUSED:
+            detail = f"{row.destination} refused its report: {row.last_error}"
+            remedy = "remove the cause, then: laserscar resend"
+            yield Problem("refused", detail, remedy, row.study_instance_uid)
+        elif (row.delivered_at or row.queued_at) < late_before:
+            yield _late_delivery(node, row)
+        elif row.last_error:
+            failing[row.destination, row.last_error] += 1
+    for (name, error), count in failing.items():
+        detail = f"{_count(count, 'report')} waiting for {name}: {error}"
+        yield Problem("delivery_failing", detail, "laserscar doctor; the node keeps trying")
+    for name, count in stranded.items():
+        detail = f"{_count(count, 'report')} waiting for {name}, which is not in the settings"
+        remedy = f"put it back, or: laserscar resend --cancel --destination {quote(name)}"
+        yield Problem("unknown_destination", detail, remedy)
+
+
+def _late_delivery(node: Node, row: Record) -> Problem:
+    uid = row.study_instance_uid
+    if row.state == OutboxState.COMMITTING:
+        detail = (
+            f"{row.destination} has not committed to its report: {row.last_error or 'no answer'}"
+        )
+        return Problem("uncommitted", detail, "check that it can call the listener back", uid)
+    idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
+    detail = (
+        f"its report has waited for {row.destination} since "
+        f"{row.queued_at:%Y-%m-%d %H:%M} UTC: {row.last_error or idle}"
+    )
+    return Problem("undelivered", detail, "laserscar doctor; the node keeps trying", uid)
+
+
+def _recent_events(tx: Transaction) -> Iterator[Problem]:
+    def recent(action: Action) -> list[dict[str, str]]:
+        since = audit_events.c.at > tx.now - EVENTS_SHOWN_FOR
+        query = select(audit_events.c.details).where(audit_events.c.action == action, since)
+        return list(tx.execute(query).scalars())
+
+    lost: Counter[tuple[str, str]] = Counter()
+    refusals = {
+        (e["sop_instance_uid"], e["calling_ae"], e["reason"]) for e in recent(Action.OBJECT_REFUSED)
+    }
+    for uid, caller, reason in sorted(refusals):
+        if not tx.first(select(objects.c.id).where(objects.c.sop_instance_uid == uid)):
+            lost[caller, reason] += 1
+    for (caller, reason), count in lost.items():
+        detail = f"{_count(count, 'object')} from {caller} refused in the last day: {reason}"
+        yield Problem("object_refused", detail, "remove the cause, then send them again")
+    for process, count in Counter(e["process"] for e in recent(Action.PROCESS_DIED)).items():
+        detail = f"the {process} died {_count(count, 'time')} in the last day, and was restarted"
+        yield Problem("process_died", detail, "see the log, and whether memory ran out")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

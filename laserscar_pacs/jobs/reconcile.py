@@ -1,0 +1,70 @@
+"""After a study's receipts change: settle whose study it is, or hold it for a person."""
+
+import logging
+
+from laserscar_pacs.db import audit, outbox, queue, receipts, standing, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.identity import identities_conflict, merge_headers, several_patients
+from laserscar_pacs.jobs.assess import show_receipt
+from laserscar_pacs.jobs.node import Node
+
+log = logging.getLogger(__name__)
+
+
+def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
+    """The study must be locked."""
+    studies.raise_version(tx, study_id)
+    study = studies.get(tx, study_id)
+    headers = receipts.study_headers(tx, study_id)
+    if several_patients(headers, node.default_issuer):
+        return _hold(tx, study, "its images name more than one patient")
+    if clash := receipts.clashing_twins(tx, study_id):
+        how = "with different pixels" if clash.study_id == study_id else "in another study too"
+        return _hold(tx, study, f"image {clash.sop_instance_uid} arrived {how}")
+
+    if headers and (header := merge_headers(headers)) != studies.load_header(study.header):
+        studies.update(tx, study_id, **studies.header_columns(header, node.default_issuer))
+        studies.raise_version(tx, study_id)  # it may belong to another patient's history now
+    if study.state == StudyState.HELD:
+        studies.update(tx, study_id, state=StudyState.IN_PROGRESS, state_since=tx.now, problem=None)
+        outbox.show_delivery(tx, study_id)
+    return None
+
+
+def supersede_twins(node: Node, tx: Transaction, object_id: int) -> None:
+    """Of one picture sent twice for one patient and study, the newer header stands."""
+    receipt = receipts.get(tx, object_id)
+    if receipt.state != ReceiptState.CURRENT:
+        return
+    header = studies.load_header(receipt.header)
+    same = [
+        twin
+        for twin in receipts.current_twins(tx, receipt)
+        if (twin.study_id, twin.pixels_sha256) == (receipt.study_id, receipt.pixels_sha256)
+        and not identities_conflict(header, studies.load_header(twin.header), node.default_issuer)
+    ]
+    if same:
+        *older, newest = sorted([*same, receipt], key=lambda each: each.id)
+        receipts.update(tx, newest.id, corrects=True)
+        for each in older:
+            retire(node, tx, each, ReceiptState.SUPERSEDED)
+
+
+def retire(node: Node, tx: Transaction, receipt: Record, state: ReceiptState) -> None:
+    """Take a receipt out of triage. Its file and its scores stay."""
+    receipts.update(tx, receipt.id, state=state)
+    queue.cancel(tx, receipt.id)
+    show_receipt(node, tx, receipt.id, studies.get(tx, receipt.study_id).model_hash)
+
+
+def _hold(tx: Transaction, study: Record, reason: str) -> None:
+    studies.update(tx, study.id, problem=reason)
+    if study.state == StudyState.HELD:
+        return
+    # Nobody may route from a result that could be another patient's.
+    studies.update(tx, study.id, state=StudyState.HELD, state_since=tx.now, pathway=None)
+    standing.replace_eyes(tx, study.id, [])
+    outbox.show_delivery(tx, study.id)
+    audit.record(tx, audit.Action.STUDY_HELD, study.id, reason=reason)
+    log.warning("held a study", extra={"study": study.study_instance_uid, "reason": reason})

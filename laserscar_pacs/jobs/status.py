@@ -1,0 +1,55 @@
+"""A snapshot of the node, read from the database alone."""
+
+from dataclasses import dataclass, field
+
+from sqlalchemy import ColumnElement, func, select
+
+from laserscar_pacs.db import heartbeats, outbox, registry
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.db.tables import queue, studies
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.problems import Problem, find_problems
+
+
+@dataclass(frozen=True)
+class Status:
+    mode: str
+    database: str
+    model: str | None = None
+    model_name: str | None = None
+    processes: list[dict[str, object]] = field(default_factory=list)
+    queued_images: int = 0
+    oldest_wait_seconds: float | None = None
+    studies: dict[str, int] = field(default_factory=dict)  # by state
+    unsent: dict[str, int] = field(default_factory=dict)  # by destination
+    problems: list[Problem] = field(default_factory=list)
+
+
+def read_status(node: Node) -> Status:
+    with node.database.read() as tx:
+        model = registry.active_hash(tx)
+        queued, oldest = tx.execute(select(func.count(), func.min(queue.c.queued_at))).one()
+        unsent = outbox_table.c.state.in_(outbox.UNSENT)
+        return Status(
+            mode=node.settings.mode,
+            database=node.database.name,
+            model=model,
+            model_name=model and registry.get(tx, model).name,
+            processes=[
+                {"name": beat.process, "host": beat.host, "pid": beat.pid}
+                for beat in heartbeats.alive(tx)
+            ],
+            queued_images=queued,
+            oldest_wait_seconds=oldest and (tx.now - oldest).total_seconds(),
+            studies=_tally(tx, studies.c.state),
+            unsent=_tally(tx, outbox_table.c.destination, unsent),
+            problems=list(find_problems(node, tx)),
+        )
+
+
+def _tally(
+    tx: Transaction, column: ColumnElement[str], *which: ColumnElement[bool]
+) -> dict[str, int]:
+    query = select(column, func.count()).where(*which).group_by(column).order_by(column)
+    return {row[0]: row[1] for row in tx.all(query)}

@@ -1,0 +1,49 @@
+"""Compare the store with the database. Nothing is changed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from sqlalchemy import select
+
+from laserscar_pacs.db.tables import objects
+from laserscar_pacs.jobs.node import Node
+
+PAGE = 500
+
+
+@dataclass(frozen=True)
+class Discrepancy:
+    kind: str  # missing, damaged or orphan
+    file: str
+    sop_instance_uid: str | None = None
+
+
+def verify_store(node: Node) -> Iterator[Discrepancy]:
+    yield from _faulty_files(node)
+    yield from _orphans(node)
+
+
+def _faulty_files(node: Node) -> Iterator[Discrepancy]:
+    kept = select(objects).where(objects.c.path.is_not(None), objects.c.deleted_at.is_(None))
+    last = 0
+    while True:
+        with node.database.read() as tx:
+            rows = tx.all(kept.where(objects.c.id > last).order_by(objects.c.id).limit(PAGE))
+        if not rows:
+            return
+        for row in rows:
+            if node.store.fault(row.path, row.sha256):
+                kind = "damaged" if node.store.path(row.path).exists() else "missing"
+                yield Discrepancy(kind, row.path, row.sop_instance_uid)
+        last = rows[-1].id
+
+
+def _orphans(node: Node) -> Iterator[Discrepancy]:
+    """Files that a crash left between moving and committing. They were never acknowledged."""
+    names = node.store.names()
+    while page := list(islice(names, PAGE)):
+        with node.database.read() as tx:
+            query = select(objects.c.path).where(objects.c.path.in_(page))
+            known = set(tx.execute(query.where(objects.c.deleted_at.is_(None))).scalars())
+        yield from (Discrepancy("orphan", name) for name in page if name not in known)

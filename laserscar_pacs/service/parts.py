@@ -1,0 +1,144 @@
+"""What the listener, the scorer and the reporter each run. Only the scorer imports torch."""
+
+import logging
+import os
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from apscheduler.executors.pool import ThreadPoolExecutor
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db import heartbeats, outbox, queue
+from laserscar_pacs.errors import DatabaseError
+from laserscar_pacs.jobs.node import Node, connect
+from laserscar_pacs.logs import describe
+
+log = logging.getLogger(__name__)
+
+REPORTER_INTERVAL_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Part:
+    """`jobs` are repeated, each in a thread of its own, so that none waits for another."""
+
+    jobs: dict[str, Callable[[], None]] = field(default_factory=dict)
+    interval_seconds: float = 1
+    notice: Callable[[], str | None] = lambda: None
+
+
+def run(
+    name: str, settings: Settings, announce: Callable[[], None], stopping: threading.Event
+) -> None:
+    parts = {"listener": _listener, "scorer": _scorer, "reporter": _reporter}
+    with connect(settings) as node, parts[name](node, stopping) as part:
+        failures: dict[str, str] = {}
+
+        def beat() -> None:
+            notices = [part.notice(), *(f"{job}: {why}" for job, why in failures.copy().items())]
+            with node.database.write() as tx:
+                heartbeats.beat(tx, name, "; ".join(filter(None, notices)) or None)
+
+        _attempt("heartbeat", beat, {})
+        announce()
+        with _scheduled(part, failures):
+            beat_failures: dict[str, str] = {}
+            while not stopping.wait(heartbeats.INTERVAL_SECONDS):
+                _attempt("heartbeat", beat, beat_failures)
+        with suppress(DatabaseError), node.database.write() as tx:
+            heartbeats.forget(tx, os.getpid())
+
+
+@contextmanager
+def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
+    pool = ThreadPoolExecutor(len(part.jobs) + 1)
+    scheduler = BackgroundScheduler(timezone=UTC, executors={"default": pool})
+    for name, job in part.jobs.items():
+        scheduler.add_job(
+            partial(_attempt, name, job, failures),
+            "interval",
+            seconds=part.interval_seconds,
+            next_run_time=datetime.now(UTC),
+            coalesce=True,
+            misfire_grace_time=None,
+        )
+    scheduler.start()
+    try:
+        yield
+    finally:
+        scheduler.shutdown(wait=True)
+
+
+def _attempt(name: str, job: Callable[[], None], failures: dict[str, str]) -> None:
+    """The job boundary. A lasting fault is logged once, and shown for as long as it lasts."""
+    try:
+        job()
+    except Exception as error:
+        if failures.get(name) != describe(error):
+            log.exception("a job failed, and will be tried again", extra={"job": name})
+        failures[name] = describe(error)
+    else:
+        if failures.pop(name, None):
+            log.info("a job works again", extra={"job": name})
+
+
+@contextmanager
+def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.dicom.listener import Listener
+    from laserscar_pacs.jobs.ingest import Intake
+
+    address = node.settings.listener
+    home = node.store.root / "incoming" / f"{socket.gethostname()}-{address.host}-{address.port}"
+    home.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as incoming:
+        listener = Listener(node.settings, Path(incoming), Intake(node))
+        listener.start()
+        try:
+            # The port is ours, so the rest are halves of objects that a dead listener left.
+            for leftover in set(home.iterdir()) - {Path(incoming)}:
+                shutil.rmtree(leftover, ignore_errors=True)
+            yield Part()
+        finally:
+            listener.stop()
+
+
+@contextmanager
+def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.jobs.score import Scorer
+
+    scorer = Scorer(node, stopping.is_set)
+    scorer.load_active_model()
+    with node.database.write() as tx:
+        queue.retry_now(tx)
+
+    def end_if_stuck() -> None:
+        if scorer.stuck:
+            log.error("an image is taking far too long, so the scorer ends")
+            os._exit(1)
+
+    jobs = {"score": scorer.run, "watchdog": end_if_stuck}
+    yield Part(jobs, node.settings.worker.interval_seconds, lambda: scorer.notice)
+
+
+@contextmanager
+def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.jobs.deliver import deliver
+    from laserscar_pacs.jobs.report import report_ready_studies
+
+    with node.database.write() as tx:
+        outbox.retry_now(tx)
+    jobs: dict[str, Callable[[], None]] = {
+        f"deliver to {destination.name}": partial(deliver, node, destination, stopping.is_set)
+        for destination in node.settings.destinations
+    }
+    jobs["report"] = partial(report_ready_studies, node, stopping.is_set)
+    yield Part(jobs, REPORTER_INTERVAL_SECONDS)

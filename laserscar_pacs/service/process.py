@@ -1,0 +1,52 @@
+"""The life of one supervised process: start, tell the supervisor, work, stop."""
+
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+
+from laserscar_pacs import logs
+from laserscar_pacs.config import Settings
+from laserscar_pacs.errors import LaserscarError
+
+READY = "ready"
+STOP_SECONDS = 20  # after this, work in hand is left to its lease
+
+
+def main(name: str) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us through the supervisor
+    settings: Settings = pickle.load(sys.stdin.buffer)  # from our parent, never from a file
+    logs.configure(settings.log, name)
+    started, stopping = threading.Event(), threading.Event()
+    threading.Thread(target=_follow_supervisor, args=[started, stopping], daemon=True).start()
+
+    def announce() -> None:
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        started.set()
+        print(READY, flush=True)
+
+    from laserscar_pacs.service.parts import run
+
+    try:
+        run(name, settings, announce, stopping)
+    except Exception as error:  # the traceback's own text could quote a header
+        if started.is_set() or not isinstance(error, LaserscarError):
+            logging.getLogger("laserscar_pacs").exception("failed")
+        print(logs.describe(error), flush=True)
+        return 1
+    return 0
+
+
+def _follow_supervisor(started: threading.Event, stopping: threading.Event) -> None:
+    os.read(sys.stdin.fileno(), 1)  # returns when the supervisor closes the pipe, or dies
+    stopping.set()
+    if started.is_set():
+        time.sleep(STOP_SECONDS)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))

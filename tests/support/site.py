@@ -1,0 +1,196 @@
+"""A node in this process, whose jobs a test runs one at a time.
+
+The database, the store, the decoding and the reports are real. The clock is the test's, and so is
+the ensemble: it reads its probability from a patch that `photograph` paints into the picture.
+"""
+
+import itertools
+import json
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from io import BytesIO
+
+import numpy as np
+from pydicom import dcmread
+from pydicom.uid import generate_uid
+from sqlalchemy import text
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db import results
+from laserscar_pacs.dicom.report_reader import read_report
+from laserscar_pacs.dicom.wrap import wrap_photograph
+from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.jobs.deliver import deliver
+from laserscar_pacs.jobs.ingest import ingest
+from laserscar_pacs.jobs.node import connect
+from laserscar_pacs.jobs.prepare import prepare
+from laserscar_pacs.jobs.problems import find_problems
+from laserscar_pacs.jobs.report import report_ready_studies
+from laserscar_pacs.jobs.score import Scorer
+from laserscar_pacs.triage import Level, Side
+from tests.support.photographs import healthy_eye
+
+CLEAR, DOUBTFUL, SCARRED = 0.04, 0.5, 0.96
+BLACK = None
+WIDTH = 400
+
+
+def study(patient_id="P1", **attributes):
+    usual = {
+        "patient_name": "Doe^Jane",
+        "birth_date": "19600102",
+        "accession_number": "A1",
+        "study_date": "20260301",
+        "study_time": "101500",
+    }
+    return StudyHeader(generate_uid(), patient_id, **usual | attributes)
+
+
+def photograph(header, side, probability=CLEAR, **attributes):
+    """A DICOM object of a real eye that `PatchEnsemble` scores as `probability`; or a black one."""
+    picture = healthy_eye(WIDTH)
+    if probability is BLACK:
+        picture.paste(0, (0, 0, WIDTH, WIDTH))
+    else:
+        picture.paste((200, round(probability * 200), 40), (188, 188, 212, 212))
+    dataset = wrap_photograph(picture, header, Side(side))
+    dataset.update(attributes)
+    return dataset
+
+
+def read(content):
+    return read_report(dcmread(BytesIO(content)))
+
+
+class PatchEnsemble:
+    backend = "test"
+    degraded = None
+
+    def __init__(self, bundle, opinions):
+        self.bundle = bundle
+        self._opinions = opinions
+
+    def score(self, crops):
+        from laserscar_pacs.inference.ensemble import Score
+
+        opinion = self._opinions.get(self.bundle.hash, lambda painted: painted)
+        middle = self.bundle.input_size // 2
+        probabilities = [opinion(min(1.0, int(crop[middle, middle, 1]) / 200)) for crop in crops]
+        return [Score(p, (p, p), np.full((4, 4), p, np.float16), 0.0) for p in probabilities]
+
+
+class Site:
+    def __init__(self, folder, database_url, bundle):
+        self.folder = folder
+        self.now = datetime(2026, 3, 1, 12, tzinfo=UTC)
+        self.opinions = {}  # model hash -> what it makes of the painted probability
+        self.loads = []  # the hash of each model, each time that it is loaded
+        self._values = {"data_dir": folder / "data", "database_url": database_url}
+        self._first_bundle = bundle
+        self._stack = ExitStack()
+        self._numbers = itertools.count()
+
+    def __enter__(self):
+        self.restart(worker={"model": self._first_bundle})
+        self.restart(worker={})
+        return self
+
+    def __exit__(self, *_):
+        self._stack.close()
+
+    def restart(self, **settings):
+        """Start again on the same data. Settings stay until they are given again."""
+        self._stack.close()
+        self._values |= settings
+        self.settings = Settings(**self._values)
+        self.node = self._stack.enter_context(connect(self.settings, lambda: self.now))
+        self.database = self.node.database
+        prepare(self.node)
+        self.scorer = self.new_scorer()
+
+    def send_to(self, *peers, **options):
+        names = ["pacs", "second", "third"]
+        self.restart(
+            destinations=[
+                peer.destination(name=name, **options)
+                for peer, name in zip(peers, names, strict=False)
+            ]
+        )
+
+    def new_scorer(self, **options):
+        def load(bundle, _device):
+            self.loads.append(bundle.hash)
+            return PatchEnsemble(bundle, self.opinions)
+
+        return Scorer(self.node, load=load, **options)
+
+    def advance(self, seconds=0, **longer):
+        self.now += timedelta(seconds=seconds, **longer)
+
+    def receive(self, *datasets):
+        for dataset in datasets:
+            file = self.folder / f"arriving-{next(self._numbers)}"
+            if isinstance(dataset, bytes):
+                file.write_bytes(dataset)
+            else:
+                dataset.save_as(file, enforce_file_format=True)
+            ingest(self.node, file, "CAMERA")
+
+    def score(self):
+        self.scorer.run()
+
+    def report(self):
+        report_ready_studies(self.node)
+
+    def deliver(self):
+        for destination in self.settings.destinations:
+            deliver(self.node, destination)
+
+    def settle(self, *datasets):
+        """Receive, score, wait out the quiet time, report and deliver."""
+        self.receive(*datasets)
+        self.score()
+        self.advance(self.settings.triage.study_quiet_seconds)
+        self.report()
+        self.deliver()
+
+    def rows(self, level, **filters):
+        with self.database.read() as tx:
+            return list(results.rows(tx, Level(level), results.Filters(**filters)))
+
+    def study(self, header):
+        [row] = self.rows("study", study=header.study_instance_uid)
+        return row
+
+    def eyes(self, header):
+        rows = self.rows("eye", study=header.study_instance_uid)
+        return {row["laterality"]: row["verdict"] for row in rows}
+
+    def sql(self, statement, **parameters):
+        with self.database.write() as tx:
+            result = tx.connection.execute(text(statement), parameters)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def count(self, table):
+        return self.sql(f"SELECT count(*) FROM {table}")[0][0]
+
+    def audit(self, action):
+        """The actor and the details of each such event."""
+        query = (
+            "SELECT actor, CAST(details AS TEXT) FROM audit_events WHERE action = :a ORDER BY id"
+        )
+        return [(actor, json.loads(details)) for actor, details in self.sql(query, a=action)]
+
+    def problems(self):
+        """Without those that any node has when no process and no destination is set up."""
+        with self.database.read() as tx:
+            found = list(find_problems(self.node, tx))
+        return [each for each in found if each.kind not in ("not_running", "no_destination")]
+
+    def environment(self):
+        """Variables that point the `laserscar` command at this site."""
+        destinations = [each.model_dump(mode="json") for each in self.settings.destinations]
+        return {
+            "LASERSCAR_DATA_DIR": str(self.settings.data_dir),
+            "LASERSCAR_DESTINATIONS": json.dumps(destinations),
+        } | ({"LASERSCAR_DATABASE_URL": url} if (url := self._values["database_url"]) else {})
