@@ -21,6 +21,11 @@ def latest(tx: Transaction, study_id: int) -> Record | None:
     return tx.first(query.order_by(reports.c.revision.desc()).limit(1))
 
 
+def cited_uids(tx: Transaction, report_id: int | None) -> list[str]:
+    findings = tx.scalar(select(reports.c.findings).where(reports.c.id == report_id))
+    return sorted({image["sop_instance_uid"] for image in findings["images"]}) if findings else []
+
+
 def add_object(
     tx: Transaction,
     study_id: int,

@@ -110,8 +110,9 @@ def _finish(node: Node, destination: Destination, claimed: Record, result: SendR
             about["reason"] = result.detail
             _mark_failed(tx, row, result, about)
         about["study"] = studies.get(tx, row.study_id).study_instance_uid
+        images = reports.cited_uids(tx, row.report_id)
     if result.outcome is Outcome.STORED:
-        log.info("delivered", extra=about)
+        log.info("delivered", extra=about | {"images": images})
         if row.attempts:  # it is back, so the rest need not sit out their back-off
             with node.database.write() as tx:
                 outbox.retry_now(
