@@ -130,6 +130,16 @@ class ReportSettings(Section):
 class RescoringSettings(Section):
     cron: Cron = "0 2 * * *"
     timezone: ZoneInfo | None = None
+    enabled: bool = True
+    window_minutes: float = Field(240, gt=0, le=1380)
+    revise_within_days: int | None = Field(None, ge=0, le=100_000)
+    approval_above_share: Probability = 0.05
+    approval_above_studies: int = Field(2, ge=0)  # a share of very few studies says little
+
+
+class RetentionSettings(Section):
+    max_age_days: float | None = Field(None, gt=0, le=100_000)
+    max_gigabytes: float | None = Field(None, gt=0)
 
 
 class WebSettings(Section):
@@ -194,6 +204,7 @@ class Settings(Section):
     triage: TriageSettings = TriageSettings()
     report: ReportSettings = ReportSettings()
     rescoring: RescoringSettings = RescoringSettings()
+    retention: RetentionSettings = RetentionSettings()
     web: WebSettings = WebSettings()
     log: LogSettings = LogSettings()
     destinations: tuple[Destination, ...] = ()

@@ -31,6 +31,11 @@ class Camera:
     serial_number: str = ""
     station: str = ""
 
+    @property
+    def name(self) -> str:
+        parts = (self.maker, self.model, self.serial_number or self.station)
+        return " ".join(filter(None, parts))
+
 
 @dataclass(frozen=True)
 class Header:

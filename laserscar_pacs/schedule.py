@@ -1,7 +1,7 @@
 """Cron expressions, limited to those that APScheduler and crontab read the same way."""
 
 import re
-from datetime import datetime
+from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
@@ -31,3 +31,25 @@ def in_window(expression: str, timezone: ZoneInfo | None, now: datetime) -> bool
     start = cron_trigger(expression, timezone).get_next_fire_time(None, minute)
     # Timestamps, because aware datetimes in a repeated hour never compare equal across zones.
     return start is not None and bool(start.timestamp() == minute.timestamp())
+
+
+def due_night(
+    expression: str, timezone: ZoneInfo | None, since: datetime | date, now: datetime
+) -> date | None:
+    """The local date of the latest time that has come, after a moment or after a whole day.
+
+    It compares wall-clock times, so an hour that the clocks skip or repeat still comes once.
+    """
+
+    def wall(moment: datetime) -> datetime:
+        return moment.astimezone(timezone).replace(tzinfo=UTC)
+
+    def after(day: date) -> datetime:
+        return datetime.combine(day + timedelta(1), time(), UTC)
+
+    trigger, night = cron_trigger(expression, ZoneInfo("UTC")), None
+    start = wall(since) if isinstance(since, datetime) else after(since)
+    while (fire := trigger.get_next_fire_time(None, start)) and fire <= wall(now):
+        night = fire.date()
+        start = after(night)
+    return night

@@ -21,6 +21,17 @@ class Action(StrEnum):
     COMMITTED = "committed"
     RESEND_REQUESTED = "resend_requested"
     MODEL_ACTIVATED = "model_activated"
+    MODEL_ADDED = "model_added"
+    MODEL_SHADOWED = "model_shadowed"
+    MODEL_ROLLED_BACK = "model_rolled_back"
+    RESCORING_STARTED = "rescoring_started"
+    RESCORING_APPROVED = "rescoring_approved"
+    REVIEWED = "reviewed"
+    CORRECTED = "corrected"
+    CORRECTION_UNDONE = "correction_undone"
+    BACKFILLED = "backfilled"
+    PIXELS_REMOVED = "pixels_removed"
+    PATIENT_ERASED = "patient_erased"
     PROCESS_DIED = "process_died"
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Select, exists, select
 
 from laserscar_pacs.db import leases, studies
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.states import Delivery, OutboxState, StudyState
+from laserscar_pacs.db.states import AT_REST, Delivery, OutboxState, StudyState
 from laserscar_pacs.db.tables import outbox, reports
 from laserscar_pacs.db.tables import studies as studies_table
 
@@ -111,7 +111,7 @@ def _next_due(tx: Transaction, destination: str, state: OutboxState) -> Select[A
         other.c.due_at > tx.now,
     )
     # Only a study at rest is sent: the report of one that is changing may be about to be replaced.
-    at_rest = studies_table.c.state.in_([StudyState.REPORTED, StudyState.NO_PHOTOGRAPHS])
+    at_rest = studies_table.c.state.in_(AT_REST)
     return (
         select(outbox.c.id)
         .join(studies_table, studies_table.c.id == outbox.c.study_id)

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, select
 from laserscar_pacs.db import leases
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Priority
-from laserscar_pacs.db.tables import objects, queue
+from laserscar_pacs.db.tables import objects, queue, studies
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,18 @@ def enqueue(
         suspect=False,
         crashes=0,
     )
+
+
+def hasten(tx: Transaction, study_id: int, model_hash: str) -> None:
+    """A study now waits for these rows, so they are live work."""
+    rows = (queue.c.study_id == study_id, queue.c.model_hash == model_hash)
+    tx.execute(queue.update().where(*rows).values(priority=int(Priority.LIVE)))
+
+
+def drop(tx: Transaction, *which: ColumnElement[bool]) -> None:
+    """Remove rows that no study's standing result waits for."""
+    standing = select(studies.c.model_hash).where(studies.c.id == queue.c.study_id)
+    tx.execute(queue.delete().where(queue.c.model_hash != standing.scalar_subquery(), *which))
 
 
 def any_due(tx: Transaction) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, func, select
+from sqlalchemy import ColumnElement, case, exists, func, select
 
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.states import ReceiptState
+from laserscar_pacs.db.states import CorrectionKind, ReceiptState
 from laserscar_pacs.db.studies import dump_header, load_header
-from laserscar_pacs.db.tables import objects, receipts
+from laserscar_pacs.db.tables import corrections, objects, receipts
 from laserscar_pacs.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
@@ -24,6 +24,7 @@ def patient_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
 
 def header_columns(header: Header, default_issuer: str) -> dict[str, Any]:
     return patient_columns(header.study, default_issuer) | {
+        "sent_patient_id": header.study.patient_id,
         "laterality": header.side,
         "skip_reason": header.skip_reason,
         "may_be_document": header.may_be_document,
@@ -79,6 +80,11 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
 def clashing_twins(tx: Transaction, study_id: int) -> Record | None:
     """A UID of this study that two current receipts claim, and the other one's `study_id`."""
     twin, twin_receipt = objects.alias("twin"), receipts.alias("twin_receipt")
+    withdrawn = exists().where(
+        corrections.c.study_id == twin.c.study_id,
+        corrections.c.kind == CorrectionKind.WITHDRAW,
+        corrections.c.undone_at.is_(None),
+    )
     return tx.first(
         select(objects.c.sop_instance_uid, twin.c.study_id)
         .select_from(objects)
@@ -86,6 +92,6 @@ def clashing_twins(tx: Transaction, study_id: int) -> Record | None:
         .join(twin, twin.c.sop_instance_uid == objects.c.sop_instance_uid)
         .join(twin_receipt, twin_receipt.c.object_id == twin.c.id)
         .where(objects.c.study_id == study_id, twin.c.id != objects.c.id)
-        .where(_CURRENT, twin_receipt.c.state == ReceiptState.CURRENT)
+        .where(_CURRENT, twin_receipt.c.state == ReceiptState.CURRENT, ~withdrawn)
         .limit(1)
     )

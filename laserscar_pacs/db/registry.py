@@ -1,4 +1,4 @@
-"""The models that this site knows, and which of them is active."""
+"""The models that this site knows, and which of them are active and in the shadow."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,11 @@ from sqlalchemy import select
 from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import model_changes, models
+from laserscar_pacs.errors import InputError
 from laserscar_pacs.triage import Thresholds
 
-ACTIVE = "active"
+ACTIVE, SHADOW = "active", "shadow"
+SHORTEST_PREFIX = 6
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,15 @@ class Model:
     name: str
     thresholds: Thresholds
 
+    def __str__(self) -> str:
+        return f"{self.name} ({self.hash[:12]})"
 
-def add(tx: Transaction, model: Model) -> None:
-    tx.insert_if_new(
+
+def add(tx: Transaction, model: Model, actor: str = audit.NODE) -> None:
+    tx.lock_name("models")
+    if tx.first(select(models).where(models.c.hash == model.hash)):
+        return
+    tx.insert(
         models,
         hash=model.hash,
         name=model.name,
@@ -28,6 +36,7 @@ def add(tx: Transaction, model: Model) -> None:
         present_from=model.thresholds.present_from,
         added_at=tx.now,
     )
+    audit.record(tx, audit.Action.MODEL_ADDED, actor=actor, model=model.hash)
 
 
 def get(tx: Transaction, model_hash: str) -> Model:
@@ -35,18 +44,66 @@ def get(tx: Transaction, model_hash: str) -> Model:
     return Model(row.hash, row.name, Thresholds(row.absent_below, row.present_from))
 
 
+def find(tx: Transaction, name: str) -> Model:
+    """By its name, or the start of its hash."""
+    found = [
+        get(tx, row.hash)
+        for row in tx.all(select(models))
+        if row.name == name or (len(name) >= SHORTEST_PREFIX and row.hash.startswith(name.lower()))
+    ]
+    if not found:
+        raise InputError(f"no model is named {name!r}: see `laserscar models list`")
+    if len(found) > 1:
+        raise InputError(f"{name!r} could be {' or '.join(map(str, found))}: give the hash")
+    return found[0]
+
+
 def active_hash(tx: Transaction) -> str | None:
-    model_hash: str | None = tx.scalar(
-        select(model_changes.c.model_hash)
-        .where(model_changes.c.role == ACTIVE)
-        .order_by(model_changes.c.id.desc())
-        .limit(1)
-    )
-    return model_hash
+    return _holder(tx, ACTIVE)
 
 
-def activate(tx: Transaction, model_hash: str, actor: str = audit.NODE) -> None:
+def shadow_hash(tx: Transaction) -> str | None:
+    return _holder(tx, SHADOW)
+
+
+def lineage(tx: Transaction) -> list[str]:
+    """The models that were activated and not rolled back, with the active one last."""
+    changes = select(model_changes).where(model_changes.c.role == ACTIVE)
+    line: list[str] = []
+    for change in tx.all(changes.order_by(model_changes.c.id)):
+        line = line[:-1] if change.is_rollback else [*line, change.model_hash]
+    return line
+
+
+def activate(
+    tx: Transaction, model_hash: str, actor: str = audit.NODE, *, is_rollback: bool = False
+) -> None:
     tx.lock_name("models")
-    if active_hash(tx) != model_hash:
-        tx.insert(model_changes, role=ACTIVE, model_hash=model_hash, changed_at=tx.now)
-        audit.record(tx, audit.Action.MODEL_ACTIVATED, actor=actor, model=model_hash)
+    if active_hash(tx) == model_hash:
+        return
+    _change(tx, ACTIVE, model_hash, is_rollback)
+    action = audit.Action.MODEL_ROLLED_BACK if is_rollback else audit.Action.MODEL_ACTIVATED
+    audit.record(tx, action, actor=actor, model=model_hash)
+    if shadow_hash(tx) == model_hash:
+        set_shadow(tx, None, actor)
+
+
+def set_shadow(tx: Transaction, model_hash: str | None, actor: str) -> None:
+    tx.lock_name("models")
+    if model_hash and model_hash == active_hash(tx):
+        raise InputError("that model is the active one, so it cannot be the shadow too")
+    if shadow_hash(tx) != model_hash:
+        _change(tx, SHADOW, model_hash, is_rollback=False)
+        audit.record(tx, audit.Action.MODEL_SHADOWED, actor=actor, model=model_hash)
+
+
+def _change(tx: Transaction, role: str, model_hash: str | None, is_rollback: bool) -> None:
+    tx.insert(
+        model_changes, role=role, model_hash=model_hash, is_rollback=is_rollback, changed_at=tx.now
+    )
+
+
+def _holder(tx: Transaction, role: str) -> str | None:
+    changes = select(model_changes.c.model_hash).where(model_changes.c.role == role)
+    model_hash: str | None = tx.scalar(changes.order_by(model_changes.c.id.desc()).limit(1))
+    return model_hash

@@ -20,6 +20,7 @@ class FrameScore:
     member_probabilities: tuple[float, ...] | None = None
     field_box: tuple[float, float, float, float] | None = None
     scar_map: bytes | None = None
+    crop_fingerprint: str | None = None
 
 
 def add(
@@ -44,6 +45,7 @@ def add(
             "scored_at": tx.now,
             "field_box": score.field_box,
             "scar_map": score.scar_map,
+            "crop_fingerprint": score.crop_fingerprint,
         }
         for score in frames
     ]

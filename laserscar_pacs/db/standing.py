@@ -1,18 +1,14 @@
 """The standing results: triage's current answers, written down for the views to read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import asdict, dataclass
 
 from sqlalchemy import ColumnElement
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.tables import standing_eyes, standing_images
-from laserscar_pacs.triage import EyeFinding, ImageFinding, Side
-
-BY_MODEL = "model"
-BY_HEADER = "header"
-BY_PERSON = "person"
+from laserscar_pacs.reviewing import Decider, Eye
+from laserscar_pacs.triage import ImageFinding, Side
 
 
 @dataclass(frozen=True)
@@ -20,16 +16,24 @@ class StandingImage:
     """One frame of a receipt. `finding` is None while it waits to be scored."""
 
     receipt: Record
-    frame: int = 1
+    side: Side
     finding: ImageFinding | None = None
-    decided_by: str | None = None
-    probability: float | None = None
-    model_hash: str | None = None
-    scored_at: datetime | None = None
+    decided_by: Decider | None = None
+    score: Record | None = None
+    model_finding: ImageFinding | None = None
 
     @property
-    def side(self) -> Side:
-        return Side(self.receipt.laterality)
+    def frame(self) -> int:
+        return self.score.frame if self.score else 1
+
+    @property
+    def probability(self) -> float | None:
+        return self.score.probability if self.score else None
+
+    @property
+    def key(self) -> str:
+        """What a review names. It outlasts a resend with a corrected header, not new pixels."""
+        return f"{self.receipt.sop_instance_uid}/{self.frame}/{self.receipt.pixels_sha256[:16]}"
 
 
 def replace_images(
@@ -45,27 +49,17 @@ def replace_images(
             "probability": image.probability,
             "verdict": image.finding and image.finding.verdict,
             "reason": image.finding and image.finding.reason,
-            "model_hash": image.model_hash,
-            "model_verdict": image.finding.verdict if image.finding and image.model_hash else None,
+            "model_hash": image.score and image.score.model_hash,
+            "model_verdict": image.model_finding and image.model_finding.verdict,
             "decided_by": image.decided_by,
-            "scored_at": image.scored_at,
+            "scored_at": image.score and image.score.scored_at,
         }
         for image in images
     ]
     tx.insert_many(standing_images, rows)
 
 
-def replace_eyes(tx: Transaction, study_id: int, eyes: Sequence[EyeFinding]) -> None:
+def replace_eyes(tx: Transaction, study_id: int, eyes: Sequence[Eye]) -> None:
     tx.execute(standing_eyes.delete().where(standing_eyes.c.study_id == study_id))
-    rows = [
-        {
-            "study_id": study_id,
-            "laterality": eye.side,
-            "verdict": eye.verdict,
-            "reason": eye.reason,
-            "model_verdict": eye.verdict,
-            "decided_by": BY_MODEL,
-        }
-        for eye in eyes
-    ]
+    rows = [asdict(eye) | {"study_id": study_id, "laterality": eye.side} for eye in eyes]
     tx.insert_many(standing_eyes, rows)

@@ -7,8 +7,12 @@ class StudyState(StrEnum):
     IN_PROGRESS = "in_progress"  # its inputs have changed since it was last triaged
     REPORTED = "reported"
     NO_PHOTOGRAPHS = "no_photographs"
+    WITHDRAWN = "withdrawn"
     HELD = "held"
     ERASING = "erasing"  # the only state in which its history may be deleted
+
+
+AT_REST = (StudyState.REPORTED, StudyState.NO_PHOTOGRAPHS, StudyState.WITHDRAWN)
 
 
 class Origin(StrEnum):
@@ -44,4 +48,28 @@ class Delivery(StrEnum):
 
 class Priority(IntEnum):
     LIVE = 0
-    BACKGROUND = 10
+    SHADOW = 5
+    BACKFILL = 10
+    RESCORING = 20
+
+
+class CorrectionKind(StrEnum):
+    MERGE = "merge"
+    MOVE = "move"
+    WITHDRAW = "withdraw"
+    SET_SIDE = "set_side"
+    IMPORT = "import"
+
+
+class RunJob(StrEnum):
+    NIGHTLY = "nightly"
+    MANUAL = "manual"
+    ROLLBACK = "rollback"
+
+
+class RunState(StrEnum):
+    SCORING = "scoring"
+    AWAITING_APPROVAL = "awaiting_approval"
+    APPLYING = "applying"
+    FINISHED = "finished"
+    ABANDONED = "abandoned"  # another model became active

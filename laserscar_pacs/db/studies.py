@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, case, exists, literal, or_, select
 
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.states import Origin, StudyState
+from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import UtcDateTime, queue, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.header import StudyHeader
@@ -24,18 +24,24 @@ def load_header(stored: str) -> StudyHeader:
 
 
 def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
+    day = date.fromisoformat(header.study_date) if header.study_date else None
     return {
         "header": dump_header(header),
         "patient_id": header.patient_id,
         "issuer": header.issuer or default_issuer,
         "accession_number": header.accession_number,
-        "study_date": date.fromisoformat(header.study_date) if header.study_date else None,
+        "study_date": day,
         "study_time": header.study_time,
-    }
+    } | ({"photographed_on": day} if day else {})
 
 
 def get(tx: Transaction, study_id: int) -> Record:
     return tx.execute(select(studies).where(studies.c.id == study_id)).one()
+
+
+def find(tx: Transaction, study_id: int) -> Record | None:
+    """None when its patient has been erased meanwhile."""
+    return tx.first(select(studies).where(studies.c.id == study_id))
 
 
 def find_id(tx: Transaction, study_instance_uid: str) -> int | None:
@@ -52,15 +58,22 @@ def require_id(tx: Transaction, study_instance_uid: str) -> int:
 
 
 def create(
-    tx: Transaction, header: StudyHeader, default_issuer: str, origin: Origin, model_hash: str
+    tx: Transaction,
+    header: StudyHeader,
+    default_issuer: str,
+    origin: Origin,
+    sends: bool,
+    model_hash: str,
 ) -> int:
     """Another listener may be creating it at the same moment; both get the same row."""
     tx.insert_if_new(
         studies,
         study_instance_uid=header.study_instance_uid,
-        **header_columns(header, default_issuer),
+        **{"photographed_on": tx.now.date()} | header_columns(header, default_issuer),
         origin=origin,
-        sends=origin is Origin.LIVE,
+        sends=sends,
+        awaits_review=False,
+        only_rescored=False,
         model_hash=model_hash,
         version=0,
         state=StudyState.IN_PROGRESS,
@@ -91,24 +104,45 @@ def lock(tx: Transaction, study_ids: Collection[int], patient_ids: Collection[st
         )
 
 
-def raise_version(tx: Transaction, study_id: int) -> None:
+def lock_patient_id(tx: Transaction, patient_id: str) -> None:
+    """Keep a new study from slipping past a merge or an erasure. Call it before `lock`."""
+    tx.lock_name(f"patient {patient_id}")
+
+
+def raise_version(tx: Transaction, study_id: int, *, by_rescoring: bool = False) -> None:
     """Mark a change of this study's inputs, which are inputs of the patient's later studies too.
 
     Any report that is being built from the older version will fail to commit.
     """
     study = get(tx, study_id)
     affected: ColumnElement[bool] = studies.c.id == study_id
-    if study.patient_id and study.study_date:
+    if study.patient_id:
         # Wider than the rule for one patient, which is safe: an unchanged study is not reported.
-        affected |= (studies.c.patient_id == study.patient_id) & (
-            studies.c.study_date >= study.study_date
+        not_earlier = studies.c.study_date.is_(None) | (
+            studies.c.study_date >= (study.study_date or date.min)
         )
-    settled = studies.c.state.in_([StudyState.REPORTED, StudyState.NO_PHOTOGRAPHS])
+        affected |= (studies.c.patient_id == study.patient_id) & not_earlier
+    _mark_changed(tx, affected, by_rescoring)
+
+
+def raise_patients_versions(tx: Transaction, patient_ids: Collection[str]) -> None:
+    _mark_changed(tx, studies.c.patient_id.in_({*patient_ids} - {""}), by_rescoring=False)
+
+
+def of_patients(tx: Transaction, patient_ids: Collection[str]) -> Sequence[Record]:
+    """Whatever their issuers and birth dates, oldest first."""
+    named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
+    return tx.all(named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id))
+
+
+def _mark_changed(tx: Transaction, affected: ColumnElement[bool], by_rescoring: bool) -> None:
+    settled = studies.c.state.in_(AT_REST)
     tx.execute(
         studies.update()
         .where(affected)
         .values(
             version=studies.c.version + 1,
+            only_rescored=(settled | studies.c.only_rescored) if by_rescoring else False,
             state=case((settled, StudyState.IN_PROGRESS.value), else_=studies.c.state),
             state_since=case((settled, literal(tx.now, UtcDateTime)), else_=studies.c.state_since),
         )

@@ -82,18 +82,20 @@ model_changes = _numbered(
     "model_changes",
     _required("role", Text),
     Column("model_hash", ForeignKey("models.hash")),
+    _required("is_rollback", Boolean),
     _required("changed_at", UtcDateTime),
 )
 
 studies = _numbered(
     "studies",
     _required("study_instance_uid", Text, unique=True),
-    _required("header", Text),  # a StudyHeader as JSON; the next five columns index it
+    _required("header", Text),  # a StudyHeader as JSON; the next six columns index it
     _required("patient_id", Text, index=True),
     _required("issuer", Text),
     _required("accession_number", Text, index=True),
     Column("study_date", Date, index=True),
     _required("study_time", Text),
+    _required("photographed_on", Date),  # the study date, or else the day of arrival
     _required("origin", Text),
     _required("sends", Boolean),
     _required("model_hash", ForeignKey("models.hash")),
@@ -109,6 +111,11 @@ studies = _numbered(
     Column("reported_at", UtcDateTime),
     Column("delivery", Text),
     Column("first_pathway_sent", Text),
+    Column("turnaround_seconds", Double),  # from its last image to its first report
+    _required("awaits_review", Boolean),
+    _required("only_rescored", Boolean),  # nothing but a model has changed since its last triage
+    Column("unrevised_findings", JSON(none_as_null=True)),  # too old to be worth a revision
+    Index(None, "photographed_on", "id"),
     Index(None, "state", "last_received_at"),
 )
 
@@ -140,7 +147,11 @@ objects = _numbered(
     Column("deleted_at", UtcDateTime),  # the tombstone, committed before the file is unlinked
     Column("content", LargeBinary),
     CheckConstraint("(path IS NULL) <> (content IS NULL)", name="file_or_content"),
+    Index(None, "deleted_at", "created_at"),
 )
+
+# Committed with a tombstone, so that a crash before the unlinking leaves no file behind.
+doomed_files = Table("doomed_files", metadata, Column("path", Text, primary_key=True))
 
 receipts = Table(
     "receipts",
@@ -151,12 +162,14 @@ receipts = Table(
     _required("dataset_sha256", Text),
     _required("pixels_sha256", Text),
     _required("header", Text),  # a StudyHeader as JSON
-    _required("patient_id", Text),
+    _required("sent_patient_id", Text, index=True),
+    _required("patient_id", Text, index=True),  # after any correction
     _required("issuer", Text),
     _required("laterality", Text),
     Column("skip_reason", Text),
     _required("may_be_document", Boolean),
     _required("calling_ae", Text),
+    _required("camera", Text),
     _required("camera_maker", Text),
     _required("camera_model", Text),
     _required("camera_serial_number", Text),
@@ -192,6 +205,7 @@ scores = _numbered(
     Column("defect_kind", Text),
     Column("defect_reason", Text),
     _required("scored_at", UtcDateTime),
+    Column("crop_fingerprint", Text),  # tells whether a bundle was trained on the image
     Column("field_box", JSON(none_as_null=True)),  # where the map lies, in fractions of the image
     Column("scar_map", LargeBinary),  # cell probabilities as a .npy file
     UniqueConstraint("object_id", "model_hash", "frame"),
@@ -223,6 +237,82 @@ standing_eyes = Table(
     _required("reason", Text),
     _required("model_verdict", Text),
     _required("decided_by", Text),
+)
+
+reviews = _numbered(
+    "reviews",
+    _required("study_id", ForeignKey("studies.id"), index=True),
+    _required("reviewer", Text),
+    _required("reviewed_at", UtcDateTime),
+    _required("laterality", Text),
+    _required("verdict", Text),
+    _required("of_whole_eye", Boolean),
+    _required("images", JSON),  # the keys of those that were shown
+)
+
+# Laid over what was received, in order, so that undoing one is only a matter of leaving it out.
+corrections = _numbered(
+    "corrections",
+    _required("kind", Text),
+    _required("actor", Text),
+    _required("made_at", UtcDateTime),
+    Column("undone_at", UtcDateTime),
+    Column("study_id", ForeignKey("studies.id"), index=True),
+    Column("source_id", Text, index=True),
+    Column("source", Text),  # a StudyHeader as JSON, of which only the patient counts
+    Column("target_id", Text, index=True),
+    Column("target", Text),
+    Column("sop_instance_uid", Text),
+    Column("laterality", Text),
+)
+
+treated_eyes = _numbered(
+    "treated_eyes",
+    _required("correction_id", ForeignKey("corrections.id"), index=True),
+    _required("patient_id", Text, index=True),
+    _required("issuer", Text),
+    _required("birth_date", Text),
+    _required("laterality", Text),
+    Column("treated_on", Date),
+)
+
+rescoring_runs = _numbered(
+    "rescoring_runs",
+    _required("job", Text),
+    Column("night", Date, unique=True),
+    _required("state", Text, index=True),
+    _required("model_hash", ForeignKey("models.hash")),
+    _required("filters", JSON),  # emptied at the end, since they may name a patient
+    _required("started_at", UtcDateTime),
+    Column("window_ends_at", UtcDateTime),
+    Column("finished_at", UtcDateTime),
+    Column("reached_day", Date),  # with the next: the oldest study that was taken up
+    Column("reached_id", Key),
+    _required("reached_the_end", Boolean),
+    _required("summary", JSON),
+)
+
+# A study that a run has in hand: being scored, or with a change that is not yet applied.
+rescoring_items = Table(
+    "rescoring_items",
+    metadata,
+    Column("study_id", ForeignKey("studies.id"), primary_key=True),
+    _required("run_id", ForeignKey("rescoring_runs.id")),
+    _required("changed", Boolean),
+    _required("scores_before", Integer),
+    Column("pathway_before", Text),
+    Column("pathway_after", Text),
+    Index(None, "run_id", "changed"),
+)
+
+# Written before a fetch, so that the listener knows the study for a backfilled one.
+backfill_studies = Table(
+    "backfill_studies",
+    metadata,
+    Column("study_instance_uid", Text, primary_key=True),
+    _required("sends", Boolean),
+    _required("asked_at", UtcDateTime),
+    Column("fetched_at", UtcDateTime),
 )
 
 outbox = _numbered(

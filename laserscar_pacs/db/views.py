@@ -33,6 +33,8 @@ DEFINITIONS: dict[str, Select[Any]] = {
         standing_images.c.model_verdict,
         objects.c.created_at.label("received_at"),
         standing_images.c.scored_at,
+        receipts.c.camera,
+        objects.c.deleted_at.label("pixels_removed_at"),
     ).select_from(
         standing_images.join(objects, objects.c.id == standing_images.c.object_id)
         .join(receipts, receipts.c.object_id == standing_images.c.object_id)
@@ -68,6 +70,9 @@ DEFINITIONS: dict[str, Select[Any]] = {
         studies.c.first_received_at,
         studies.c.last_received_at,
         studies.c.reported_at,
+        studies.c.turnaround_seconds,
+        studies.c.awaits_review,
+        studies.c.unrevised_findings.is_not(None).label("report_outdated"),
     ),
 }
 

@@ -14,6 +14,7 @@ from laserscar_pacs.triage import Thresholds
 
 MANIFEST_FILE = "manifest.json"
 CARD_FILE = "MODEL_CARD.md"
+FINGERPRINT_LENGTH = 16  # hexadecimal digits of a SHA-256
 
 _DECIDES_VERDICTS = {"preprocessing", "members", "average", "calibration", "thresholds"}
 
@@ -49,6 +50,11 @@ def shipped_bundle_path() -> Path:
 def file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def fingerprint(content: bytes) -> str:
+    """How a manifest names a training image: by its file, and by its crop."""
+    return hashlib.sha256(content).hexdigest()[:FINGERPRINT_LENGTH]
 
 
 def read_bundle(path: Path) -> Bundle:

@@ -5,7 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from laserscar_pacs.db import audit, queue, receipts, registry, reports, studies
+from laserscar_pacs.db import (
+    audit,
+    backfills,
+    corrections,
+    queue,
+    receipts,
+    registry,
+    reports,
+    studies,
+)
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Origin, Priority, ReceiptState
 from laserscar_pacs.db.tables import objects
@@ -121,10 +130,12 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
         return False
     study_id = _study_for(node, tx, header)
     touched = {study_id, *(twin.study_id for twin in twins)}
-    studies.lock(tx, touched, [header.study.patient_id])
+    patient = corrections.corrected(tx, header.study, study_id, node.default_issuer)
+    studies.lock(tx, touched, [patient.patient_id])
 
     columns = receipts.header_columns(header, node.default_issuer)
     columns["pixels_sha256"] = arrival.digests.pixels
+    columns |= {"patient_id": patient.patient_id, "issuer": patient.issuer or node.default_issuer}
     # Re-encoded by a router, or with private tags added: kept, and nothing else changes.
     mere_copy = any(_says_the_same(twin, columns, header) for twin in twins)
     state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
@@ -132,10 +143,10 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     if mere_copy:
         return True
 
-    model_hash = studies.get(tx, study_id).model_hash
+    study = studies.get(tx, study_id)
     if not header.skip_reason:
-        queue.enqueue(tx, study_id, object_id, model_hash, Priority.LIVE)
-    show_receipt(node, tx, object_id, model_hash)
+        _queue(tx, study, object_id)
+    show_receipt(node, tx, object_id, study.model_hash)
     studies.update(tx, study_id, last_received_at=tx.now)
     if twins:
         supersede_twins(node, tx, object_id)
@@ -144,14 +155,25 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     return True
 
 
+def _queue(tx: Transaction, study: Record, object_id: int) -> None:
+    priority = Priority.BACKFILL if study.origin == Origin.BACKFILL else Priority.LIVE
+    queue.enqueue(tx, study.id, object_id, study.model_hash, priority)
+    if shadow := registry.shadow_hash(tx):
+        queue.enqueue(tx, study.id, object_id, shadow, max(priority, Priority.SHADOW))
+
+
 def _study_for(node: Node, tx: Transaction, header: Header) -> int:
     if study_id := studies.find_id(tx, header.study.study_instance_uid):
         return study_id
     model_hash = registry.active_hash(tx)
     if model_hash is None:
         raise DatabaseError("no model is active: `laserscar serve` activates one when it starts")
-    origin = Origin(node.settings.mode)
-    return studies.create(tx, header.study, node.default_issuer, origin, model_hash)
+    studies.lock_patient_id(tx, header.study.patient_id)
+    patient = corrections.corrected(tx, header.study, None, node.default_issuer)
+    origin, sends = Origin(node.settings.mode), node.settings.mode == "live"
+    if asked := backfills.unfinished(tx, header.study.study_instance_uid):
+        origin, sends = Origin.BACKFILL, sends and asked.sends
+    return studies.create(tx, patient, node.default_issuer, origin, sends, model_hash)
 
 
 def _says_the_same(twin: Record, columns: dict[str, object], header: Header) -> bool:
@@ -182,6 +204,7 @@ def _add_rows(
         corrects=False,
         dataset_sha256=arrival.digests.dataset,
         calling_ae=arrival.calling_ae,
+        camera=header.camera.name or arrival.calling_ae,
         **receipt,
     )
     audit.record(

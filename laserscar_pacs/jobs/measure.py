@@ -13,6 +13,7 @@ from laserscar_pacs.config import TriageSettings
 from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
+from laserscar_pacs.inference.bundle import fingerprint
 from laserscar_pacs.triage import ImageVerdict, judge_image
 
 if TYPE_CHECKING:
@@ -80,4 +81,5 @@ def _frame_score(photograph: Photograph, scored: Iterator["Score"]) -> FrameScor
         score.member_probabilities,
         photograph.field.box,
         scar_map.getvalue(),
+        fingerprint(np.asarray(photograph.crop).tobytes()),
     )

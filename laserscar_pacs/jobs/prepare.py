@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from laserscar_pacs.db import registry, schema
+from laserscar_pacs.db import audit, registry, schema
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
 from laserscar_pacs.jobs.node import Node
@@ -34,11 +34,11 @@ def bundle_to_serve(node: Node) -> Bundle:
     return read_bundle(shipped_bundle_path())
 
 
-def add_model(node: Node, bundle: Bundle) -> None:
+def add_model(node: Node, bundle: Bundle, actor: str = audit.NODE) -> None:
     if not _is_intact(node, bundle.hash):
         node.store.keep_bundle(bundle)
     with node.database.write() as tx:
-        registry.add(tx, registry.Model(bundle.hash, bundle.name, bundle.thresholds))
+        registry.add(tx, registry.Model(bundle.hash, bundle.name, bundle.thresholds), actor)
 
 
 def stored_bundle(node: Node, model_hash: str) -> Bundle:

@@ -2,9 +2,10 @@
 
 import logging
 
-from laserscar_pacs.db import audit, outbox, queue, receipts, standing, studies
+from laserscar_pacs.db import audit, corrections, outbox, queue, receipts, standing, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.header import StudyHeader
 from laserscar_pacs.identity import identities_conflict, merge_headers, several_patients
 from laserscar_pacs.jobs.assess import show_receipt
 from laserscar_pacs.jobs.node import Node
@@ -16,10 +17,16 @@ def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
     """The study must be locked."""
     studies.raise_version(tx, study_id)
     study = studies.get(tx, study_id)
-    headers = receipts.study_headers(tx, study_id)
+    headers = [
+        corrections.corrected(tx, header, study_id, node.default_issuer)
+        for header in receipts.study_headers(tx, study_id)
+    ]
+    withdrawn = corrections.is_withdrawn(corrections.of_study(tx, study_id))
     if several_patients(headers, node.default_issuer):
-        return _hold(tx, study, "its images name more than one patient")
-    if clash := receipts.clashing_twins(tx, study_id):
+        if not withdrawn:
+            return _hold(tx, study, "its images name more than one patient")
+        headers = []
+    if not withdrawn and (clash := receipts.clashing_twins(tx, study_id)):
         how = "with different pixels" if clash.study_id == study_id else "in another study too"
         return _hold(tx, study, f"image {clash.sop_instance_uid} arrived {how}")
 
@@ -32,17 +39,31 @@ def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
     return None
 
 
+def header_of(node: Node, tx: Transaction, receipt: Record) -> StudyHeader:
+    """As it stands after any correction."""
+    sent = studies.load_header(receipt.header)
+    return corrections.corrected(tx, sent, receipt.study_id, node.default_issuer)
+
+
+def show_patient(node: Node, tx: Transaction, receipt: Record) -> None:
+    """Bring the patient that `image_results` shows for a receipt up to date."""
+    header = header_of(node, tx, receipt)
+    issuer = header.issuer or node.default_issuer
+    if (header.patient_id, issuer) != (receipt.patient_id, receipt.issuer):
+        receipts.update(tx, receipt.id, patient_id=header.patient_id, issuer=issuer)
+
+
 def supersede_twins(node: Node, tx: Transaction, object_id: int) -> None:
     """Of one picture sent twice for one patient and study, the newer header stands."""
     receipt = receipts.get(tx, object_id)
     if receipt.state != ReceiptState.CURRENT:
         return
-    header = studies.load_header(receipt.header)
+    header = header_of(node, tx, receipt)
     same = [
         twin
         for twin in receipts.current_twins(tx, receipt)
         if (twin.study_id, twin.pixels_sha256) == (receipt.study_id, receipt.pixels_sha256)
-        and not identities_conflict(header, studies.load_header(twin.header), node.default_issuer)
+        and not identities_conflict(header, header_of(node, tx, twin), node.default_issuer)
     ]
     if same:
         *older, newest = sorted([*same, receipt], key=lambda each: each.id)
@@ -63,7 +84,8 @@ def _hold(tx: Transaction, study: Record, reason: str) -> None:
     if study.state == StudyState.HELD:
         return
     # Nobody may route from a result that could be another patient's.
-    studies.update(tx, study.id, state=StudyState.HELD, state_since=tx.now, pathway=None)
+    studies.update(tx, study.id, state=StudyState.HELD, state_since=tx.now)
+    studies.update(tx, study.id, pathway=None, awaits_review=False)
     standing.replace_eyes(tx, study.id, [])
     outbox.show_delivery(tx, study.id)
     audit.record(tx, audit.Action.STUDY_HELD, study.id, reason=reason)

@@ -1,15 +1,13 @@
 """Triage each quiet, scored study, and report it when what there is to say has changed."""
 
 import logging
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from typing import Any
 
-from laserscar_pacs.db import audit, outbox, registry, reports, standing, studies
+from laserscar_pacs.db import audit, corrections, outbox, registry, reports, standing, studies
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.tables import standing_images
@@ -17,34 +15,25 @@ from laserscar_pacs.dicom.report import Encoded, build_report
 from laserscar_pacs.dicom.report_content import Algorithm, Predecessor, ReportContent, ReportedImage
 from laserscar_pacs.dicom.summary import summarise
 from laserscar_pacs.errors import DatabaseError, LaserscarError
-from laserscar_pacs.jobs.assess import assess_study, thresholds_for
+from laserscar_pacs.jobs.assess import thresholds_for
+from laserscar_pacs.jobs.judge import Judgement, judge
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.logs import describe
-from laserscar_pacs.triage import (
-    ImageFinding,
-    ImageVerdict,
-    Pathway,
-    Side,
-    StudyFinding,
-    judge_study,
-)
+from laserscar_pacs.triage import ImageFinding, ImageVerdict, Pathway, Side
 
 log = logging.getLogger(__name__)
 
 RETRY_AFTER = timedelta(minutes=1)
 PAGE = 10
-# A correction of any of these must reach the PACS, so it makes a revision.
-_NAMING = ("patient_id", "issuer", "patient_name", "birth_date", "sex", "accession_number")
 
 
 @dataclass(frozen=True)
 class Draft:
     """Triage's answer for one version of a study. `content` is None when no report is due."""
 
-    study: Record
-    images: Sequence[StandingImage]
-    finding: StudyFinding | None
-    content: ReportContent | None
+    judgement: Judgement
+    content: ReportContent | None = None
+    left_unrevised: bool = False  # its last report no longer holds, and is too old to revise
 
 
 def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
@@ -53,7 +42,7 @@ def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: Fals
             ready = studies.ready_ids(tx, node.settings.triage.study_quiet_seconds, PAGE)
         for study_id in ready:
             try:
-                _report(node, study_id)
+                report_study(node, study_id)
             except DatabaseError:
                 raise
             except Exception as error:  # noqa: BLE001 - one study must not hold up the rest
@@ -62,47 +51,7 @@ def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: Fals
             return
 
 
-def draft(node: Node, study_id: int) -> Draft | None:
-    """None when the study has stopped being ready since it was picked."""
-    with node.database.read() as tx:
-        study = studies.get(tx, study_id)  # first, so that any later change outdates its version
-        images = assess_study(node, tx, study_id, study.model_hash)
-        if not studies.is_ready(tx, study, node.settings.triage.study_quiet_seconds):
-            return None
-        reported = _reported_images(images)
-        finding = judge_study(
-            [(image.side, image.finding) for image in reported],
-            node.settings.triage.min_gradable_images,
-        )
-        return Draft(study, images, finding, _content(node, tx, study, reported, finding))
-
-
-def commit(node: Node, draft: Draft, encoded: Encoded | None) -> bool:
-    """False when the study has changed since the draft, or another worker has reported it."""
-    study_id, finding = draft.study.id, draft.finding
-    with node.database.write() as tx:
-        studies.lock(tx, [study_id])
-        study = studies.get(tx, study_id)
-        if (study.version, study.state) != (draft.study.version, StudyState.IN_PROGRESS):
-            return False
-        standing.replace_images(tx, standing_images.c.study_id == study_id, draft.images)
-        standing.replace_eyes(tx, study_id, finding.eyes if finding else [])
-        studies.update(
-            tx,
-            study_id,
-            state=StudyState.REPORTED if finding else StudyState.NO_PHOTOGRAPHS,
-            state_since=tx.now,
-            pathway=finding and finding.pathway,
-            problem=None,
-            retry_at=None,
-        )
-        if draft.content and encoded:
-            _add_report(node, tx, study, draft.content, encoded)
-        outbox.show_delivery(tx, study_id)
-    return True
-
-
-def _report(node: Node, study_id: int) -> None:
+def report_study(node: Node, study_id: int) -> None:
     drafted = draft(node, study_id)
     if not drafted:
         return
@@ -113,50 +62,100 @@ def _report(node: Node, study_id: int) -> None:
             "study": content.study.study_instance_uid,
             "revision": content.revision,
             "report": encoded.sop_instance_uid,
-            "images": _uids(content.images),
+            "images": sorted({image.sop_instance_uid for image in content.images}),
         }
         log.info("reported", extra=about)
 
 
-def _reported_images(images: Sequence[StandingImage]) -> list[ReportedImage]:
-    frames = Counter(image.receipt.id for image in images)
-    reported = []
-    for image in images:
-        receipt = image.receipt
-        if image.finding is None:
-            raise LaserscarError(f"image {receipt.sop_instance_uid} has no score")
-        if image.finding.verdict is not ImageVerdict.SKIPPED:
-            reported.append(
-                ReportedImage(
-                    receipt.sop_class_uid,
-                    receipt.sop_instance_uid,
-                    receipt.series_instance_uid,
-                    image.frame if frames[receipt.id] > 1 else None,
-                    image.side,
-                    image.probability,
-                    image.finding,
-                )
-            )
-    return reported
+def draft(node: Node, study_id: int) -> Draft | None:
+    """None when the study has stopped being ready since it was picked."""
+    with node.database.read() as tx:
+        study = studies.find(tx, study_id)  # first, so that any later change outdates its version
+        if not study:
+            return None
+        judgement = judge(node, tx, study, study.model_hash)
+        previous = reports.latest(tx, study_id)
+        if not studies.is_ready(tx, study, node.settings.triage.study_quiet_seconds):
+            return None
+        for image in judgement.unscored:
+            raise LaserscarError(f"image {image.receipt.sop_instance_uid} has no score")
+        if not (previous or judgement.eyes) or (previous and _still_holds(previous, judgement)):
+            return Draft(judgement)
+        if previous and _too_old_to_revise(node, tx, judgement):
+            return Draft(judgement, left_unrevised=True)
+        return Draft(judgement, _content(node, tx, judgement, previous))
+
+
+def commit(node: Node, draft: Draft, encoded: Encoded | None) -> bool:
+    """False when the study has changed since the draft, or another worker has reported it."""
+    judgement, study_id = draft.judgement, draft.judgement.study.id
+    with node.database.write() as tx:
+        studies.lock(tx, [study_id])
+        study = studies.find(tx, study_id)
+        expected = (judgement.study.version, StudyState.IN_PROGRESS)
+        if not study or (study.version, study.state) != expected:
+            return False
+        standing.replace_images(tx, standing_images.c.study_id == study_id, judgement.images)
+        standing.replace_eyes(tx, study_id, judgement.eyes)
+        studies.update(
+            tx,
+            study_id,
+            state=_state_at_rest(tx, judgement),
+            state_since=tx.now,
+            pathway=judgement.pathway,
+            awaits_review=judgement.awaits_review,
+            unrevised_findings=judgement.findings if draft.left_unrevised else None,
+            problem=None,
+            retry_at=None,
+        )
+        if draft.content and encoded:
+            _add_report(node, tx, judgement, draft.content.revision, encoded)
+        outbox.show_delivery(tx, study_id)
+    return True
+
+
+def _state_at_rest(tx: Transaction, judgement: Judgement) -> StudyState:
+    if judgement.eyes:
+        return StudyState.REPORTED
+    withdrawn = corrections.is_withdrawn(corrections.of_study(tx, judgement.study.id))
+    return StudyState.WITHDRAWN if withdrawn else StudyState.NO_PHOTOGRAPHS
+
+
+def _still_holds(report: Record, judgement: Judgement) -> bool:
+    if not judgement.eyes:
+        return not report.findings["eyes"]  # it is a withdrawal already
+    return bool(report.findings == judgement.findings)
+
+
+def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> bool:
+    study, days = judgement.study, node.settings.rescoring.revise_within_days
+    old = days is not None and study.photographed_on < tx.now.date() - timedelta(days)
+    return (old and study.only_rescored) or study.unrevised_findings == judgement.findings
 
 
 def _content(
-    node: Node,
-    tx: Transaction,
-    study: Record,
-    images: Sequence[ReportedImage],
-    finding: StudyFinding | None,
-) -> ReportContent | None:
-    previous = reports.latest(tx, study.id)
-    if not finding:
-        if not previous:
-            return None
-        images = _cited_images(previous.findings)
+    node: Node, tx: Transaction, judgement: Judgement, previous: Record | None
+) -> ReportContent:
+    study = judgement.study
+    several_frames = {image.receipt.id for image in judgement.images if image.frame > 1}
+    images = [
+        ReportedImage(
+            image.receipt.sop_class_uid,
+            image.receipt.sop_instance_uid,
+            image.receipt.series_instance_uid,
+            image.frame if image.receipt.id in several_frames else None,
+            image.side,
+            image.probability,
+            image.finding,
+        )
+        for image in judgement.reported_images
+        if image.finding
+    ]
     model = registry.get(tx, study.model_hash)
-    content = ReportContent(
+    return ReportContent(
         study=studies.load_header(study.header),
-        images=images,
-        finding=finding,
+        images=images or _cited_images(previous.findings if previous else {}),
+        finding=judgement.finding,
         algorithm=Algorithm(model.name, model.hash, thresholds_for(node, tx, model.hash)),
         revision=previous.revision + 1 if previous else 1,
         predecessors=[
@@ -168,28 +167,6 @@ def _content(
         created_at=tx.now,
         device_uid=reports.device_uid(tx),
     )
-    return None if previous and previous.findings == _findings(content) else content
-
-
-def _findings(content: ReportContent) -> dict[str, Any]:
-    """What a revision is made for. Probabilities, reasons and the model are left out on purpose."""
-    header = asdict(content.study)
-    images = sorted(content.images, key=lambda image: (image.sop_instance_uid, image.frame or 1))
-    return {
-        "header": {name: header[name] for name in _NAMING},
-        "eyes": {eye.side: eye.verdict for eye in content.finding.eyes} if content.finding else {},
-        "images": [
-            {
-                "sop_class_uid": image.sop_class_uid,
-                "sop_instance_uid": image.sop_instance_uid,
-                "series_instance_uid": image.series_instance_uid,
-                "frame": image.frame,
-                "laterality": image.side,
-                "verdict": image.finding.verdict,
-            }
-            for image in images
-        ],
-    }
 
 
 def _cited_images(findings: dict[str, Any]) -> list[ReportedImage]:
@@ -208,20 +185,24 @@ def _cited_images(findings: dict[str, Any]) -> list[ReportedImage]:
 
 
 def _add_report(
-    node: Node, tx: Transaction, study: Record, content: ReportContent, encoded: Encoded
+    node: Node, tx: Transaction, judgement: Judgement, revision: int, encoded: Encoded
 ) -> None:
+    study = studies.get(tx, judgement.study.id)
     report_id = tx.insert(
         reports_table,
         study_id=study.id,
-        revision=content.revision,
-        pathway=content.finding.pathway if content.finding else Pathway.MANUAL_REVIEW,
-        summary=summarise(content.finding),
-        findings=_findings(content),
+        revision=revision,
+        pathway=judgement.pathway or Pathway.MANUAL_REVIEW,
+        summary=summarise(judgement.finding),
+        findings=judgement.findings,
         model_hash=study.model_hash,
         created_at=tx.now,
     )
     object_id = reports.add_object(tx, study.id, report_id, **asdict(encoded))
-    studies.update(tx, study.id, revision=content.revision, reported_at=tx.now)
+    studies.update(tx, study.id, revision=revision, reported_at=tx.now)
+    if revision == 1:
+        waited = tx.now - study.last_received_at
+        studies.update(tx, study.id, turnaround_seconds=waited.total_seconds())
     outbox.supersede(tx, study.id)
     if study.sends:
         destinations = [destination.name for destination in node.settings.destinations]
@@ -230,7 +211,7 @@ def _add_report(
         tx,
         audit.Action.REPORT_CREATED,
         study.id,
-        revision=content.revision,
+        revision=revision,
         sop_instance_uid=encoded.sop_instance_uid,
     )
 
@@ -238,11 +219,7 @@ def _add_report(
 def _show_failure(node: Node, study_id: int, error: Exception) -> None:
     with node.database.write() as tx:
         studies.lock(tx, [study_id])
-        study = studies.get(tx, study_id)
-        log.error("could not report", extra={"study": study.study_instance_uid}, exc_info=error)
-        if study.state == StudyState.IN_PROGRESS:
+        study = studies.find(tx, study_id)
+        if study and study.state == StudyState.IN_PROGRESS:
+            log.error("could not report", extra={"study": study.study_instance_uid}, exc_info=error)
             studies.update(tx, study_id, problem=describe(error), retry_at=tx.now + RETRY_AFTER)
-
-
-def _uids(images: Sequence[ReportedImage]) -> list[str]:
-    return sorted({image.sop_instance_uid for image in images})

@@ -39,6 +39,9 @@ def resend_studies(
         for study_id, uid in wanted.items():
             if studies.get(tx, study_id).state == StudyState.HELD:
                 raise InputError(f"study {uid} is held: see `laserscar resolve {uid}`")
+            if studies.get(tx, study_id).unrevised_findings:  # send a fresh report instead
+                studies.update(tx, study_id, unrevised_findings=None)
+                studies.raise_version(tx, study_id)
             report = reports.latest(tx, study_id)
             if not report:
                 raise InputError(f"study {uid} has no report")

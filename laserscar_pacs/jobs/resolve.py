@@ -13,7 +13,7 @@ from laserscar_pacs.db.tables import objects, standing_images
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.identity import identities_conflict, with_patient_of
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.reconcile import reconcile, retire, supersede_twins
+from laserscar_pacs.jobs.reconcile import header_of, reconcile, retire, supersede_twins
 
 COLUMNS = (
     "receipt",
@@ -45,7 +45,7 @@ def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str
     with node.database.write() as tx:
         study_id, contenders = _lock_held(tx, study_instance_uid)
         kept = [_chosen(contenders, number) for number in numbers]
-        losers = [r for r in contenders if any(_contradicts(node, r, each) for each in kept)]
+        losers = [r for r in contenders if any(_contradicts(node, tx, r, each) for each in kept)]
         if clash := [each.id for each in losers if each.id in numbers]:
             raise InputError(f"receipts {' and '.join(map(str, clash))} contradict each other")
         standing = {(r.sop_instance_uid, r.pixels_sha256) for r in contenders if r not in losers}
@@ -60,7 +60,7 @@ def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str)
     """Every image of the study is of this receipt's patient. Returns any hold left."""
     with node.database.write() as tx:
         study_id, contenders = _lock_held(tx, study_instance_uid)
-        patient = studies.load_header(_chosen(contenders, number).header)
+        patient = header_of(node, tx, _chosen(contenders, number))
         own = [receipt for receipt in contenders if receipt.study_id == study_id]
         for receipt in own:
             header = with_patient_of(studies.load_header(receipt.header), patient)
@@ -93,10 +93,10 @@ def _chosen(contenders: Sequence[Record], number: int) -> Record:
     raise InputError(f"receipt {number} is not among this study's: {known}")
 
 
-def _contradicts(node: Node, receipt: Record, kept: Record) -> bool:
+def _contradicts(node: Node, tx: Transaction, receipt: Record, kept: Record) -> bool:
     if receipt.sop_instance_uid == kept.sop_instance_uid:
         return bool(receipt.id != kept.id)
-    headers = studies.load_header(receipt.header), studies.load_header(kept.header)
+    headers = header_of(node, tx, receipt), header_of(node, tx, kept)
     return receipt.study_id == kept.study_id and identities_conflict(*headers, node.default_issuer)
 
 
@@ -116,7 +116,7 @@ def _conclude(
 
 
 def _describe(node: Node, tx: Transaction, receipt: Record) -> dict[str, Any]:
-    header = studies.load_header(receipt.header)
+    header = header_of(node, tx, receipt)
     verdicts = select(standing_images.c.verdict).where(standing_images.c.object_id == receipt.id)
     return {
         **receipt._asdict(),

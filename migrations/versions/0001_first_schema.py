@@ -21,11 +21,24 @@ def upgrade() -> None:
         sa.Column("action", sa.Text(), nullable=False),
         sa.Column("study_id", KEY, nullable=True),
         sa.Column("details", sa.JSON(), nullable=False),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_events")),
+        sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_audit_events_action_at"), "audit_events", ["action", "at"])
     op.create_index(op.f("ix_audit_events_study_id"), "audit_events", ["study_id"])
+    op.create_table(
+        "backfill_studies",
+        sa.Column("study_instance_uid", sa.Text(), nullable=False),
+        sa.Column("sends", sa.Boolean(), nullable=False),
+        sa.Column("asked_at", TIME, nullable=False),
+        sa.Column("fetched_at", TIME, nullable=True),
+        sa.PrimaryKeyConstraint("study_instance_uid"),
+    )
+    op.create_table(
+        "doomed_files",
+        sa.Column("path", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("path"),
+    )
     op.create_table(
         "heartbeats",
         sa.Column("process", sa.Text(), nullable=False),
@@ -33,7 +46,7 @@ def upgrade() -> None:
         sa.Column("pid", sa.Integer(), nullable=False),
         sa.Column("seen_at", TIME, nullable=False),
         sa.Column("notice", sa.Text(), nullable=True),
-        sa.PrimaryKeyConstraint("process", "host", "pid", name=op.f("pk_heartbeats")),
+        sa.PrimaryKeyConstraint("process", "host", "pid"),
     )
     op.create_table(
         "models",
@@ -42,25 +55,45 @@ def upgrade() -> None:
         sa.Column("absent_below", sa.Double(), nullable=False),
         sa.Column("present_from", sa.Double(), nullable=False),
         sa.Column("added_at", TIME, nullable=False),
-        sa.PrimaryKeyConstraint("hash", name=op.f("pk_models")),
+        sa.PrimaryKeyConstraint("hash"),
     )
     op.create_table(
         "site",
         sa.Column("device_uid", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("device_uid", name=op.f("pk_site")),
+        sa.PrimaryKeyConstraint("device_uid"),
     )
     op.create_table(
         "model_changes",
         sa.Column("id", KEY, nullable=False),
         sa.Column("role", sa.Text(), nullable=False),
         sa.Column("model_hash", sa.Text(), nullable=True),
+        sa.Column("is_rollback", sa.Boolean(), nullable=False),
         sa.Column("changed_at", TIME, nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model_hash"], ["models.hash"], name=op.f("fk_model_changes_model_hash")
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_changes")),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "rescoring_runs",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("night", sa.Date(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("model_hash", sa.Text(), nullable=False),
+        sa.Column("filters", sa.JSON(), nullable=False),
+        sa.Column("started_at", TIME, nullable=False),
+        sa.Column("window_ends_at", TIME, nullable=True),
+        sa.Column("finished_at", TIME, nullable=True),
+        sa.Column("reached_day", sa.Date(), nullable=True),
+        sa.Column("reached_id", KEY, nullable=True),
+        sa.Column("reached_the_end", sa.Boolean(), nullable=False),
+        sa.Column("summary", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("night"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_rescoring_runs_state"), "rescoring_runs", ["state"])
     op.create_table(
         "studies",
         sa.Column("id", KEY, nullable=False),
@@ -71,6 +104,7 @@ def upgrade() -> None:
         sa.Column("accession_number", sa.Text(), nullable=False),
         sa.Column("study_date", sa.Date(), nullable=True),
         sa.Column("study_time", sa.Text(), nullable=False),
+        sa.Column("photographed_on", sa.Date(), nullable=False),
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("sends", sa.Boolean(), nullable=False),
         sa.Column("model_hash", sa.Text(), nullable=False),
@@ -86,19 +120,43 @@ def upgrade() -> None:
         sa.Column("reported_at", TIME, nullable=True),
         sa.Column("delivery", sa.Text(), nullable=True),
         sa.Column("first_pathway_sent", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["model_hash"], ["models.hash"], name=op.f("fk_studies_model_hash")
-        ),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_studies")),
-        sa.UniqueConstraint("study_instance_uid", name=op.f("uq_studies_study_instance_uid")),
+        sa.Column("turnaround_seconds", sa.Double(), nullable=True),
+        sa.Column("awaits_review", sa.Boolean(), nullable=False),
+        sa.Column("only_rescored", sa.Boolean(), nullable=False),
+        sa.Column("unrevised_findings", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("study_instance_uid"),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_studies_accession_number"), "studies", ["accession_number"])
     op.create_index(op.f("ix_studies_patient_id"), "studies", ["patient_id"])
+    op.create_index(op.f("ix_studies_photographed_on_id"), "studies", ["photographed_on", "id"])
     op.create_index(
         op.f("ix_studies_state_last_received_at"), "studies", ["state", "last_received_at"]
     )
     op.create_index(op.f("ix_studies_study_date"), "studies", ["study_date"])
+    op.create_table(
+        "corrections",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("actor", sa.Text(), nullable=False),
+        sa.Column("made_at", TIME, nullable=False),
+        sa.Column("undone_at", TIME, nullable=True),
+        sa.Column("study_id", KEY, nullable=True),
+        sa.Column("source_id", sa.Text(), nullable=True),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("target_id", sa.Text(), nullable=True),
+        sa.Column("target", sa.Text(), nullable=True),
+        sa.Column("sop_instance_uid", sa.Text(), nullable=True),
+        sa.Column("laterality", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_corrections_source_id"), "corrections", ["source_id"])
+    op.create_index(op.f("ix_corrections_study_id"), "corrections", ["study_id"])
+    op.create_index(op.f("ix_corrections_target_id"), "corrections", ["target_id"])
     op.create_table(
         "reports",
         sa.Column("id", KEY, nullable=False),
@@ -109,14 +167,42 @@ def upgrade() -> None:
         sa.Column("findings", sa.JSON(), nullable=False),
         sa.Column("model_hash", sa.Text(), nullable=False),
         sa.Column("created_at", TIME, nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model_hash"], ["models.hash"], name=op.f("fk_reports_model_hash")
-        ),
-        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=op.f("fk_reports_study_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_reports")),
-        sa.UniqueConstraint("study_id", "revision", name=op.f("uq_reports_study_id_revision")),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("study_id", "revision"),
         sqlite_autoincrement=True,
     )
+    op.create_table(
+        "rescoring_items",
+        sa.Column("study_id", KEY, nullable=False),
+        sa.Column("run_id", KEY, nullable=False),
+        sa.Column("changed", sa.Boolean(), nullable=False),
+        sa.Column("scores_before", sa.Integer(), nullable=False),
+        sa.Column("pathway_before", sa.Text(), nullable=True),
+        sa.Column("pathway_after", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["rescoring_runs.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("study_id"),
+    )
+    op.create_index(
+        op.f("ix_rescoring_items_run_id_changed"), "rescoring_items", ["run_id", "changed"]
+    )
+    op.create_table(
+        "reviews",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("study_id", KEY, nullable=False),
+        sa.Column("reviewer", sa.Text(), nullable=False),
+        sa.Column("reviewed_at", TIME, nullable=False),
+        sa.Column("laterality", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("of_whole_eye", sa.Boolean(), nullable=False),
+        sa.Column("images", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_reviews_study_id"), "reviews", ["study_id"])
     op.create_table(
         "standing_eyes",
         sa.Column("study_id", KEY, nullable=False),
@@ -125,10 +211,8 @@ def upgrade() -> None:
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("model_verdict", sa.Text(), nullable=False),
         sa.Column("decided_by", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["study_id"], ["studies.id"], name=op.f("fk_standing_eyes_study_id")
-        ),
-        sa.PrimaryKeyConstraint("study_id", "laterality", name=op.f("pk_standing_eyes")),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("study_id", "laterality"),
     )
     op.create_table(
         "objects",
@@ -148,15 +232,33 @@ def upgrade() -> None:
         sa.CheckConstraint(
             "(path IS NULL) <> (content IS NULL)", name=op.f("ck_objects_file_or_content")
         ),
-        sa.ForeignKeyConstraint(["report_id"], ["reports.id"], name=op.f("fk_objects_report_id")),
-        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=op.f("fk_objects_study_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_objects")),
-        sa.UniqueConstraint("path", name=op.f("uq_objects_path")),
+        sa.ForeignKeyConstraint(["report_id"], ["reports.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("path"),
         sqlite_autoincrement=True,
+    )
+    op.create_index(
+        op.f("ix_objects_deleted_at_created_at"), "objects", ["deleted_at", "created_at"]
     )
     op.create_index(op.f("ix_objects_report_id"), "objects", ["report_id"])
     op.create_index(op.f("ix_objects_sop_instance_uid"), "objects", ["sop_instance_uid"])
     op.create_index(op.f("ix_objects_study_id"), "objects", ["study_id"])
+    op.create_table(
+        "treated_eyes",
+        sa.Column("id", KEY, nullable=False),
+        sa.Column("correction_id", KEY, nullable=False),
+        sa.Column("patient_id", sa.Text(), nullable=False),
+        sa.Column("issuer", sa.Text(), nullable=False),
+        sa.Column("birth_date", sa.Text(), nullable=False),
+        sa.Column("laterality", sa.Text(), nullable=False),
+        sa.Column("treated_on", sa.Date(), nullable=True),
+        sa.ForeignKeyConstraint(["correction_id"], ["corrections.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_treated_eyes_correction_id"), "treated_eyes", ["correction_id"])
+    op.create_index(op.f("ix_treated_eyes_patient_id"), "treated_eyes", ["patient_id"])
     op.create_table(
         "outbox",
         sa.Column("id", KEY, nullable=False),
@@ -172,10 +274,10 @@ def upgrade() -> None:
         sa.Column("last_error", sa.Text(), nullable=True),
         sa.Column("delivered_at", TIME, nullable=True),
         sa.Column("committed_at", TIME, nullable=True),
-        sa.ForeignKeyConstraint(["object_id"], ["objects.id"], name=op.f("fk_outbox_object_id")),
-        sa.ForeignKeyConstraint(["report_id"], ["reports.id"], name=op.f("fk_outbox_report_id")),
-        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=op.f("fk_outbox_study_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_outbox")),
+        sa.ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        sa.ForeignKeyConstraint(["report_id"], ["reports.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_outbox_lease_token"), "outbox", ["lease_token"])
@@ -199,11 +301,11 @@ def upgrade() -> None:
         sa.Column("suspect", sa.Boolean(), nullable=False),
         sa.Column("crashes", sa.Integer(), nullable=False),
         sa.Column("last_error", sa.Text(), nullable=True),
-        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"], name=op.f("fk_queue_model_hash")),
-        sa.ForeignKeyConstraint(["object_id"], ["objects.id"], name=op.f("fk_queue_object_id")),
-        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=op.f("fk_queue_study_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_queue")),
-        sa.UniqueConstraint("object_id", "model_hash", name=op.f("uq_queue_object_id_model_hash")),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("object_id", "model_hash"),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_queue_lease_token"), "queue", ["lease_token"])
@@ -217,19 +319,23 @@ def upgrade() -> None:
         sa.Column("dataset_sha256", sa.Text(), nullable=False),
         sa.Column("pixels_sha256", sa.Text(), nullable=False),
         sa.Column("header", sa.Text(), nullable=False),
+        sa.Column("sent_patient_id", sa.Text(), nullable=False),
         sa.Column("patient_id", sa.Text(), nullable=False),
         sa.Column("issuer", sa.Text(), nullable=False),
         sa.Column("laterality", sa.Text(), nullable=False),
         sa.Column("skip_reason", sa.Text(), nullable=True),
         sa.Column("may_be_document", sa.Boolean(), nullable=False),
         sa.Column("calling_ae", sa.Text(), nullable=False),
+        sa.Column("camera", sa.Text(), nullable=False),
         sa.Column("camera_maker", sa.Text(), nullable=False),
         sa.Column("camera_model", sa.Text(), nullable=False),
         sa.Column("camera_serial_number", sa.Text(), nullable=False),
         sa.Column("station", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["object_id"], ["objects.id"], name=op.f("fk_receipts_object_id")),
-        sa.PrimaryKeyConstraint("object_id", name=op.f("pk_receipts")),
+        sa.ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        sa.PrimaryKeyConstraint("object_id"),
     )
+    op.create_index(op.f("ix_receipts_patient_id"), "receipts", ["patient_id"])
+    op.create_index(op.f("ix_receipts_sent_patient_id"), "receipts", ["sent_patient_id"])
     op.create_table(
         "scores",
         sa.Column("id", KEY, nullable=False),
@@ -243,16 +349,15 @@ def upgrade() -> None:
         sa.Column("defect_kind", sa.Text(), nullable=True),
         sa.Column("defect_reason", sa.Text(), nullable=True),
         sa.Column("scored_at", TIME, nullable=False),
+        sa.Column("crop_fingerprint", sa.Text(), nullable=True),
         sa.Column("field_box", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("scar_map", sa.LargeBinary(), nullable=True),
         sa.CheckConstraint("probability BETWEEN 0 AND 1", name=op.f("ck_scores_probability")),
-        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"], name=op.f("fk_scores_model_hash")),
-        sa.ForeignKeyConstraint(["object_id"], ["objects.id"], name=op.f("fk_scores_object_id")),
-        sa.ForeignKeyConstraint(["study_id"], ["studies.id"], name=op.f("fk_scores_study_id")),
-        sa.PrimaryKeyConstraint("id", name=op.f("pk_scores")),
-        sa.UniqueConstraint(
-            "object_id", "model_hash", "frame", name=op.f("uq_scores_object_id_model_hash_frame")
-        ),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("object_id", "model_hash", "frame"),
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_scores_study_id"), "scores", ["study_id"])
@@ -269,16 +374,10 @@ def upgrade() -> None:
         sa.Column("model_verdict", sa.Text(), nullable=True),
         sa.Column("decided_by", sa.Text(), nullable=True),
         sa.Column("scored_at", TIME, nullable=True),
-        sa.ForeignKeyConstraint(
-            ["model_hash"], ["models.hash"], name=op.f("fk_standing_images_model_hash")
-        ),
-        sa.ForeignKeyConstraint(
-            ["object_id"], ["objects.id"], name=op.f("fk_standing_images_object_id")
-        ),
-        sa.ForeignKeyConstraint(
-            ["study_id"], ["studies.id"], name=op.f("fk_standing_images_study_id")
-        ),
-        sa.PrimaryKeyConstraint("object_id", "frame", name=op.f("pk_standing_images")),
+        sa.ForeignKeyConstraint(["model_hash"], ["models.hash"]),
+        sa.ForeignKeyConstraint(["object_id"], ["objects.id"]),
+        sa.ForeignKeyConstraint(["study_id"], ["studies.id"]),
+        sa.PrimaryKeyConstraint("object_id", "frame"),
     )
     op.create_index(op.f("ix_standing_images_study_id"), "standing_images", ["study_id"])
     op.create_table(
@@ -286,10 +385,8 @@ def upgrade() -> None:
         sa.Column("transaction_uid", sa.Text(), nullable=False),
         sa.Column("outbox_id", KEY, nullable=False),
         sa.Column("asked_at", TIME, nullable=False),
-        sa.ForeignKeyConstraint(
-            ["outbox_id"], ["outbox.id"], name=op.f("fk_commitments_outbox_id")
-        ),
-        sa.PrimaryKeyConstraint("transaction_uid", name=op.f("pk_commitments")),
+        sa.ForeignKeyConstraint(["outbox_id"], ["outbox.id"]),
+        sa.PrimaryKeyConstraint("transaction_uid"),
     )
     op.create_index(op.f("ix_commitments_outbox_id"), "commitments", ["outbox_id"])
     op.bulk_insert(

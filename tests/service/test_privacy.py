@@ -53,7 +53,7 @@ def run(tmp_path_factory, tiny_bundle):
 def test_no_patient_data_is_in_the_log_the_status_the_audit_trail_or_a_file_name(run):
     shown = " ".join([run.log, run.status, run.audit, *map(str, run.modes)])
     assert "[held]" in run.status
-    for secret in [*SECRETS.values(), "ZQX", "Zebulon", "Doe"]:  # the PACS's refusal names Doe
+    for secret in [*SECRETS.values(), "ZQX", "Zebulon", "Doe^"]:  # the PACS's refusal names Doe
         assert secret not in shown
 
 

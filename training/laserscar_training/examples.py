@@ -1,6 +1,5 @@
 """Decode each labelled photograph once, and keep its crop on disk for the run."""
 
-import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,12 +13,11 @@ from PIL import Image
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.imaging.field import Field, Pixels, cut_square
 from laserscar_pacs.imaging.photograph import read_photographs
-from laserscar_pacs.inference.bundle import file_sha256
+from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, file_sha256, fingerprint
+from laserscar_pacs.sheets import refuse
 from laserscar_pacs.triage import Defect
-from laserscar_training.labels import Label, refuse
+from laserscar_training.labels import Label
 from laserscar_training.progress import track
-
-FINGERPRINT_LENGTH = 16  # hexadecimal digits of a SHA-256
 
 
 @dataclass(frozen=True)
@@ -81,12 +79,11 @@ def _prepare(label: Label, size: int, folder: Path) -> Example:
         if mask.any():
             mask_file = folder / f"{label.row}-mask.npy"
             np.save(mask_file, mask)
-    pixel_hash = hashlib.sha256(photograph.crop.tobytes()).hexdigest()
     return Example(
         label,
         photograph.defect,
         file_hash[:FINGERPRINT_LENGTH],
-        pixel_hash[:FINGERPRINT_LENGTH],
+        fingerprint(photograph.crop.tobytes()),
         crop_file,
         mask_file,
     )

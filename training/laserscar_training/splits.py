@@ -7,8 +7,8 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.sheets import refuse
 from laserscar_training.examples import Example
-from laserscar_training.labels import refuse
 
 MIN_OF_EACH_CLASS = 5
 

@@ -1,0 +1,67 @@
+"""Verdicts against the truth, with 95 % intervals that allow for several eyes of one patient."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+Z = 1.959964
+
+
+@dataclass(frozen=True)
+class Case:
+    patient: Hashable
+    lasered: bool
+    verdict: str  # an image's or an eye's
+
+
+@dataclass(frozen=True)
+class Rate:
+    count: int
+    of: int
+    share: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+    def __str__(self) -> str:
+        if self.share is None:
+            return "n/a"
+        return f"{self.share:.1%} ({self.low:.1%} to {self.high:.1%}; {self.count} of {self.of})"
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    sensitivity: Rate  # lasered, and called present
+    lasered_not_absent: Rate
+    specificity: Rate  # not lasered, and not called present
+    precision: Rate
+    needs_a_person: Rate  # called neither present nor absent
+
+
+def measure_accuracy(cases: Sequence[Case]) -> Accuracy:
+    lasered = [case for case in cases if case.lasered]
+    return Accuracy(
+        rate([(c.patient, c.verdict == "present") for c in lasered]),
+        rate([(c.patient, c.verdict != "absent") for c in lasered]),
+        rate([(c.patient, c.verdict != "present") for c in cases if not c.lasered]),
+        rate([(c.patient, c.lasered) for c in cases if c.verdict == "present"]),
+        rate([(c.patient, c.verdict not in ("present", "absent")) for c in cases]),
+    )
+
+
+def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
+    """Wilson's interval, on as many independent cases as the patients' outcomes are worth."""
+    if not outcomes:
+        return Rate(0, 0)
+    count, total = sum(hit for _, hit in outcomes), len(outcomes)
+    share = count / total
+    residuals: dict[Hashable, float] = defaultdict(float)
+    for patient, hit in outcomes:
+        residuals[patient] += hit - share
+    variance = sum(residual**2 for residual in residuals.values()) / total**2
+    # With no variance to learn from, assume the worst: a patient's cases all go together.
+    worth = min(total, share * (1 - share) / variance) if variance else len(residuals)
+    centre = share + Z**2 / (2 * worth)
+    spread = Z * math.sqrt(share * (1 - share) / worth + Z**2 / (4 * worth**2))
+    low, high = ((centre + sign * spread) / (1 + Z**2 / worth) for sign in (-1, 1))
+    return Rate(count, total, share, max(low, 0), min(high, 1))

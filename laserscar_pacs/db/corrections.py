@@ -1,0 +1,76 @@
+"""Corrections, which lie over what was received, and the treated eyes that a site imported."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import CorrectionKind
+from laserscar_pacs.db.studies import load_header
+from laserscar_pacs.db.tables import corrections, treated_eyes
+from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.history import Treatment
+from laserscar_pacs.identity import identities_conflict, same_patient, with_patient_of
+from laserscar_pacs.triage import Side
+
+IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
+
+
+def standing(tx: Transaction, *which: ColumnElement[bool]) -> Sequence[Record]:
+    """Those that were not undone, oldest first."""
+    query = select(corrections).where(corrections.c.undone_at.is_(None), *which)
+    return tx.all(query.order_by(corrections.c.id))
+
+
+def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
+    return standing(tx, corrections.c.study_id == study_id)
+
+
+def is_withdrawn(own: Sequence[Record]) -> bool:
+    return any(correction.kind == CorrectionKind.WITHDRAW for correction in own)
+
+
+def corrected(
+    tx: Transaction, header: StudyHeader, study_id: int | None, default_issuer: str
+) -> StudyHeader:
+    """The header after each merge, and each move of this study, in the order of their making."""
+    applies = IS_MERGE | (corrections.c.study_id == study_id) if study_id else IS_MERGE
+    last = 0
+    while True:
+        named = corrections.c.source_id == header.patient_id
+        for each in standing(tx, applies, named, corrections.c.id > last):
+            if not identities_conflict(header, load_header(each.source), default_issuer):
+                header, last = with_patient_of(header, load_header(each.target)), each.id
+                break
+        else:
+            return header
+
+
+def former_ids(tx: Transaction, patient_id: str) -> set[str]:
+    """This ID, and each that was merged into it."""
+    found, newest = {patient_id}, {patient_id}
+    while newest:
+        merged = standing(tx, IS_MERGE, corrections.c.target_id.in_(newest))
+        newest = {merge.source_id for merge in merged} - found
+        found |= newest
+    return found
+
+
+def treated_rows(
+    tx: Transaction, patient: StudyHeader, default_issuer: str, *which: ColumnElement[bool]
+) -> list[Record]:
+    named = treated_eyes.c.patient_id.in_(former_ids(tx, patient.patient_id))
+    return [
+        row
+        for row in tx.all(select(treated_eyes).join(corrections).where(named, *which))
+        if same_patient(corrected(tx, _patient(row), None, default_issuer), patient, default_issuer)
+    ]
+
+
+def treatments(tx: Transaction, patient: StudyHeader, default_issuer: str) -> list[Treatment]:
+    rows = treated_rows(tx, patient, default_issuer, corrections.c.undone_at.is_(None))
+    return [Treatment(Side(row.laterality), row.treated_on) for row in rows]
+
+
+def _patient(treated: Record) -> StudyHeader:
+    return StudyHeader("", treated.patient_id, treated.issuer, birth_date=treated.birth_date)

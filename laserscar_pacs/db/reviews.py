@@ -1,0 +1,27 @@
+"""People's reviews: append-only, and the latest on an image stands."""
+
+from sqlalchemy import select
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import reviews
+from laserscar_pacs.reviewing import Review
+from laserscar_pacs.triage import EyeVerdict, Side
+
+
+def add(tx: Transaction, study_id: int, side: Side, review: Review, reviewer: str) -> int:
+    review_id: int = tx.insert(
+        reviews,
+        study_id=study_id,
+        reviewer=reviewer,
+        reviewed_at=tx.now,
+        laterality=side,
+        verdict=review.verdict,
+        of_whole_eye=review.of_whole_eye,
+        images=sorted(review.images),
+    )
+    return review_id
+
+
+def of_study(tx: Transaction, study_id: int) -> list[Review]:
+    rows = tx.all(select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id))
+    return [Review(EyeVerdict(r.verdict), frozenset(r.images), r.of_whole_eye) for r in rows]
