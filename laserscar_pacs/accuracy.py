@@ -61,6 +61,16 @@ def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
     variance = sum(residual**2 for residual in residuals.values()) / total**2
     # With no variance to learn from, assume the worst: a patient's cases all go together.
     worth = min(total, share * (1 - share) / variance) if variance else len(residuals)
+    return _wilson(count, total, worth)
+
+
+def rate_of(count: int, total: int) -> Rate:
+    """For cases that are taken to be independent."""
+    return _wilson(count, total, total) if total else Rate(0, 0)
+
+
+def _wilson(count: int, total: int, worth: float) -> Rate:
+    share = count / total
     centre = share + Z**2 / (2 * worth)
     spread = Z * math.sqrt(share * (1 - share) / worth + Z**2 / (4 * worth**2))
     low, high = ((centre + sign * spread) / (1 + Z**2 / worth) for sign in (-1, 1))

@@ -39,3 +39,11 @@ class NetworkError(LaserscarError):
 
 class RefusedObjectError(LaserscarError):
     """A received object cannot be filed, and sending it again will not help."""
+
+
+class RetrievalError(NetworkError):
+    """An archive did not hand over one study. It may hand over the next."""
+
+
+class ConflictError(InputError):
+    """What a person was looking at has changed since."""

@@ -48,5 +48,9 @@ def with_patient_of(header: StudyHeader, patient: StudyHeader) -> StudyHeader:
     )
 
 
+def patient_only(header: StudyHeader) -> StudyHeader:
+    return with_patient_of(StudyHeader(""), header)
+
+
 def _both_given_and_differ(one: str, other: str) -> bool:
     return bool(one and other and one != other)

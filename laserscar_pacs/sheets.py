@@ -94,6 +94,11 @@ def spoilt_number(cell: str) -> bool:
     return bool(re.fullmatch(r"\d(?:[.,]\d+)?E\+\d+", cell, re.IGNORECASE))
 
 
+def with_leading_zeros(cell: str) -> list[str]:
+    """What an identifier may have been before a spreadsheet took it for a number."""
+    return [cell.zfill(width) for width in range(len(cell) + 1, 17)] if cell.isdecimal() else []
+
+
 def _read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:

@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from laserscar_pacs.cli import demo, operate, query, setup, training
+from laserscar_pacs.cli import (
+    backfill,
+    corrections,
+    demo,
+    models,
+    operate,
+    query,
+    rescore,
+    score,
+    setup,
+    training,
+)
 from laserscar_pacs.errors import LaserscarError
 
 app = typer.Typer(
@@ -18,19 +29,30 @@ app = typer.Typer(
 )
 db = typer.Typer(no_args_is_help=True, help="Manage the database.")
 db.command()(setup.upgrade)
-app.add_typer(db, name="db")
+for name, group in {
+    "db": db,
+    "models": models.app,
+    "patients": corrections.patients,
+    "studies": corrections.studies,
+    "corrections": corrections.corrections,
+}.items():
+    app.add_typer(group, name=name)
 
 for command in (
     operate.serve,
     demo.demo,
-    query.score,
+    score.score,
     query.results,
+    query.stats,
+    query.trial,
     operate.status,
     setup.doctor,
     setup.init,
     operate.resend,
     operate.resolve,
     operate.verify,
+    rescore.rescore,
+    backfill.backfill,
     training.train,
     training.evaluate,
     training.calibrate,

@@ -3,6 +3,7 @@
 import os
 import pwd
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from laserscar_pacs.errors import InputError
 
 if TYPE_CHECKING:
     from laserscar_pacs.config import Settings
+    from laserscar_pacs.jobs.node import Node
 
 DEFAULT_CONFIG = Path("laserscar.toml")
 IMAGE_SUFFIXES = {".dcm", ".dicom", ".jpg", ".jpeg", ".png", ".tif", ".tiff"}
@@ -28,6 +30,12 @@ def settings_of(context: typer.Context) -> "Settings":
 
     mute_libraries()
     return load_settings(config_file(context))
+
+
+def node_of(context: typer.Context) -> "AbstractContextManager[Node]":
+    from laserscar_pacs.jobs.node import open_node
+
+    return open_node(settings_of(context))
 
 
 def actor() -> str:

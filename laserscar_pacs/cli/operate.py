@@ -3,12 +3,12 @@
 import sys
 from dataclasses import asdict
 from itertools import groupby
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from laserscar_pacs.cli import output
-from laserscar_pacs.cli.context import actor, settings_of
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import actor, node_of, settings_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import DatabaseError, InputError
 from laserscar_pacs.service import Role
@@ -35,7 +35,7 @@ def serve(
 
 def status(
     context: typer.Context,
-    format_: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
+    format_: options.TextOrJson = "table",
 ) -> None:
     """Show the queue, and each problem with its remedy."""
     from laserscar_pacs.db import schema
@@ -66,11 +66,10 @@ def resend(
 ) -> None:
     """Try refused and waiting deliveries again now."""
     from laserscar_pacs.jobs import resend
-    from laserscar_pacs.jobs.node import open_node
 
     if cancel and not destination:
         raise InputError("--cancel needs --destination")
-    with open_node(settings_of(context)) as node:
+    with node_of(context) as node:
         if cancel and destination:
             count = resend.cancel_deliveries(node, destination, study or [], actor())
         elif study:
@@ -82,7 +81,7 @@ def resend(
 
 def resolve(
     context: typer.Context,
-    study: Annotated[str, typer.Argument(metavar="STUDY_UID")],
+    study: options.StudyArgument,
     keep: Annotated[
         list[int] | None,
         typer.Option(metavar="RECEIPT", help="It is right: set aside what contradicts it."),
@@ -95,11 +94,10 @@ def resolve(
 ) -> None:
     """List the receipts of a held study, or decide between them."""
     from laserscar_pacs.jobs import resolve
-    from laserscar_pacs.jobs.node import open_node
 
     if keep and patient_of is not None:
         raise InputError("give --keep or --patient-of, not both")
-    with open_node(settings_of(context)) as node:
+    with node_of(context) as node:
         if keep:
             still_held = resolve.keep(node, study, keep, actor())
         elif patient_of is not None:
@@ -113,10 +111,9 @@ def resolve(
 
 def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
     """List stored files that are missing, damaged or orphaned. Exits 1 if an image is lost."""
-    from laserscar_pacs.jobs.node import open_node
     from laserscar_pacs.jobs.verify import verify_store
 
-    with open_node(settings_of(context)) as node:
+    with node_of(context) as node:
         found = list(verify_store(node))
     output.write(format_, ["kind", "file", "sop_instance_uid"], map(asdict, found))
     if any(each.kind != "orphan" for each in found):

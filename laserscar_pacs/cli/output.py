@@ -2,17 +2,24 @@
 
 import csv
 import json
+import os
 import re
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from datetime import date, datetime
 from enum import StrEnum
-from typing import Annotated, Any
+from itertools import islice
+from pathlib import Path
+from typing import IO, Annotated, Any
 
 import typer
 
+from laserscar_pacs.errors import InputError, StorageError
+
 Row = Mapping[str, Any]
 
+ROWS_A_TABLE = 1000  # then the heading is repeated, so that any number fit in memory
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
@@ -24,12 +31,48 @@ class Format(StrEnum):
 
 
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+OutputOption = Annotated[
+    Path | None,
+    typer.Option("--output", metavar="FILE", help="Save as CSV for a spreadsheet, or as JSON."),
+]
 
 
-def write(format_: Format, columns: Sequence[str], rows: Iterable[Row]) -> None:
-    {Format.TABLE: write_table, Format.CSV: write_csv, Format.JSON: write_json}[format_](
-        columns, rows
-    )
+def write(
+    format_: Format, columns: Sequence[str], rows: Iterable[Row], file: Path | None = None
+) -> None:
+    writers = {Format.TABLE: write_table, Format.CSV: write_csv, Format.JSON: write_json}
+    if not file:
+        return writers[format_](columns, rows)
+    as_json = format_ is Format.JSON
+    # Without a byte-order mark, Excel misreads accents.
+    with (
+        create_private(file, "w", "utf-8" if as_json else "utf-8-sig") as stream,
+        redirect_stdout(stream),
+    ):
+        return (write_json if as_json else write_csv)(columns, rows)
+
+
+@contextmanager
+def create_private(file: Path, mode: str, encoding: str = "utf-8") -> Iterator[IO[str]]:
+    """A text file that only its owner can read."""
+
+    def opener(path: str, flags: int) -> int:
+        return os.open(path, flags, 0o600)
+
+    try:
+        with open(file, mode, encoding=encoding, newline="", opener=opener) as stream:
+            yield stream
+    except FileExistsError:
+        raise InputError(f"{file} exists already") from None
+    except OSError as error:
+        raise StorageError(f"cannot write {file}: {error.strerror}") from None
+
+
+def write_figures(figures: Mapping[str, object]) -> None:
+    width = max(map(len, figures))
+    for name, figure in figures.items():
+        print(f"  {name.replace('_', ' '):<{width}}  {figure}")
+    print()
 
 
 def to_json(value: object, indent: int | None = None) -> str:
@@ -57,10 +100,15 @@ def write_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(_table_cell(name, row[name])) for name in columns))
-    Console(width=10_000).print(table)
+    rest = iter(rows)
+    page = list(islice(rest, ROWS_A_TABLE))
+    while True:
+        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        for row in page:
+            table.add_row(*(Text(_table_cell(name, row[name])) for name in columns))
+        Console(width=10_000).print(table)
+        if not (page := list(islice(rest, ROWS_A_TABLE))):
+            return
 
 
 def printable(text: str) -> str:
@@ -68,6 +116,8 @@ def printable(text: str) -> str:
 
 
 def _plain(value: object) -> str:
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {each}" for name, each in value.items())
     return value.isoformat() if isinstance(value, date) else str(value)
 
 
@@ -83,5 +133,5 @@ def _table_cell(name: str, value: object) -> str:
         return f"{value:.3f}"
     if isinstance(value, datetime):
         return f"{value:%Y-%m-%d %H:%M:%S}Z"
-    text = "" if value is None else printable(str(value))
+    text = "" if value is None else printable(_plain(value))
     return text[:12] if name == "model" else text

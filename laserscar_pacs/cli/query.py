@@ -1,21 +1,16 @@
-"""Commands that answer questions: `score` and `results`."""
+"""Commands that ask the database: `results`, `stats` and `trial`."""
 
-from dataclasses import asdict
-from datetime import datetime
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from laserscar_pacs.cli import output
-from laserscar_pacs.cli.context import image_files, settings_of
-from laserscar_pacs.cli.output import Format, FormatOption
-from laserscar_pacs.triage import Level, Pathway
-
-Day = Annotated[
-    datetime | None, typer.Option(formats=["%Y-%m-%d", "%Y%m%d"], help="A study date, included.")
-]
-
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import node_of
+from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.triage import Level
 
 _TABLE_COLUMNS = {
     Level.IMAGE: "patient_id study_date laterality verdict probability reason model "
@@ -26,56 +21,98 @@ _TABLE_COLUMNS = {
 }
 
 
-def score(
-    context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
-    model: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: worker.model, or the shipped one.")
-    ] = None,
-    format_: FormatOption = Format.TABLE,
-) -> None:
-    """Judge DICOM, JPEG, PNG or TIFF files. No database is used."""
-    settings = settings_of(context)
-    files = image_files(paths)
-
-    from rich.console import Console
-    from rich.progress import track
-
-    from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
-
-    bundle = read_bundle(model or settings.worker.model or shipped_bundle_path())
-    settings.triage.override(bundle.thresholds)
-
-    from laserscar_pacs.inference.ensemble import Ensemble
-    from laserscar_pacs.jobs.measure import judge_file
-
-    ensemble = Ensemble(bundle, settings.worker.device)
-    console = Console(stderr=True)
-    progress = track(
-        files, "Scoring", console=console, transient=True, disable=not console.is_terminal
-    )
-    rows = [asdict(judge_file(ensemble, file, settings.triage)) for file in progress]
-    output.write(format_, ["file", "probability", "verdict", "reason"], rows)
-
-
 def results(
     context: typer.Context,
     level: Annotated[Level, typer.Option(case_sensitive=False)] = Level.STUDY,
-    patient: Annotated[str | None, typer.Option(metavar="ID")] = None,
-    accession: Annotated[str | None, typer.Option(metavar="NUMBER")] = None,
-    study: Annotated[str | None, typer.Option(metavar="UID")] = None,
-    since: Day = None,
-    until: Day = None,
-    pathway: Annotated[Pathway | None, typer.Option(case_sensitive=False)] = None,
+    patient: options.Patient = None,
+    accession: options.Accession = None,
+    study: options.Study = None,
+    since: options.Day = None,
+    until: options.Day = None,
+    pathway: options.PathwayOption = None,
+    verdict: options.Verdict = None,
+    side: options.SideOption = None,
+    camera: options.Camera = None,
+    model: options.StandingModel = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Every score, review and report of the studies.")
+    ] = False,
     format_: FormatOption = Format.TABLE,
+    file: OutputOption = None,
 ) -> None:
     """List the standing results. CSV and JSON have every column of the SQL views."""
-    from laserscar_pacs.db import results
-    from laserscar_pacs.jobs.node import open_node
+    from laserscar_pacs.db import events, results
+    from laserscar_pacs.db.filters import Filters
 
-    filters = results.Filters(
-        patient, accession, study, since and since.date(), until and until.date(), pathway
+    filters = Filters(
+        patient, accession, study, since, until, pathway, verdict, side, camera, model
     )
-    shown = _TABLE_COLUMNS[level].split() if format_ is Format.TABLE else results.columns(level)
-    with open_node(settings_of(context)) as node, node.database.read() as tx:
-        output.write(format_, shown, results.rows(tx, level, filters))
+    with node_of(context) as node, node.database.read() as tx:
+        if history:
+            shown = [each.name for each in fields(events.Event)]
+            return output.write(format_, shown, map(vars, events.find(tx, filters)), file)
+        brief = format_ is Format.TABLE and not file
+        shown = _TABLE_COLUMNS[level].split() if brief else results.columns(level)
+        return output.write(format_, shown, results.rows(tx, level, filters), file)
+
+
+def stats(
+    context: typer.Context,
+    since: options.Day = None,
+    until: options.Day = None,
+    by: Annotated[Literal["day", "camera"] | None, typer.Option(help="Only these rows.")] = None,
+    format_: FormatOption = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """Volume, verdicts and turnaround by day and by camera, with flags for drift."""
+    from laserscar_pacs.jobs.stats import Figures, read_stats
+
+    with node_of(context) as node, node.database.read() as tx:
+        found = read_stats(tx, since, until)
+    figures = [each.name for each in fields(Figures)[2:]]
+    groups = {"day": found.by_day, "camera": found.by_camera}
+    if by or file or format_ is Format.CSV:
+        output.write(format_, [by or "day", *figures], map(vars, groups[by or "day"]), file)
+    elif format_ is Format.JSON:
+        print(output.to_json(asdict(found), 2))
+    else:
+        for name, rows in groups.items():
+            output.write_table([name, *figures], map(vars, rows))
+            print()
+        for flag in found.flags:
+            week = f", in the week to {flag.day}" if flag.kind.endswith("drifted") else ""
+            where = output.printable(flag.camera or "all cameras")
+            print(f"[{flag.kind}] {where}{week}: {flag.detail}")
+        if not found.flags:
+            print("No camera is new or quiet, and nothing has drifted.")
+
+
+def trial(
+    context: typer.Context,
+    grades: Annotated[Path, typer.Argument(help="A CSV with accession, eye and laser columns.")],
+    format_: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
+    ] = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """Measure the model against the programme's own grades."""
+    from laserscar_pacs.jobs.trial import Disagreement, run_trial
+
+    if file and format_ is Format.JSON:
+        raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
+    with node_of(context) as node, node.database.read() as tx:
+        found = run_trial(tx, grades)
+    if format_ is Format.JSON:
+        return print(output.to_json(asdict(found), 2))
+    if format_ is Format.TABLE:
+        for group in [found.overall, *found.by_camera]:
+            print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
+            workload = {f"studies to {name}": share for name, share in group.workload.items()}
+            output.write_figures(vars(group.accuracy) | workload)
+        for reason, rows in found.left_out.items():
+            some = ", ".join(map(str, rows[:10])) + (", ..." if rows[10:] else "")
+            print(f"Left out, since {reason}: {len(rows)} (rows {some})")
+        print("Judged by:", ", ".join(f"{h[:12]} ({n} eyes)" for h, n in found.models.items()))
+        print(f"Disagreements: {len(found.disagreements)}\n")
+    columns = [each.name for each in fields(Disagreement)]
+    return output.write(format_, columns, map(vars, found.disagreements), file)

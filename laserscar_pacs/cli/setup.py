@@ -1,16 +1,15 @@
 """Commands for setting a node up: `init`, `db upgrade` and `doctor`."""
 
-import os
 from dataclasses import asdict
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
-from laserscar_pacs.cli import output
+from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import DEFAULT_CONFIG, config_file, settings_of
-from laserscar_pacs.errors import InputError, SettingsError, StorageError
+from laserscar_pacs.errors import SettingsError
 
 
 def init(
@@ -23,15 +22,9 @@ def init(
     file = file or context.obj or DEFAULT_CONFIG
     if file.is_dir():
         file /= DEFAULT_CONFIG
-    starter = resources.files("laserscar_pacs.cli").joinpath("starter.toml").read_bytes()
-    try:
-        # Only its owner may read it, since it may come to hold a database password.
-        with open(file, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
-            stream.write(starter)
-    except FileExistsError:
-        raise InputError(f"{file} exists already") from None
-    except OSError as error:
-        raise StorageError(f"cannot write {file}: {error.strerror}") from None
+    starter = resources.files("laserscar_pacs.cli").joinpath("starter.toml").read_text("utf-8")
+    with output.create_private(file, "x") as stream:  # it may come to hold a database password
+        stream.write(starter)
     print(f"Wrote {file}. Edit it, then run: laserscar --config {file} doctor")
 
 
@@ -48,7 +41,7 @@ def upgrade(context: typer.Context) -> None:
 
 def doctor(
     context: typer.Context,
-    format_: Annotated[Literal["table", "json"], typer.Option("--format")] = "table",
+    format_: options.TextOrJson = "table",
 ) -> None:
     """Check the settings, the machine and each destination. Exits 1 if a check fails."""
     from laserscar_pacs.jobs.doctor import Check, examine

@@ -1,6 +1,6 @@
 """Corrections, which lie over what was received, and the treated eyes that a site imported."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from sqlalchemy import ColumnElement, select
 
@@ -14,6 +14,11 @@ from laserscar_pacs.identity import identities_conflict, same_patient, with_pati
 from laserscar_pacs.triage import Side
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
+
+
+def lock(tx: Transaction) -> None:
+    """Corrections take turns, since each applies on top of those before it."""
+    tx.lock_name("corrections")
 
 
 def standing(tx: Transaction, *which: ColumnElement[bool]) -> Sequence[Record]:
@@ -56,6 +61,15 @@ def former_ids(tx: Transaction, patient_id: str) -> set[str]:
     return found
 
 
+def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
+    """These IDs, and each that a merge or a move leads to from them."""
+    found = set(patient_ids)
+    for each in standing(tx, corrections.c.target_id.is_not(None)):
+        if each.source_id in found:
+            found.add(each.target_id)
+    return found
+
+
 def treated_rows(
     tx: Transaction, patient: StudyHeader, default_issuer: str, *which: ColumnElement[bool]
 ) -> list[Record]:
@@ -63,7 +77,8 @@ def treated_rows(
     return [
         row
         for row in tx.all(select(treated_eyes).join(corrections).where(named, *which))
-        if same_patient(corrected(tx, _patient(row), None, default_issuer), patient, default_issuer)
+        for now in [corrected(tx, patient_of_treated(row), None, default_issuer)]
+        if same_patient(now, patient, default_issuer)
     ]
 
 
@@ -72,5 +87,5 @@ def treatments(tx: Transaction, patient: StudyHeader, default_issuer: str) -> li
     return [Treatment(Side(row.laterality), row.treated_on) for row in rows]
 
 
-def _patient(treated: Record) -> StudyHeader:
+def patient_of_treated(treated: Record) -> StudyHeader:
     return StudyHeader("", treated.patient_id, treated.issuer, birth_date=treated.birth_date)

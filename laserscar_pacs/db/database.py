@@ -109,6 +109,12 @@ class Database:
         with self._write_turn, self._transaction("BEGIN IMMEDIATE") as transaction:
             yield transaction
 
+    def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, which still holds rows that were deleted."""
+        if self.file:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def close(self) -> None:
         self.engine.dispose()
 

@@ -1,6 +1,6 @@
 """Received objects: one receipt for each distinct data set."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import ColumnElement, case, exists, func, select
@@ -57,6 +57,21 @@ def current_twins(tx: Transaction, receipt: Record) -> list[Record]:
     """Other current receipts with its SOP Instance UID, in any study."""
     same_uid = objects.c.sop_instance_uid == receipt.sop_instance_uid
     return list(find(tx, same_uid, _CURRENT, objects.c.id != receipt.id))
+
+
+def twins_studies(tx: Transaction, study_id: int) -> set[int]:
+    """Other studies that hold one of this study's SOP Instance UIDs."""
+    twin = objects.alias("twin")
+    query = select(twin.c.study_id).join(
+        objects, objects.c.sop_instance_uid == twin.c.sop_instance_uid
+    )
+    return set(tx.execute(query.where(objects.c.study_id == study_id)).scalars()) - {study_id}
+
+
+def studies_naming(tx: Transaction, patient_ids: Collection[str]) -> set[int]:
+    """Those with an object that came under one of these IDs, or has been given one."""
+    named = receipts.c.patient_id.in_(patient_ids) | receipts.c.sent_patient_id.in_(patient_ids)
+    return set(tx.execute(select(objects.c.study_id).join(receipts).where(named)).scalars())
 
 
 def update(tx: Transaction, object_id: int, **values: object) -> None:

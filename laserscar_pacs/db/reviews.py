@@ -1,6 +1,6 @@
 """People's reviews: append-only, and the latest on an image stands."""
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import reviews
@@ -25,3 +25,7 @@ def add(tx: Transaction, study_id: int, side: Side, review: Review, reviewer: st
 def of_study(tx: Transaction, study_id: int) -> list[Review]:
     rows = tx.all(select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id))
     return [Review(EyeVerdict(r.verdict), frozenset(r.images), r.of_whole_eye) for r in rows]
+
+
+def newest_id(tx: Transaction, study_id: int) -> int:
+    return tx.scalar(select(func.max(reviews.c.id)).where(reviews.c.study_id == study_id)) or 0

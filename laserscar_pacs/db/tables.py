@@ -147,7 +147,11 @@ objects = _numbered(
     Column("deleted_at", UtcDateTime),  # the tombstone, committed before the file is unlinked
     Column("content", LargeBinary),
     CheckConstraint("(path IS NULL) <> (content IS NULL)", name="file_or_content"),
-    Index(None, "deleted_at", "created_at"),
+)
+
+KEPT_FILE = objects.c.path.is_not(None) & objects.c.deleted_at.is_(None)
+Index(
+    None, objects.c.created_at, objects.c.size, sqlite_where=KEPT_FILE, postgresql_where=KEPT_FILE
 )
 
 # Committed with a tombstone, so that a crash before the unlinking leaves no file behind.
@@ -313,6 +317,13 @@ backfill_studies = Table(
     _required("sends", Boolean),
     _required("asked_at", UtcDateTime),
     Column("fetched_at", UtcDateTime),
+)
+
+exported_images = Table(
+    "exported_images",
+    metadata,
+    Column("study_id", ForeignKey("studies.id"), primary_key=True),
+    Column("fingerprint", Text, primary_key=True),
 )
 
 outbox = _numbered(

@@ -75,6 +75,11 @@ class Judgement:
             ],
         }
 
+    def agrees_with(self, report: Record) -> bool:
+        if not self.eyes:
+            return not report.findings["eyes"]  # it is a withdrawal already
+        return bool(report.findings == self.findings)
+
 
 def judge(
     node: Node, tx: Transaction, study: Record, model_hash: str, also: Collection[int] = ()

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from datetime import timedelta
 from shlex import quote
 
-from sqlalchemy import func, select
+from sqlalchemy import exists, func, select
 
-from laserscar_pacs.db import heartbeats, outbox
+from laserscar_pacs.db import heartbeats, outbox, runs
 from laserscar_pacs.db.audit import Action
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.states import OutboxState, StudyState
+from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
 from laserscar_pacs.db.tables import audit_events, objects, queue, reports, studies
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.dicom.spool import has_room
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.purge import unmet_limits
 
 PROCESSES = ("listener", "scorer", "reporter")
 EVENTS_SHOWN_FOR = timedelta(hours=24)
@@ -35,6 +36,9 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
     yield from _unscored_images(tx)
     yield from _unreported_studies(node, tx)
     yield from _deliveries(node, tx)
+    yield from _rescoring(tx)
+    for detail in unmet_limits(node, tx):
+        yield Problem("retention", detail, "review or deliver them, or raise the limit")
     yield from _recent_events(tx)
 
 
@@ -91,6 +95,10 @@ def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
     deadline = timedelta(minutes=node.settings.report.deadline_minutes)
     quiet = timedelta(seconds=node.settings.triage.study_quiet_seconds)
     late = studies.c.state_since < tx.now - quiet - deadline
+    # An archive's studies wait behind live work on purpose.
+    late &= (studies.c.origin != Origin.BACKFILL) | ~exists().where(
+        queue.c.study_id == studies.c.id
+    )
     troubled = select(studies).where(
         studies.c.state == StudyState.IN_PROGRESS, late | studies.c.problem.is_not(None)
     )
@@ -149,6 +157,21 @@ def _late_delivery(node: Node, row: Record) -> Problem:
         f"{row.queued_at:%Y-%m-%d %H:%M} UTC: {row.last_error or idle}"
     )
     return Problem("undelivered", detail, "laserscar doctor; the node keeps trying", uid)
+
+
+def _rescoring(tx: Transaction) -> Iterator[Problem]:
+    for run in runs.in_states(tx, [RunState.AWAITING_APPROVAL]):
+        summary = runs.summary_of(run)
+        detail = (
+            f"rescoring run {run.id} would change {_count(summary.pathways_changed, 'pathway')} "
+            f"in {summary.studies_compared}, and has revised nothing"
+        )
+        remedy = "laserscar models compare; then rescore --approve, or models rollback"
+        yield Problem("awaiting_approval", detail, remedy)
+    for run in runs.latest(tx, 1):
+        if failed := runs.summary_of(run).studies_failed:
+            detail = f"studies that run {run.id} could not rescore, and left as they were: {failed}"
+            yield Problem("rescoring_failed", detail, "laserscar verify; the next run tries again")
 
 
 def _recent_events(tx: Transaction) -> Iterator[Problem]:

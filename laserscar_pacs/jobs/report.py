@@ -79,7 +79,7 @@ def draft(node: Node, study_id: int) -> Draft | None:
             return None
         for image in judgement.unscored:
             raise LaserscarError(f"image {image.receipt.sop_instance_uid} has no score")
-        if not (previous or judgement.eyes) or (previous and _still_holds(previous, judgement)):
+        if not (previous or judgement.eyes) or (previous and judgement.agrees_with(previous)):
             return Draft(judgement)
         if previous and _too_old_to_revise(node, tx, judgement):
             return Draft(judgement, left_unrevised=True)
@@ -119,12 +119,6 @@ def _state_at_rest(tx: Transaction, judgement: Judgement) -> StudyState:
         return StudyState.REPORTED
     withdrawn = corrections.is_withdrawn(corrections.of_study(tx, judgement.study.id))
     return StudyState.WITHDRAWN if withdrawn else StudyState.NO_PHOTOGRAPHS
-
-
-def _still_holds(report: Record, judgement: Judgement) -> bool:
-    if not judgement.eyes:
-        return not report.findings["eyes"]  # it is a withdrawal already
-    return bool(report.findings == judgement.findings)
 
 
 def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> bool:

@@ -75,16 +75,18 @@ class Scorer:
         since = self._last_progress
         return since is not None and time.monotonic() - since > STUCK_AFTER_SECONDS
 
-    def run(self) -> None:
-        """Score until nothing is due."""
+    def run(self) -> bool:
+        """Score until nothing is due. Returns whether anything was."""
         self._release()
+        worked = False
         while not self._stopping() and (batch := self._claim()):
-            self._unreleased = batch.token
+            self._unreleased, worked = batch.token, True
             try:
                 self._work_on(batch)
             finally:
                 self._last_progress = None
                 self._release()
+        return worked
 
     def _claim(self) -> Batch | None:
         worker = self._node.settings.worker

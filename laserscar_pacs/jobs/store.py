@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 from pathlib import Path
 
@@ -44,6 +44,13 @@ class Store:
         sync(file)
         file.replace(target)
         sync(target.parent)
+
+    def remove(self, stored: Iterable[str]) -> None:
+        files = [self.path(each) for each in stored]
+        for file in files:
+            file.unlink(missing_ok=True)
+        for folder in filter(Path.is_dir, {file.parent for file in files}):
+            sync(folder)
 
     def fault(self, stored: str, sha256: str) -> str | None:
         """Why the file is not as it was kept, or None when it is."""

@@ -6,7 +6,7 @@ from itertools import islice
 
 from sqlalchemy import select
 
-from laserscar_pacs.db.tables import objects
+from laserscar_pacs.db.tables import KEPT_FILE, objects
 from laserscar_pacs.jobs.node import Node
 
 PAGE = 500
@@ -25,7 +25,7 @@ def verify_store(node: Node) -> Iterator[Discrepancy]:
 
 
 def _faulty_files(node: Node) -> Iterator[Discrepancy]:
-    kept = select(objects).where(objects.c.path.is_not(None), objects.c.deleted_at.is_(None))
+    kept = select(objects).where(KEPT_FILE)
     last = 0
     while True:
         with node.database.read() as tx:

@@ -24,15 +24,18 @@ from laserscar_pacs.logs import describe
 
 log = logging.getLogger(__name__)
 
-REPORTER_INTERVAL_SECONDS = 0.5
+
+@dataclass(frozen=True)
+class Job:
+    work: Callable[[], object]
+    interval_seconds: float
 
 
 @dataclass(frozen=True)
 class Part:
     """`jobs` are repeated, each in a thread of its own, so that none waits for another."""
 
-    jobs: dict[str, Callable[[], None]] = field(default_factory=dict)
-    interval_seconds: float = 1
+    jobs: dict[str, Job] = field(default_factory=dict)
     notice: Callable[[], str | None] = lambda: None
 
 
@@ -64,9 +67,9 @@ def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
     scheduler = BackgroundScheduler(timezone=UTC, executors={"default": pool})
     for name, job in part.jobs.items():
         scheduler.add_job(
-            partial(_attempt, name, job, failures),
+            partial(_attempt, name, job.work, failures),
             "interval",
-            seconds=part.interval_seconds,
+            seconds=job.interval_seconds,
             next_run_time=datetime.now(UTC),
             coalesce=True,
             misfire_grace_time=None,
@@ -78,7 +81,7 @@ def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
         scheduler.shutdown(wait=True)
 
 
-def _attempt(name: str, job: Callable[[], None], failures: dict[str, str]) -> None:
+def _attempt(name: str, job: Callable[[], object], failures: dict[str, str]) -> None:
     """The job boundary. A lasting fault is logged once, and shown for as long as it lasts."""
     try:
         job()
@@ -125,20 +128,30 @@ def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
             log.error("an image is taking far too long, so the scorer ends")
             os._exit(1)
 
-    jobs = {"score": scorer.run, "watchdog": end_if_stuck}
-    yield Part(jobs, node.settings.worker.interval_seconds, lambda: scorer.notice)
+    score = Job(scorer.run, node.settings.worker.interval_seconds)
+    yield Part({"score": score, "watchdog": Job(end_if_stuck, 10)}, lambda: scorer.notice)
 
 
 @contextmanager
 def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.jobs.deliver import deliver
+    from laserscar_pacs.jobs.purge import purge
     from laserscar_pacs.jobs.report import report_ready_studies
+    from laserscar_pacs.jobs.rescore import start_nightly
+    from laserscar_pacs.jobs.rescore_steps import advance_runs
 
     with node.database.write() as tx:
         outbox.retry_now(tx)
-    jobs: dict[str, Callable[[], None]] = {
-        f"deliver to {destination.name}": partial(deliver, node, destination, stopping.is_set)
-        for destination in node.settings.destinations
+    jobs = {
+        f"deliver to {each.name}": Job(partial(deliver, node, each, stopping.is_set), 0.5)
+        for each in node.settings.destinations
     }
-    jobs["report"] = partial(report_ready_studies, node, stopping.is_set)
-    yield Part(jobs, REPORTER_INTERVAL_SECONDS)
+    yield Part(
+        jobs
+        | {
+            "report": Job(partial(report_ready_studies, node, stopping.is_set), 0.5),
+            "start the night's rescoring": Job(partial(start_nightly, node), 15),
+            "rescore": Job(partial(advance_runs, node, stopping.is_set), 1),
+            "retention": Job(partial(purge, node, stopping.is_set), 60),
+        }
+    )

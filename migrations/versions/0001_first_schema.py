@@ -238,9 +238,6 @@ def upgrade() -> None:
         sa.UniqueConstraint("path"),
         sqlite_autoincrement=True,
     )
-    op.create_index(
-        op.f("ix_objects_deleted_at_created_at"), "objects", ["deleted_at", "created_at"]
-    )
     op.create_index(op.f("ix_objects_report_id"), "objects", ["report_id"])
     op.create_index(op.f("ix_objects_sop_instance_uid"), "objects", ["sop_instance_uid"])
     op.create_index(op.f("ix_objects_study_id"), "objects", ["study_id"])

@@ -17,6 +17,7 @@ from sqlalchemy import text
 
 from laserscar_pacs.config import Settings
 from laserscar_pacs.db import results
+from laserscar_pacs.db.filters import Filters
 from laserscar_pacs.dicom.report_reader import read_report
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.header import StudyHeader
@@ -156,7 +157,7 @@ class Site:
 
     def rows(self, level, **filters):
         with self.database.read() as tx:
-            return list(results.rows(tx, Level(level), results.Filters(**filters)))
+            return list(results.rows(tx, Level(level), Filters(**filters)))
 
     def study(self, header):
         [row] = self.rows("study", study=header.study_instance_uid)

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from datetime import date, datetime
+from typing import Annotated, Literal
+
+import typer
+
+from laserscar_pacs.sheets import SIDES
+from laserscar_pacs.triage import Pathway, Side
+
+
+def parse_day(text: str) -> date:
+    try:
+        return datetime.fromisoformat(text).date()
+    except ValueError:
+        raise typer.BadParameter(f"write a date as 2026-01-31, not {text!r}") from None
+
+
+def parse_side(text: str) -> Side:
+    if side := (SIDES | dict.fromkeys(["u", "unknown"], Side.UNKNOWN)).get(text.casefold()):
+        return side
+    raise typer.BadParameter(f"write R, L or U, not {text!r}")
+
+
+Day = Annotated[
+    date | None, typer.Option(parser=parse_day, metavar="DATE", help="A study date, included.")
+]
+BirthDate = Annotated[date | None, typer.Option(parser=parse_day, metavar="DATE")]
+Patient = Annotated[str | None, typer.Option(metavar="ID")]
+Accession = Annotated[str | None, typer.Option(metavar="NUMBER")]
+Study = Annotated[str | None, typer.Option(metavar="UID")]
+StudyArgument = Annotated[str, typer.Argument(metavar="STUDY_UID")]
+PathwayOption = Annotated[Pathway | None, typer.Option(case_sensitive=False)]
+Verdict = Annotated[
+    str | None, typer.Option(parser=str.lower, metavar="WORD", help="An image's or an eye's.")
+]
+SideOption = Annotated[Side | None, typer.Option(parser=parse_side, metavar="R|L|U")]
+Camera = Annotated[str | None, typer.Option(metavar="TEXT", help="Any part of its name.")]
+StandingModel = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The model whose result stands: name or hash.")
+]
+TextOrJson = Annotated[Literal["table", "json"], typer.Option("--format")]

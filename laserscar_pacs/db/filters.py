@@ -1,0 +1,91 @@
+"""Which results are wanted, as conditions on the tables behind the views."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from sqlalchemy import ColumnElement, exists, select
+
+from laserscar_pacs.db import registry
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import receipts, standing_eyes, standing_images, studies
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.triage import EyeVerdict, ImageVerdict, Level, Pathway, Side
+
+Condition = ColumnElement[bool]
+
+VERDICTS = tuple(dict.fromkeys(map(str, [*ImageVerdict, *EyeVerdict])))
+
+
+@dataclass(frozen=True)
+class Filters:
+    """All that are given must hold. Dates are study dates, both ends included."""
+
+    patient: str | None = None
+    accession: str | None = None
+    study: str | None = None
+    since: date | None = None
+    until: date | None = None
+    pathway: Pathway | None = None
+    verdict: str | None = None  # an image's or an eye's
+    side: Side | None = None
+    camera: str | None = None  # any part of its name, in either case
+    model: str | None = None  # its name, or the start of its hash
+
+    def __post_init__(self) -> None:
+        for name, allowed in (("verdict", VERDICTS), ("pathway", Pathway), ("side", Side)):
+            if getattr(self, name) not in (None, *allowed):
+                raise InputError(f"{name} must be one of: {', '.join(allowed)}")
+        if self.since and self.until and self.since > self.until:
+            raise InputError(f"the dates are the wrong way round: {self.since} to {self.until}")
+
+
+def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Condition]:
+    """For a query whose rows are of this level, and are joined to their studies."""
+    # In a held study each image keeps the patient that it named.
+    patient = receipts.c.patient_id if level is Level.IMAGE else studies.c.patient_id
+    for column, wanted in (
+        (patient, filters.patient),
+        (studies.c.accession_number, filters.accession),
+        (studies.c.study_instance_uid, filters.study),
+        (studies.c.pathway, filters.pathway),
+        (studies.c.model_hash, filters.model and registry.find(tx, filters.model).hash),
+    ):
+        if wanted is not None:
+            yield column == wanted
+    if filters.since:
+        yield studies.c.study_date >= filters.since
+    if filters.until:
+        yield studies.c.study_date <= filters.until
+    yield from _within_study(level, filters)
+
+
+def _within_study(level: Level, filters: Filters) -> list[Condition]:
+    """Verdict, side and camera must all hold of one eye, or of one image."""
+    image, eye = standing_images.c, standing_eyes.c
+    of_image: list[Condition] = []
+    of_eye: list[Condition] = []
+    if filters.camera:
+        of_image.append(receipts.c.camera.icontains(filters.camera, autoescape=True))
+    if filters.verdict == EyeVerdict.UNDETERMINED or (
+        filters.verdict in tuple(EyeVerdict) and level is not Level.IMAGE
+    ):
+        of_eye.append(eye.verdict == filters.verdict)
+    elif filters.verdict:
+        of_image.append(image.verdict == filters.verdict)
+    if filters.side:
+        by_eye = of_eye or level is Level.EYE
+        (of_eye if by_eye else of_image).append(
+            (eye if by_eye else image).laterality == filters.side
+        )
+
+    same_eye = (image.study_id == eye.study_id) & (image.laterality == eye.laterality)
+    images = select(image.frame).join(receipts, receipts.c.object_id == image.object_id)
+    if level is Level.IMAGE:
+        return of_image + ([exists().where(same_eye, *of_eye)] if of_eye else [])
+    if level is Level.STUDY and not of_eye:
+        in_study = images.where(image.study_id == studies.c.id, *of_image)
+        return [in_study.exists()] if of_image else []
+    if of_image:
+        of_eye.append(images.where(same_eye, *of_image).exists())
+    return of_eye if level is Level.EYE else [exists().where(eye.study_id == studies.c.id, *of_eye)]

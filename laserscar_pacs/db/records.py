@@ -1,0 +1,62 @@
+"""The views' rows as types. docs/querying.md explains each column."""
+
+from dataclasses import dataclass
+from datetime import date, datetime
+
+
+@dataclass(frozen=True)
+class _Result:
+    study_instance_uid: str
+    patient_id: str
+    issuer: str
+    accession_number: str
+    study_date: date | None
+    origin: str
+
+
+@dataclass(frozen=True)
+class ImageResult(_Result):
+    sop_instance_uid: str
+    frame: int
+    laterality: str
+    probability: float | None
+    verdict: str | None
+    reason: str | None
+    model: str | None
+    decided_by: str | None
+    model_verdict: str | None
+    camera: str
+    camera_maker: str
+    camera_model: str
+    camera_serial_number: str
+    station: str
+    calling_ae: str
+    received_at: datetime
+    scored_at: datetime | None
+    pixels_removed_at: datetime | None
+
+
+@dataclass(frozen=True)
+class EyeResult(_Result):
+    laterality: str
+    verdict: str
+    reason: str
+    decided_by: str
+    model_verdict: str
+    model: str
+
+
+@dataclass(frozen=True)
+class StudyResult(_Result):
+    pathway: str | None
+    revision: int | None
+    delivery: str | None
+    state: str
+    model: str
+    first_pathway_sent: str | None
+    first_received_at: datetime
+    last_received_at: datetime
+    reported_at: datetime | None
+    turnaround_seconds: float | None
+    awaits_review: bool
+    report_outdated: bool

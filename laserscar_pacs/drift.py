@@ -1,0 +1,96 @@
+"""Which cameras and weeks differ from their own past. Pure functions.
+
+A study counts once, since its photographs share one patient's eyes. A flag needs a change that is
+both large and unlikely by chance, because many cameras and weeks are looked at.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
+from statistics import median
+
+WEEK = timedelta(days=7)
+PAST = 8 * WEEK
+FEWEST_STUDIES = 15
+CHANCE = 0.001
+SCORE_SHIFT = 0.2  # the largest gap between the two cumulative distributions
+UNGRADABLE_SHIFT = 0.05
+DAYS_OF_A_HABIT = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """What one camera gave to one study."""
+
+    camera: str
+    day: date
+    model: str
+    probability: float | None  # the mean over its gradable images
+    has_ungradable: bool
+
+
+@dataclass(frozen=True)
+class Flag:
+    kind: str  # new, quiet, scores_drifted or ungradable_drifted
+    camera: str | None  # None for the whole site
+    day: date  # a camera's first or last day, or the last of the week that drifted
+    detail: str
+
+
+def find_flags(visits: Sequence[Visit], since: date, today: date) -> list[Flag]:
+    """`visits` should reach back `PAST` and a week beyond `since`."""
+    if not visits:
+        return []
+    first, last = min(v.day for v in visits), max(v.day for v in visits)
+    by_camera: dict[str, list[Visit]] = defaultdict(list)
+    for visit in visits:
+        by_camera[visit.camera].append(visit)
+    week_ends = [last - n * WEEK for n in range((last - since) // WEEK + 1)]
+    flags: list[Flag] = []
+    for camera, own in sorted(by_camera.items()):
+        days = sorted({visit.day for visit in own})
+        if days[0] > last - WEEK >= first:
+            flags.append(Flag("new", camera, days[0], f"first seen on {days[0]}"))
+        if _has_gone_quiet(days, today):
+            flags.append(Flag("quiet", camera, days[-1], f"nothing since {days[-1]}"))
+        flags += [flag for end in week_ends for flag in _drift(camera, own, end)]
+    if len(by_camera) > 1:  # a change too small to show on any one camera
+        flagged = {(flag.kind, flag.day) for flag in flags}
+        together = (flag for end in week_ends for flag in _drift(None, visits, end))
+        flags += [flag for flag in together if (flag.kind, flag.day) not in flagged]
+    return sorted(flags, key=lambda flag: flag.day, reverse=True)
+
+
+def _has_gone_quiet(days: Sequence[date], today: date) -> bool:
+    if len(days) < DAYS_OF_A_HABIT:
+        return False
+    usual_gap = median(later - earlier for earlier, later in pairwise(map(date.toordinal, days)))
+    return today - days[-1] > max(WEEK, timedelta(3 * usual_gap))
+
+
+def _drift(camera: str | None, visits: Sequence[Visit], end: date) -> Iterator[Flag]:
+    week = [visit for visit in visits if end - WEEK < visit.day <= end]
+    past = [visit for visit in visits if end - WEEK - PAST < visit.day <= end - WEEK]
+    if min(len(week), len(past)) < FEWEST_STUDIES:
+        return
+    from scipy import stats  # here, since it takes most of a second
+
+    bad = [sum(visit.has_ungradable for visit in part) for part in (week, past)]
+    now, before = bad[0] / len(week), bad[1] / len(past)
+    table = [[bad[0], len(week) - bad[0]], [bad[1], len(past) - bad[1]]]
+    if abs(now - before) >= UNGRADABLE_SHIFT and stats.fisher_exact(table).pvalue < CHANCE:
+        detail = f"{now:.0%} of studies had an ungradable image, against {before:.0%} before"
+        yield Flag("ungradable_drifted", camera, end, detail)
+
+    for model in sorted({visit.model for visit in week}):  # two models' scores differ anyway
+        new, old = (
+            [v.probability for v in part if v.model == model and v.probability is not None]
+            for part in (week, past)
+        )
+        if min(len(new), len(old)) >= FEWEST_STUDIES:
+            test = stats.ks_2samp(new, old, method="asymp")
+            if test.statistic >= SCORE_SHIFT and test.pvalue < CHANCE:
+                detail = f"the median score was {median(new):.2g}, against {median(old):.2g} before"
+                yield Flag("scores_drifted", camera, end, detail)

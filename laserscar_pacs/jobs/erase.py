@@ -1,0 +1,129 @@
+"""Erase one patient: the only thing that ever removes history."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, select
+
+from laserscar_pacs.db import audit, backfills, corrections, receipts, runs, studies, tables
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import ReceiptState, RunState, StudyState
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.identity import same_patient
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.patients import PatientName, require_patient
+from laserscar_pacs.jobs.purge import doom_files, unlink_doomed
+from laserscar_pacs.jobs.reconcile import header_of, reconcile
+
+
+@dataclass(frozen=True)
+class Erased:
+    studies: int
+    files: int
+    still_named_in: list[str]  # other patients' studies that first arrived under this one's name
+
+
+def erase(node: Node, name: PatientName, actor: str) -> Erased:
+    """Also under each ID that was merged into theirs."""
+    with node.database.write() as tx:
+        runs.lock(tx)
+        corrections.lock(tx)
+        studies.lock_patient_id(tx, name.patient_id)
+        patient = require_patient(node, tx, name)
+        patient_ids = corrections.former_ids(tx, patient.patient_id)
+        naming = receipts.studies_naming(tx, patient_ids)
+        twins = {twin for each in naming for twin in receipts.twins_studies(tx, each)}
+        studies.lock(tx, naming | twins, patient_ids)
+
+        own, strays, misfiled = _sort_out(node, tx, patient, naming)
+        files = doom_files(
+            tx, tables.objects.c.study_id.in_(own) | tables.objects.c.id.in_(r.id for r in strays)
+        )
+        _delete_imports(node, tx, patient)
+        for stray in strays:
+            _delete_receipt(tx, stray)
+        _delete_studies(tx, own)
+        _delete_merges(node, tx, patient, patient_ids)
+        for run in runs.in_states(tx, runs.OPEN):
+            if run.filters.get("patient") in patient_ids:
+                runs.end(tx, run.id, RunState.ABANDONED)
+        for study_id in sorted(twins - own):
+            reconcile(node, tx, study_id)
+        audit.record(tx, audit.Action.PATIENT_ERASED, None, actor, studies=len(own), files=files)
+    unlink_doomed(node)
+    node.database.scrub()
+    return Erased(len(own), files, misfiled)
+
+
+def _sort_out(
+    node: Node, tx: Transaction, patient: StudyHeader, study_ids: Collection[int]
+) -> tuple[set[int], list[Record], list[str]]:
+    """Their studies; their images that were set aside in others'; and studies moved to others."""
+
+    def is_theirs(header: StudyHeader) -> bool:
+        return same_patient(header, patient, node.default_issuer)
+
+    own, strays, misfiled = set(), [], []
+    for study in (studies.get(tx, study_id) for study_id in sorted(study_ids)):
+        received = receipts.of_study(tx, study.id)
+        theirs = [each for each in received if is_theirs(header_of(node, tx, each))]
+        current = [each for each in received if each.state == ReceiptState.CURRENT]
+        shared = study.state == StudyState.HELD and any(each not in theirs for each in current)
+        uid = study.study_instance_uid
+        if theirs and shared:
+            raise InputError(f"another patient shares their study {uid}: resolve it first")
+        if is_theirs(studies.load_header(study.header)):
+            own.add(study.id)
+            continue
+        strays += theirs
+        if any(r.sent_patient_id == patient.patient_id != r.patient_id for r in received):
+            misfiled.append(uid)
+    return own, strays, misfiled
+
+
+def _delete_imports(node: Node, tx: Transaction, patient: StudyHeader) -> None:
+    ids = [row.id for row in corrections.treated_rows(tx, patient, node.default_issuer)]
+    tx.execute(tables.treated_eyes.delete().where(tables.treated_eyes.c.id.in_(ids)))
+
+
+def _delete_merges(
+    node: Node, tx: Transaction, patient: StudyHeader, patient_ids: Collection[str]
+) -> None:
+    def names_them(stored: str | None) -> bool:
+        header = studies.load_header(stored) if stored else StudyHeader("")
+        now = corrections.corrected(tx, header, None, node.default_issuer)
+        return same_patient(now, patient, node.default_issuer)
+
+    own = tables.corrections.c
+    named = own.source_id.in_(patient_ids) | own.target_id.in_(patient_ids)
+    # A move that stands is what keeps another patient's study theirs.
+    spent = corrections.IS_MERGE | own.undone_at.is_not(None)
+    rows = tx.all(select(tables.corrections).where(named, spent))
+    ids = [row.id for row in rows if names_them(row.source) or names_them(row.target)]
+    tx.execute(tables.corrections.delete().where(own.id.in_(ids)))
+
+
+def _delete_studies(tx: Transaction, study_ids: Collection[int]) -> None:
+    for study_id in study_ids:
+        studies.update(tx, study_id, state=StudyState.ERASING)
+        backfills.forget(tx, studies.get(tx, study_id).study_instance_uid)
+    _delete_with_dependants(tx, tables.studies.name, tables.studies.c.id.in_(study_ids))
+
+
+def _delete_receipt(tx: Transaction, receipt: Record) -> None:
+    state = studies.get(tx, receipt.study_id).state
+    studies.update(tx, receipt.study_id, state=StudyState.ERASING)
+    _delete_with_dependants(tx, tables.objects.name, tables.objects.c.id == receipt.id)
+    studies.update(tx, receipt.study_id, state=state)
+
+
+def _delete_with_dependants(tx: Transaction, name: str, which: ColumnElement[bool]) -> None:
+    """It follows the foreign keys, so that a table added later cannot be overlooked."""
+    table = tables.metadata.tables[name]
+    for other in reversed(tables.metadata.sorted_tables):
+        for key in other.foreign_keys:
+            if key.column.table is table:
+                ids: Sequence[int] = tx.execute(select(key.column).where(which)).scalars().all()
+                _delete_with_dependants(tx, other.name, key.parent.in_(ids))
+    tx.execute(table.delete().where(which))
