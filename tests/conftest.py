@@ -90,3 +90,10 @@ def site(tmp_path, database_url, tiny_bundle):
     """A node whose jobs the test runs one by one, on each database, with a clock of its own."""
     with Site(tmp_path, database_url, tiny_bundle) as site:
         yield site
+
+
+@pytest.fixture
+def sqlite_site(tmp_path, tiny_bundle):
+    """For a test whose subject is not the database."""
+    with Site(tmp_path, None, tiny_bundle) as site:
+        yield site

@@ -16,6 +16,7 @@ from pynetdicom.events import Event
 
 from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings
 from laserscar_pacs.db import results
+from laserscar_pacs.db.filters import Filters
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.demo.studies import Shipment
 from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
@@ -132,7 +133,7 @@ def _explain(node: Node, folder: Path, outcomes: dict[str, StudyOutcome]) -> Non
     held = {problem.study_instance_uid: problem.detail for problem in read_status(node).problems}
     for uid, outcome in outcomes.items():
         with node.database.read() as tx:
-            for image in results.rows(tx, Level.IMAGE, results.Filters(study=uid)):
+            for image in results.rows(tx, Level.IMAGE, Filters(study=uid)):
                 score = "" if image["probability"] is None else f" (p = {image['probability']:.3f})"
                 outcome.notes.append(f"{image['laterality']}: {image['reason']}{score}")
         if uid in held:

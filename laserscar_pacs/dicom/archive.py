@@ -114,7 +114,7 @@ class Archive:
             raise RetrievalError(f"not all of it came: status {last.Status:04X}")
 
     def _find(self, **keys: object) -> tuple[list[Dataset], int]:
-        rows = []
+        rows: list[Dataset] = []
         for status, row in self._association().send_c_find(_identifier(**keys), FIND):
             if "Status" not in status:
                 break

@@ -66,7 +66,8 @@ def searches_for(
 
 
 def make_plan(node: Node, archive: Archive, searches: Sequence[Search]) -> Plan:
-    searcher, plan, found = Searcher(archive.find_studies), Plan(), {}
+    searcher, plan = Searcher(archive.find_studies), Plan()
+    found: dict[str, Found] = {}
     for search in searches:
         matches = [
             each

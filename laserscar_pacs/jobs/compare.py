@@ -8,7 +8,7 @@ from datetime import date
 from sqlalchemy import exists, select
 
 from laserscar_pacs.accuracy import Accuracy, Case, Rate, measure_accuracy, rate_of
-from laserscar_pacs.db import exports, registry, studies
+from laserscar_pacs.db import exports, registry, reviews, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.registry import Model
 from laserscar_pacs.db.states import StudyState
@@ -81,7 +81,7 @@ def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | 
         if old.pathway != new.pathway:
             names = study.study_instance_uid, study.patient_id, study.study_date
             changes.append(PathwayChange(*names, old.pathway, new.pathway))
-        if any(each.decided_by is Decider.PERSON for each in (*old.eyes, *old.reported_images)):
+        if reviews.newest_id(tx, study.id):
             if learnt.isdisjoint(_patients_fingerprints(tx, study)):
                 for judgement, its_cases in zip((old, new), cases, strict=True):
                     _add_cases(its_cases, judgement, truth=old)

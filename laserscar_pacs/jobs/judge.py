@@ -44,7 +44,7 @@ class Judgement:
 
     @property
     def finding(self) -> StudyFinding | None:
-        return self.pathway and StudyFinding(self.pathway, tuple(self.eyes))
+        return StudyFinding(self.pathway, tuple(self.eyes)) if self.pathway else None
 
     @property
     def awaits_review(self) -> bool:

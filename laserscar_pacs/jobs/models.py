@@ -60,7 +60,7 @@ def shadow(node: Node, name: str | None, actor: str) -> Model | None:
     model = _usable(node, name, actor) if name else None
     with node.database.write() as tx:
         former = registry.shadow_hash(tx)
-        registry.set_shadow(tx, model and model.hash, actor)
+        registry.set_shadow(tx, model.hash if model else None, actor)
         if former != registry.shadow_hash(tx):
             queue.drop(tx, queue_table.c.model_hash == former)
     return model

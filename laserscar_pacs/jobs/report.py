@@ -124,7 +124,7 @@ def _state_at_rest(tx: Transaction, judgement: Judgement) -> StudyState:
 def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> bool:
     study, days = judgement.study, node.settings.rescoring.revise_within_days
     old = days is not None and study.photographed_on < tx.now.date() - timedelta(days)
-    return (old and study.only_rescored) or study.unrevised_findings == judgement.findings
+    return bool((old and study.only_rescored) or study.unrevised_findings == judgement.findings)
 
 
 def _content(

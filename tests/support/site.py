@@ -16,19 +16,22 @@ from pydicom.uid import generate_uid
 from sqlalchemy import text
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import results
+from laserscar_pacs.db import results, runs
 from laserscar_pacs.db.filters import Filters
 from laserscar_pacs.dicom.report_reader import read_report
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.jobs import models, rescore
 from laserscar_pacs.jobs.deliver import deliver
 from laserscar_pacs.jobs.ingest import ingest
 from laserscar_pacs.jobs.node import connect
 from laserscar_pacs.jobs.prepare import prepare
 from laserscar_pacs.jobs.problems import find_problems
 from laserscar_pacs.jobs.report import report_ready_studies
+from laserscar_pacs.jobs.rescore_steps import advance_runs
 from laserscar_pacs.jobs.score import Scorer
 from laserscar_pacs.triage import Level, Side
+from tests.support.command import laserscar
 from tests.support.photographs import healthy_eye
 
 CLEAR, DOUBTFUL, SCARRED = 0.04, 0.5, 0.96
@@ -154,6 +157,39 @@ class Site:
         self.advance(self.settings.triage.study_quiet_seconds)
         self.report()
         self.deliver()
+
+    def visit(self, patient_id="P1", day="20260301", right=CLEAR, left=CLEAR, **attributes):
+        """A whole study, settled. Returns its header."""
+        header = study(patient_id, study_date=day, **attributes)
+        self.settle(photograph(header, "R", right), photograph(header, "L", left))
+        return header
+
+    def new_model(self, opinion=lambda painted: painted, **manifest):
+        """Register a model that makes this of the painted probability. Returns its name."""
+        from tests.support.bundles import write_tiny_bundle
+
+        seed = 100 + next(self._numbers)
+        folder = write_tiny_bundle(self.folder / f"bundle-{seed}", seed, **manifest)
+        model = models.add(self.node, str(folder), "engineer")
+        self.opinions[model.hash] = opinion
+        return model.name
+
+    def finish_runs(self):
+        """Work as a running node would, until no rescoring run can go further."""
+        advance_runs(self.node)
+        while self.scorer.run():
+            advance_runs(self.node)
+        self.settle()
+
+    def runs(self):
+        with self.database.read() as tx:
+            return [rescore.describe_run(tx, run) for run in reversed(runs.latest(tx, 100))]
+
+    def run(self, *arguments, **options):
+        return laserscar(*arguments, env=self.environment(), **options)
+
+    def files(self):
+        return sorted(self.node.store.names())
 
     def rows(self, level, **filters):
         with self.database.read() as tx:
