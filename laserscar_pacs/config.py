@@ -12,6 +12,7 @@ import pydantic_settings
 from pydantic import (
     AfterValidator,
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     HttpUrl,
@@ -24,7 +25,7 @@ from pydantic import (
 
 from laserscar_pacs.errors import SettingsError
 from laserscar_pacs.schedule import check_cron
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.triage import EyeVerdict, Pathway, Thresholds
 
 ENV_PREFIX = "LASERSCAR_"
 CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"
@@ -47,6 +48,8 @@ Location = Annotated[Path, AfterValidator(_anchor)]
 Port = Annotated[int, Field(ge=1, le=65535)]
 Probability = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0, le=86400)]
+_ANY_CASE = BeforeValidator(lambda word: str(word).lower())
+Content = Literal["report", "overlays", "pdf", "photographs"]
 SrClass = Literal["comprehensive", "enhanced", "comprehensive_3d"]
 
 
@@ -101,6 +104,7 @@ class TriageSettings(Section):
     absent_below: Probability | None = None
     present_from: Probability | None = None
     default_issuer: str = ""
+    sample_share: Probability = 0.02
 
     def override(self, fitted: Thresholds) -> Thresholds:
         """The bundle's thresholds with the site's in their place."""
@@ -121,6 +125,7 @@ class Code(Section):
 
 class ReportSettings(Section):
     deadline_minutes: float = Field(60, gt=0, le=525600)
+    font: Location | None = None
     scar_code: Code = Code(
         value="1137571003", scheme="SCT", meaning="Chorioretinal scar due to photocoagulation"
     )
@@ -145,6 +150,13 @@ class RetentionSettings(Section):
 class WebSettings(Section):
     host: str = "127.0.0.1"
     port: Port = 8080
+    tls: ListenerTls | None = None
+    proxies: tuple[IPvAnyNetwork, ...] = ()  # they end TLS, and are believed about the caller
+    idle_minutes: float = Field(30, gt=0, le=720)
+
+    @property
+    def is_https(self) -> bool:
+        return bool(self.tls or self.proxies)
 
 
 class LogSettings(Section):
@@ -178,6 +190,17 @@ class Destination(Section):
     commitment: bool = False
     timeout_seconds: Seconds = 30
     tls: DestinationTls | None = None
+    content: tuple[Content, ...] = Field(("report",), min_length=1)
+    pathways: tuple[Annotated[Pathway, _ANY_CASE], ...] = Field(tuple(Pathway), min_length=1)
+    eye_verdicts: tuple[Annotated[EyeVerdict, _ANY_CASE], ...] = Field(
+        tuple(EyeVerdict), min_length=1
+    )
+
+    @model_validator(mode="after")
+    def _verdicts_choose_photographs(self) -> Self:
+        if set(self.eye_verdicts) != set(EyeVerdict) and "photographs" not in self.content:
+            raise ValueError('eye_verdicts chooses photographs, so content needs "photographs"')
+        return self
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -269,6 +292,8 @@ def _overlay(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 def _explain(error: ValidationError) -> list[str]:
     lines = []
     for fault in error.errors():
+        if fault["type"] == "too_short" and fault["input"]:
+            continue  # only because of a wrong item, which has its own line
         name = ".".join(str(part) for part in fault["loc"])
         if fault["type"] == "extra_forbidden":
             lines.append(f"unknown setting {name}")

@@ -47,3 +47,7 @@ class RetrievalError(NetworkError):
 
 class ConflictError(InputError):
     """What a person was looking at has changed since."""
+
+
+class TooManyAttemptsError(LaserscarError):
+    """A name or an address has given too many wrong passwords."""

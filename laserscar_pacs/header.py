@@ -48,3 +48,17 @@ class Header:
     camera: Camera
     skip_reason: str | None
     may_be_document: bool
+
+
+def spoken_name(name: str) -> str:
+    """Doe^Jane^M as "Doe, Jane M", with each further script after a slash."""
+    scripts = [script.partition("^") for script in name.split("=")]
+    parts = [
+        filter(None, [family, " ".join(rest.replace("^", " ").split())])
+        for family, _, rest in scripts
+    ]
+    return " / ".join(filter(None, map(", ".join, parts)))
+
+
+def written_date(day: str) -> str:
+    return f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else ""

@@ -27,6 +27,15 @@ class ImageVerdict(StrEnum):
     SKIPPED = "skipped"
 
 
+URGENCY = (
+    ImageVerdict.PRESENT,
+    ImageVerdict.UNCERTAIN,
+    ImageVerdict.UNGRADABLE,
+    ImageVerdict.ABSENT,
+    ImageVerdict.SKIPPED,
+)
+
+
 class EyeVerdict(StrEnum):
     PRESENT = "present"
     ABSENT = "absent"

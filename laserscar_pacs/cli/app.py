@@ -8,8 +8,10 @@ from typing import Annotated
 import typer
 
 from laserscar_pacs.cli import (
+    accounts,
     backfill,
     corrections,
+    dataset,
     demo,
     models,
     operate,
@@ -35,6 +37,9 @@ for name, group in {
     "patients": corrections.patients,
     "studies": corrections.studies,
     "corrections": corrections.corrections,
+    "dataset": dataset.app,
+    "users": accounts.users,
+    "tokens": accounts.tokens,
 }.items():
     app.add_typer(group, name=name)
 

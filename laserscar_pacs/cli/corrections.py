@@ -138,6 +138,15 @@ def set_side(
         _confirm(correct.set_side(node, image, side, actor()))
 
 
+@studies.command()
+def recalled(context: typer.Context, study: options.StudyArgument) -> None:
+    """Say that its misrouted photographs have been dealt with at their destination."""
+    from laserscar_pacs.jobs.resend import acknowledge_misrouting
+
+    with node_of(context) as node:
+        print(f"Photographs marked as recalled: {acknowledge_misrouting(node, study, actor())}")
+
+
 @corrections.command("list")
 def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
     """List the imports, merges, moves, withdrawals and changes of side."""

@@ -2,8 +2,10 @@
 
 import sys
 import tempfile
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,6 +13,9 @@ from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import image_files, settings_of
 from laserscar_pacs.errors import StorageError
 from laserscar_pacs.triage import Side
+
+if TYPE_CHECKING:
+    from laserscar_pacs.demo.run import StudyOutcome
 
 
 def demo(
@@ -22,6 +27,7 @@ def demo(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports are saved.")] = Path(
         "laserscar-demo"
     ),
+    web: Annotated[bool, typer.Option("--web", help="Then leave the review page open.")] = False,
 ) -> None:
     """Start a node and a receiver on loopback, send studies, and show the reports."""
     settings = settings_of(context)
@@ -36,8 +42,15 @@ def demo(
     except OSError as error:
         raise StorageError(f"cannot write to the folder {out}: {error.strerror}") from None
     studies = own_studies(files) if files else sample_studies()
-    outcomes = run_demo(settings, studies, folder, lambda step: print(step, file=sys.stderr))
+    with run_demo(settings, studies, folder, partial(print, file=sys.stderr), web) as running:
+        _show(running.outcomes, folder)
+        if web:
+            running.supervisor.stop_on_signals()
+            print(f"\n{running.open_to_visitors()}\nCtrl-C ends it.", flush=True)
+            running.supervisor.keep_running()
 
+
+def _show(outcomes: "Sequence[StudyOutcome]", folder: Path) -> None:
     sides = {"right eye": Side.RIGHT, "left eye": Side.LEFT}
     if any(o.report and Side.UNKNOWN in o.report.eyes for o in outcomes):
         sides["unknown side"] = Side.UNKNOWN

@@ -32,6 +32,18 @@ class Action(StrEnum):
     BACKFILLED = "backfilled"
     PIXELS_REMOVED = "pixels_removed"
     PATIENT_ERASED = "patient_erased"
+    MISROUTED = "misrouted"
+    RECALLED = "recalled"
+    DATASET_EXPORTED = "dataset_exported"
+    VIEWED = "viewed"
+    LISTED = "listed"
+    LOGGED_IN = "logged_in"
+    LOGIN_FAILED = "login_failed"
+    USER_CHANGED = "user_changed"
+    TOKEN_CHANGED = "token_changed"
+    BACKED_UP = "backed_up"
+    RESTORED = "restored"
+    RELEASED = "released"
     PROCESS_DIED = "process_died"
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from laserscar_pacs.db import leases, studies
 from laserscar_pacs.db.database import Record, Transaction
@@ -15,9 +15,14 @@ OPEN = (OutboxState.PENDING, OutboxState.COMMITTING)
 UNSENT = (OutboxState.PENDING, OutboxState.REFUSED)
 
 
-def add_report(
-    tx: Transaction, study_id: int, report_id: int, object_id: int, destinations: Iterable[str]
-) -> None:
+def add(
+    tx: Transaction,
+    study_id: int,
+    report_id: int | None,
+    object_ids: Iterable[int],
+    destination: str,
+) -> int:
+    """A forwarded photograph belongs to no report. Returns how many there were."""
     rows = [
         {
             "study_id": study_id,
@@ -29,9 +34,10 @@ def add_report(
             "due_at": tx.now,
             "attempts": 0,
         }
-        for destination in destinations
+        for object_id in object_ids
     ]
     tx.insert_many(outbox, rows)
+    return len(rows)
 
 
 def supersede(tx: Transaction, study_id: int, *which: ColumnElement[bool]) -> None:
@@ -66,6 +72,15 @@ def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
     return tx.all(select(outbox).where(*conditions).order_by(outbox.c.id))
 
 
+def count_by_destination(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
+    query = select(outbox.c.destination, func.count()).where(*which).group_by(outbox.c.destination)
+    return {row[0]: row[1] for row in tx.all(query)}
+
+
+def count_failing(tx: Transaction) -> dict[str, int]:
+    return count_by_destination(tx, outbox.c.state.in_(UNSENT), outbox.c.last_error.is_not(None))
+
+
 def lock_if_held(tx: Transaction, claimed: Record) -> Record | None:
     """The row as it is now, or None when its lease has passed to another process."""
     studies.lock(tx, [claimed.study_id])
@@ -85,10 +100,11 @@ def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> int:
 
 
 def show_delivery(tx: Transaction, study_id: int) -> None:
-    """Sum up the latest report's rows in the study's `delivery` column."""
+    """Sum up the latest report's rows, and any photographs', in the study's `delivery` column."""
     study = studies.get(tx, study_id)
-    latest = select(outbox.c.state).join(reports, reports.c.id == outbox.c.report_id)
-    latest = latest.where(reports.c.study_id == study_id, reports.c.revision == study.revision)
+    current = outbox.c.report_id.is_(None) | (reports.c.revision == study.revision)
+    latest = select(outbox.c.state).outerjoin(reports, reports.c.id == outbox.c.report_id)
+    latest = latest.where(outbox.c.study_id == study_id, current)
     states = set(tx.execute(latest).scalars())
     delivery: Delivery | None = Delivery.NOT_SENT if study.revision else None
     if study.state == StudyState.HELD:
@@ -117,6 +133,6 @@ def _next_due(tx: Transaction, destination: str, state: OutboxState) -> Select[A
         .join(studies_table, studies_table.c.id == outbox.c.study_id)
         .where(outbox.c.state == state, outbox.c.destination == destination)
         .where(outbox.c.due_at <= tx.now, at_rest, ~study_in_flight)
-        .order_by(outbox.c.due_at)
+        .order_by(outbox.c.due_at, outbox.c.id)
         .limit(1)
     )

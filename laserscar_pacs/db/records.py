@@ -44,6 +44,7 @@ class EyeResult(_Result):
     decided_by: str
     model_verdict: str
     model: str
+    sampled: bool
 
 
 @dataclass(frozen=True)
@@ -60,3 +61,4 @@ class StudyResult(_Result):
     turnaround_seconds: float | None
     awaits_review: bool
     report_outdated: bool
+    sampled: bool

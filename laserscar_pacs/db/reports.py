@@ -1,4 +1,4 @@
-"""Reports, and the objects that carry them: one for each SR class that was needed."""
+"""Reports, and their objects: one for each SR class that was needed, and any evidence."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from sqlalchemy import func, select
 
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import objects, outbox, reports, site
+from laserscar_pacs.db.tables import KEPT_FILE, objects, outbox, reports
 
 EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
-
-
-def device_uid(tx: Transaction) -> str:
-    uid: str = tx.scalar(select(site.c.device_uid))
-    return uid
+_STRUCTURED = objects.c.path.is_(None)
 
 
 def latest(tx: Transaction, study_id: int) -> Record | None:
@@ -35,7 +31,9 @@ def add_object(
     sop_instance_uid: str,
     series_instance_uid: str,
     content: bytes,
+    path: str | None = None,
 ) -> int:
+    """With a `path`, its content lies in the store."""
     object_id: int = tx.insert(
         objects,
         study_id=study_id,
@@ -46,7 +44,8 @@ def add_object(
         transfer_syntax_uid=EXPLICIT_LITTLE_ENDIAN,
         size=len(content),
         sha256=hashlib.sha256(content).hexdigest(),
-        content=content,
+        content=None if path else content,
+        path=path,
         created_at=tx.now,
     )
     return object_id
@@ -54,11 +53,17 @@ def add_object(
 
 def objects_of(tx: Transaction, report_id: int) -> Sequence[Record]:
     """The original first, then its copies in other SR classes."""
-    return tx.all(select(objects).where(objects.c.report_id == report_id).order_by(objects.c.id))
+    query = select(objects).where(objects.c.report_id == report_id, _STRUCTURED)
+    return tx.all(query.order_by(objects.c.id))
+
+
+def evidence_of(tx: Transaction, report_id: int) -> Sequence[Record]:
+    query = select(objects).where(objects.c.report_id == report_id, KEPT_FILE)
+    return tx.all(query.order_by(objects.c.id))
 
 
 def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
-    ours = (objects.c.sop_instance_uid == sop_instance_uid, objects.c.content.is_not(None))
+    ours = (objects.c.sop_instance_uid == sop_instance_uid, objects.c.report_id.is_not(None))
     return tx.first(select(objects.c.id).where(*ours)) is not None
 
 
@@ -69,14 +74,16 @@ def predecessors(tx: Transaction, previous: Record) -> Sequence[Record]:
     """
     last_delivered = (
         select(func.max(outbox.c.id))
-        .where(outbox.c.study_id == previous.study_id, outbox.c.report_id.is_not(None))
+        .join(objects, objects.c.id == outbox.c.object_id)
+        .where(outbox.c.study_id == previous.study_id, _STRUCTURED)
         .where(outbox.c.delivered_at.is_not(None))
         .group_by(outbox.c.destination)
+        .correlate(None)
     )
     sent = select(outbox.c.object_id).where(
         outbox.c.id.in_(last_delivered) | (outbox.c.report_id == previous.id)
     )
-    query = select(objects).where(objects.c.id.in_(sent))
+    query = select(objects).where(objects.c.id.in_(sent), _STRUCTURED)
     named = list(tx.all(query.order_by(objects.c.report_id.desc(), objects.c.id)))
     if not any(each.report_id == previous.id for each in named):
         named.insert(0, objects_of(tx, previous.id)[0])

@@ -34,6 +34,8 @@ class OutboxState(StrEnum):
     REFUSED = "refused"
     SUPERSEDED = "superseded"
     CANCELLED = "cancelled"
+    MISROUTED = "misrouted"  # a photograph was sent, and its eye's verdict has changed since
+    RECALLED = "recalled"  # and a person has seen to that
 
 
 class Delivery(StrEnum):
@@ -73,3 +75,11 @@ class RunState(StrEnum):
     APPLYING = "applying"
     FINISHED = "finished"
     ABANDONED = "abandoned"  # another model became active
+
+
+class UserRole(StrEnum):
+    """Each may do all that those before it may."""
+
+    VIEWER = "viewer"
+    GRADER = "grader"
+    ADMINISTRATOR = "administrator"

@@ -8,9 +8,10 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Select, case, exists, literal, or_, select
 
+from laserscar_pacs.db.columns import UtcDateTime
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
-from laserscar_pacs.db.tables import UtcDateTime, queue, studies
+from laserscar_pacs.db.tables import queue, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.header import StudyHeader
 

@@ -1,8 +1,5 @@
 """The declared schema. Only the migrations create it; a test holds the two equal."""
 
-from datetime import UTC, datetime
-from typing import Any
-
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -10,140 +7,116 @@ from sqlalchemy import (
     CheckConstraint,
     Column,
     Date,
-    DateTime,
-    Dialect,
     Double,
     ForeignKey,
     Index,
     Integer,
     LargeBinary,
-    MetaData,
     Table,
     Text,
-    TypeDecorator,
     UniqueConstraint,
+    false,
+    null,
+    true,
 )
 
-
-class UtcDateTime(TypeDecorator[datetime]):
-    """Aware on both databases. SQLite keeps no offset, so everything is stored as UTC."""
-
-    impl = DateTime(timezone=True)
-    cache_ok = True
-
-    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and value.astimezone(UTC)
-
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
-
-
-Key = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers only INTEGER keys by itself
-
-metadata = MetaData(
-    naming_convention={
-        "pk": "pk_%(table_name)s",
-        "fk": "fk_%(table_name)s_%(column_0_name)s",
-        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        "ck": "ck_%(table_name)s_%(constraint_name)s",
-    }
-)
-
-
-def _numbered(name: str, *parts: Any) -> Table:
-    """A table whose ids rise and are never used again, even after an erasure."""
-    key: Column[int] = Column("id", Key, primary_key=True)
-    return Table(name, metadata, key, *parts, sqlite_autoincrement=True)
-
-
-def _required(name: str, *parts: Any, **options: Any) -> Column[Any]:
-    return Column(name, *parts, nullable=False, **options)
-
+from laserscar_pacs.db.columns import Key, UtcDateTime, numbered, required
+from laserscar_pacs.db.columns import metadata as metadata  # with the tables in it
 
 site = Table(
     "site",
     metadata,
     Column("device_uid", Text, primary_key=True),  # names this installation in its reports
+    required("secret", Text, server_default=""),
+    required("last_change", BigInteger, server_default="0"),
+    Column("held_since", UtcDateTime),
 )
 
 models = Table(
     "models",
     metadata,
     Column("hash", Text, primary_key=True),
-    _required("name", Text),
-    _required("absent_below", Double),
-    _required("present_from", Double),
-    _required("added_at", UtcDateTime),
+    required("name", Text),
+    required("absent_below", Double),
+    required("present_from", Double),
+    required("added_at", UtcDateTime),
 )
 
 # The latest row of a role stands.
-model_changes = _numbered(
+model_changes = numbered(
     "model_changes",
-    _required("role", Text),
+    required("role", Text),
     Column("model_hash", ForeignKey("models.hash")),
-    _required("is_rollback", Boolean),
-    _required("changed_at", UtcDateTime),
+    required("is_rollback", Boolean),
+    required("changed_at", UtcDateTime),
 )
 
-studies = _numbered(
+studies = numbered(
     "studies",
-    _required("study_instance_uid", Text, unique=True),
-    _required("header", Text),  # a StudyHeader as JSON; the next six columns index it
-    _required("patient_id", Text, index=True),
-    _required("issuer", Text),
-    _required("accession_number", Text, index=True),
+    required("study_instance_uid", Text, unique=True),
+    required("header", Text),  # a StudyHeader as JSON; the next six columns index it
+    required("patient_id", Text, index=True),
+    required("issuer", Text),
+    required("accession_number", Text, index=True),
     Column("study_date", Date, index=True),
-    _required("study_time", Text),
-    _required("photographed_on", Date),  # the study date, or else the day of arrival
-    _required("origin", Text),
-    _required("sends", Boolean),
-    _required("model_hash", ForeignKey("models.hash")),
-    _required("version", Integer),
-    _required("state", Text),
-    _required("state_since", UtcDateTime),
+    required("study_time", Text),
+    required("photographed_on", Date),  # the study date, or else the day of arrival
+    required("origin", Text),
+    required("sends", Boolean),
+    required("model_hash", ForeignKey("models.hash")),
+    required("version", Integer),
+    required("state", Text),
+    required("state_since", UtcDateTime),
     Column("problem", Text),  # why it is held, or why its report could not be made
     Column("retry_at", UtcDateTime),
-    _required("first_received_at", UtcDateTime),
-    _required("last_received_at", UtcDateTime),
+    required("first_received_at", UtcDateTime),
+    required("last_received_at", UtcDateTime),
     Column("pathway", Text),
     Column("revision", Integer),
     Column("reported_at", UtcDateTime),
     Column("delivery", Text),
     Column("first_pathway_sent", Text),
     Column("turnaround_seconds", Double),  # from its last image to its first report
-    _required("awaits_review", Boolean),
-    _required("only_rescored", Boolean),  # nothing but a model has changed since its last triage
+    required("awaits_review", Boolean),
+    required("only_rescored", Boolean),  # nothing but a model has changed since its last triage
     Column("unrevised_findings", JSON(none_as_null=True)),  # too old to be worth a revision
+    required("sampled", Boolean, server_default=false()),
+    required("sample_open", Boolean, server_default=false()),  # sampled, and not yet reviewed
+    Column("change_number", BigInteger, onupdate=null()),  # see changes.py
     Index(None, "photographed_on", "id"),
     Index(None, "state", "last_received_at"),
+    Index(None, "change_number", "id"),
+    Index(None, "awaits_review", "last_received_at", "id", "pathway"),
+    Index(None, "sample_open", "last_received_at", "id"),
 )
+DOUBTFUL = studies.c.awaits_review == true()
+SAMPLE_OPEN = studies.c.sample_open == true()
 
-reports = _numbered(
+reports = numbered(
     "reports",
-    _required("study_id", ForeignKey("studies.id")),
-    _required("revision", Integer),
-    _required("pathway", Text),
-    _required("summary", Text),
-    _required("findings", JSON),  # what it says; a change here makes the next revision
-    _required("model_hash", ForeignKey("models.hash")),
-    _required("created_at", UtcDateTime),
+    required("study_id", ForeignKey("studies.id")),
+    required("revision", Integer),
+    required("pathway", Text),
+    required("summary", Text),
+    required("findings", JSON),  # what it says; a change here makes the next revision
+    required("model_hash", ForeignKey("models.hash")),
+    required("created_at", UtcDateTime),
     UniqueConstraint("study_id", "revision"),
 )
 
-# Received objects lie in the store. Ours lie in `content`, so they commit with their report.
-objects = _numbered(
+# Pixels lie in the store. A structured report lies in `content`, so that it commits with its row.
+objects = numbered(
     "objects",
-    _required("study_id", ForeignKey("studies.id"), index=True),
+    required("study_id", ForeignKey("studies.id"), index=True),
     Column("report_id", ForeignKey("reports.id"), index=True),
-    _required("sop_class_uid", Text),
-    _required("sop_instance_uid", Text, index=True),
-    _required("series_instance_uid", Text),
-    _required("transfer_syntax_uid", Text),
-    _required("size", BigInteger),
-    _required("sha256", Text),
+    required("sop_class_uid", Text),
+    required("sop_instance_uid", Text, index=True),
+    required("series_instance_uid", Text),
+    required("transfer_syntax_uid", Text),
+    required("size", BigInteger),
+    required("sha256", Text),
     Column("path", Text, unique=True),
-    _required("created_at", UtcDateTime),
+    required("created_at", UtcDateTime),
     Column("deleted_at", UtcDateTime),  # the tombstone, committed before the file is unlinked
     Column("content", LargeBinary),
     CheckConstraint("(path IS NULL) <> (content IS NULL)", name="file_or_content"),
@@ -161,54 +134,54 @@ receipts = Table(
     "receipts",
     metadata,
     Column("object_id", ForeignKey("objects.id"), primary_key=True),
-    _required("state", Text),
-    _required("corrects", Boolean),  # it replaced an earlier receipt of the same image
-    _required("dataset_sha256", Text),
-    _required("pixels_sha256", Text),
-    _required("header", Text),  # a StudyHeader as JSON
-    _required("sent_patient_id", Text, index=True),
-    _required("patient_id", Text, index=True),  # after any correction
-    _required("issuer", Text),
-    _required("laterality", Text),
+    required("state", Text),
+    required("corrects", Boolean),  # it replaced an earlier receipt of the same image
+    required("dataset_sha256", Text),
+    required("pixels_sha256", Text),
+    required("header", Text),  # a StudyHeader as JSON
+    required("sent_patient_id", Text, index=True),
+    required("patient_id", Text, index=True),  # after any correction
+    required("issuer", Text),
+    required("laterality", Text),
     Column("skip_reason", Text),
-    _required("may_be_document", Boolean),
-    _required("calling_ae", Text),
-    _required("camera", Text),
-    _required("camera_maker", Text),
-    _required("camera_model", Text),
-    _required("camera_serial_number", Text),
-    _required("station", Text),
+    required("may_be_document", Boolean),
+    required("calling_ae", Text),
+    required("camera", Text),
+    required("camera_maker", Text),
+    required("camera_model", Text),
+    required("camera_serial_number", Text),
+    required("station", Text),
 )
 
-queue = _numbered(
+queue = numbered(
     "queue",
-    _required("study_id", ForeignKey("studies.id"), index=True),
-    _required("object_id", ForeignKey("objects.id")),
-    _required("model_hash", ForeignKey("models.hash")),
-    _required("priority", Integer),
-    _required("queued_at", UtcDateTime),
-    _required("due_at", UtcDateTime),  # under a lease, when the lease expires
+    required("study_id", ForeignKey("studies.id"), index=True),
+    required("object_id", ForeignKey("objects.id")),
+    required("model_hash", ForeignKey("models.hash")),
+    required("priority", Integer),
+    required("queued_at", UtcDateTime),
+    required("due_at", UtcDateTime),  # under a lease, when the lease expires
     Column("lease_token", Text, index=True),
-    _required("attempts", Integer),
-    _required("suspect", Boolean),  # in hand when a worker died, so it now goes alone
-    _required("crashes", Integer),
+    required("attempts", Integer),
+    required("suspect", Boolean),  # in hand when a worker died, so it now goes alone
+    required("crashes", Integer),
     Column("last_error", Text),
     UniqueConstraint("object_id", "model_hash"),
     Index(None, "priority", "id"),
 )
 
-scores = _numbered(
+scores = numbered(
     "scores",
-    _required("study_id", ForeignKey("studies.id"), index=True),
-    _required("object_id", ForeignKey("objects.id")),
-    _required("frame", Integer),
-    _required("model_hash", ForeignKey("models.hash")),
-    _required("backend", Text),
+    required("study_id", ForeignKey("studies.id"), index=True),
+    required("object_id", ForeignKey("objects.id")),
+    required("frame", Integer),
+    required("model_hash", ForeignKey("models.hash")),
+    required("backend", Text),
     Column("probability", Double),
     Column("member_probabilities", JSON(none_as_null=True)),
     Column("defect_kind", Text),
     Column("defect_reason", Text),
-    _required("scored_at", UtcDateTime),
+    required("scored_at", UtcDateTime),
     Column("crop_fingerprint", Text),  # tells whether a bundle was trained on the image
     Column("field_box", JSON(none_as_null=True)),  # where the map lies, in fractions of the image
     Column("scar_map", LargeBinary),  # cell probabilities as a .npy file
@@ -221,8 +194,8 @@ standing_images = Table(
     metadata,
     Column("object_id", ForeignKey("objects.id"), primary_key=True),
     Column("frame", Integer, primary_key=True),
-    _required("study_id", ForeignKey("studies.id"), index=True),
-    _required("laterality", Text),
+    required("study_id", ForeignKey("studies.id"), index=True),
+    required("laterality", Text),
     Column("probability", Double),
     Column("verdict", Text),
     Column("reason", Text),
@@ -237,29 +210,29 @@ standing_eyes = Table(
     metadata,
     Column("study_id", ForeignKey("studies.id"), primary_key=True),
     Column("laterality", Text, primary_key=True),
-    _required("verdict", Text),
-    _required("reason", Text),
-    _required("model_verdict", Text),
-    _required("decided_by", Text),
+    required("verdict", Text),
+    required("reason", Text),
+    required("model_verdict", Text),
+    required("decided_by", Text),
 )
 
-reviews = _numbered(
+reviews = numbered(
     "reviews",
-    _required("study_id", ForeignKey("studies.id"), index=True),
-    _required("reviewer", Text),
-    _required("reviewed_at", UtcDateTime),
-    _required("laterality", Text),
-    _required("verdict", Text),
-    _required("of_whole_eye", Boolean),
-    _required("images", JSON),  # the keys of those that were shown
+    required("study_id", ForeignKey("studies.id"), index=True),
+    required("reviewer", Text),
+    required("reviewed_at", UtcDateTime),
+    required("laterality", Text),
+    required("verdict", Text),
+    required("of_whole_eye", Boolean),
+    required("images", JSON),  # the keys of those that were shown
 )
 
 # Laid over what was received, in order, so that undoing one is only a matter of leaving it out.
-corrections = _numbered(
+corrections = numbered(
     "corrections",
-    _required("kind", Text),
-    _required("actor", Text),
-    _required("made_at", UtcDateTime),
+    required("kind", Text),
+    required("actor", Text),
+    required("made_at", UtcDateTime),
     Column("undone_at", UtcDateTime),
     Column("study_id", ForeignKey("studies.id"), index=True),
     Column("source_id", Text, index=True),
@@ -270,30 +243,30 @@ corrections = _numbered(
     Column("laterality", Text),
 )
 
-treated_eyes = _numbered(
+treated_eyes = numbered(
     "treated_eyes",
-    _required("correction_id", ForeignKey("corrections.id"), index=True),
-    _required("patient_id", Text, index=True),
-    _required("issuer", Text),
-    _required("birth_date", Text),
-    _required("laterality", Text),
+    required("correction_id", ForeignKey("corrections.id"), index=True),
+    required("patient_id", Text, index=True),
+    required("issuer", Text),
+    required("birth_date", Text),
+    required("laterality", Text),
     Column("treated_on", Date),
 )
 
-rescoring_runs = _numbered(
+rescoring_runs = numbered(
     "rescoring_runs",
-    _required("job", Text),
+    required("job", Text),
     Column("night", Date, unique=True),
-    _required("state", Text, index=True),
-    _required("model_hash", ForeignKey("models.hash")),
-    _required("filters", JSON),  # emptied at the end, since they may name a patient
-    _required("started_at", UtcDateTime),
+    required("state", Text, index=True),
+    required("model_hash", ForeignKey("models.hash")),
+    required("filters", JSON),  # emptied at the end, since they may name a patient
+    required("started_at", UtcDateTime),
     Column("window_ends_at", UtcDateTime),
     Column("finished_at", UtcDateTime),
     Column("reached_day", Date),  # with the next: the oldest study that was taken up
     Column("reached_id", Key),
-    _required("reached_the_end", Boolean),
-    _required("summary", JSON),
+    required("reached_the_end", Boolean),
+    required("summary", JSON),
 )
 
 # A study that a run has in hand: being scored, or with a change that is not yet applied.
@@ -301,9 +274,9 @@ rescoring_items = Table(
     "rescoring_items",
     metadata,
     Column("study_id", ForeignKey("studies.id"), primary_key=True),
-    _required("run_id", ForeignKey("rescoring_runs.id")),
-    _required("changed", Boolean),
-    _required("scores_before", Integer),
+    required("run_id", ForeignKey("rescoring_runs.id")),
+    required("changed", Boolean),
+    required("scores_before", Integer),
     Column("pathway_before", Text),
     Column("pathway_after", Text),
     Index(None, "run_id", "changed"),
@@ -314,8 +287,8 @@ backfill_studies = Table(
     "backfill_studies",
     metadata,
     Column("study_instance_uid", Text, primary_key=True),
-    _required("sends", Boolean),
-    _required("asked_at", UtcDateTime),
+    required("sends", Boolean),
+    required("asked_at", UtcDateTime),
     Column("fetched_at", UtcDateTime),
 )
 
@@ -326,17 +299,17 @@ exported_images = Table(
     Column("fingerprint", Text, primary_key=True),
 )
 
-outbox = _numbered(
+outbox = numbered(
     "outbox",
-    _required("study_id", ForeignKey("studies.id"), index=True),
+    required("study_id", ForeignKey("studies.id"), index=True),
     Column("report_id", ForeignKey("reports.id"), index=True),
-    _required("object_id", ForeignKey("objects.id"), index=True),
-    _required("destination", Text),
-    _required("state", Text),
-    _required("queued_at", UtcDateTime),
-    _required("due_at", UtcDateTime),  # under a lease, when the lease expires
+    required("object_id", ForeignKey("objects.id"), index=True),
+    required("destination", Text),
+    required("state", Text),
+    required("queued_at", UtcDateTime),
+    required("due_at", UtcDateTime),  # under a lease, when the lease expires
     Column("lease_token", Text, index=True),
-    _required("attempts", Integer),
+    required("attempts", Integer),
     Column("last_error", Text),
     Column("delivered_at", UtcDateTime),
     Column("committed_at", UtcDateTime),
@@ -347,17 +320,17 @@ commitments = Table(
     "commitments",
     metadata,
     Column("transaction_uid", Text, primary_key=True),
-    _required("outbox_id", ForeignKey("outbox.id"), index=True),
-    _required("asked_at", UtcDateTime),
+    required("outbox_id", ForeignKey("outbox.id"), index=True),
+    required("asked_at", UtcDateTime),
 )
 
-audit_events = _numbered(
+audit_events = numbered(
     "audit_events",
-    _required("at", UtcDateTime),
-    _required("actor", Text),
-    _required("action", Text),
+    required("at", UtcDateTime),
+    required("actor", Text),
+    required("action", Text),
     Column("study_id", Key, index=True),  # no foreign key: the event outlives an erasure
-    _required("details", JSON),
+    required("details", JSON),
     Index(None, "action", "at"),
 )
 
@@ -367,6 +340,39 @@ heartbeats = Table(
     Column("process", Text, primary_key=True),
     Column("host", Text, primary_key=True),
     Column("pid", Integer, primary_key=True),
-    _required("seen_at", UtcDateTime),
+    required("seen_at", UtcDateTime),
     Column("notice", Text),
+)
+
+users = Table(
+    "users",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("role", Text),
+    required("password_hash", Text),
+    required("created_at", UtcDateTime),
+)
+
+logins = Table(
+    "logins",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    required("name", ForeignKey("users.name")),
+    required("created_at", UtcDateTime),
+    required("seen_at", UtcDateTime),
+)
+
+login_attempts = numbered(
+    "login_attempts",
+    required("name_hash", Text),
+    required("address", Text),
+    required("at", UtcDateTime),
+)
+
+api_tokens = Table(
+    "api_tokens",
+    metadata,
+    Column("name", Text, primary_key=True),
+    required("hash", Text, unique=True),
+    required("created_at", UtcDateTime),
 )

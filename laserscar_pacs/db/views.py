@@ -53,6 +53,7 @@ DEFINITIONS: dict[str, Select[Any]] = {
         standing_eyes.c.decided_by,
         standing_eyes.c.model_verdict,
         studies.c.model_hash.label("model"),
+        studies.c.sampled,
     ).join_from(standing_eyes, studies),
     "study_results": select(
         studies.c.study_instance_uid,
@@ -73,6 +74,7 @@ DEFINITIONS: dict[str, Select[Any]] = {
         studies.c.turnaround_seconds,
         studies.c.awaits_review,
         studies.c.unrevised_findings.is_not(None).label("report_outdated"),
+        studies.c.sampled,
     ),
 }
 

@@ -1,5 +1,6 @@
 """Run a real node between a sender and a receiver on loopback."""
 
+import secrets
 import socket
 import tempfile
 import time
@@ -14,14 +15,15 @@ from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.events import Event
 
-from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings
-from laserscar_pacs.db import results
+from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings, WebSettings
+from laserscar_pacs.db import audit, results
 from laserscar_pacs.db.filters import Filters
-from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.states import StudyState, UserRole
 from laserscar_pacs.demo.studies import Shipment
 from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
 from laserscar_pacs.dicom.sender import Outcome, send
 from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.jobs.accounts import add_user
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.status import read_status
 from laserscar_pacs.service import Role
@@ -39,15 +41,35 @@ class StudyOutcome:
     notes: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Demo:
+    outcomes: list[StudyOutcome]
+    node: Node
+    supervisor: Supervisor
+
+    def open_to_visitors(self) -> str:
+        """Makes an account, and says how to use it."""
+        password = secrets.token_urlsafe(12)
+        add_user(self.node, "demo", UserRole.ADMINISTRATOR, password, audit.NODE)
+        address = f"http://{LOOPBACK}:{self.node.settings.web.port}/"
+        return f"Open {address} and log in as demo, with the password {password}"
+
+
+@contextmanager
 def run_demo(
-    site: Settings, shipments: Iterable[Shipment], folder: Path, say: Callable[[str], None]
-) -> list[StudyOutcome]:
+    site: Settings,
+    shipments: Iterable[Shipment],
+    folder: Path,
+    say: Callable[[str], None],
+    web: bool,
+) -> Iterator[Demo]:
     """Of `site` only the model, device and triage rules are used: never its data or its peers."""
+    roles = [role for role in Role if web or role is not Role.WEB]
     with (
         tempfile.TemporaryDirectory() as data_dir,
         _receiver(folder) as pacs,
         connect(_demo_settings(site, Path(data_dir), pacs)) as node,
-        Supervisor(node, list(Role)) as supervisor,
+        Supervisor(node, roles) as supervisor,
     ):
         listener = node.settings.listener
         say(f"Starting a node on {LOOPBACK}:{listener.port}, with a PACS on port {pacs.port} ...")
@@ -63,15 +85,16 @@ def run_demo(
         say("Waiting for the reports ...")
         _wait_until_done(node, supervisor)
         _explain(node, folder, outcomes)
-    return list(outcomes.values())
+        yield Demo(list(outcomes.values()), node, supervisor)
 
 
 def _demo_settings(site: Settings, data_dir: Path, pacs: Destination) -> Settings:
-    with socket.create_server((LOOPBACK, 0)) as probe:
-        port = probe.getsockname()[1]
+    with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as other:
+        port, web_port = one.getsockname()[1], other.getsockname()[1]
     return Settings(
         data_dir=data_dir,
         listener=ListenerSettings(port=port),
+        web=WebSettings(port=web_port),
         worker=site.worker.model_copy(update={"cron": None, "interval_seconds": 0.5}),
         triage=site.triage.model_copy(update={"study_quiet_seconds": 2}),
         log=LogSettings(level="warning"),

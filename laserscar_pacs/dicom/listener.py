@@ -152,7 +152,7 @@ def bind(host: str, port: int) -> socket.socket:
             host or None, port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE
         )
     except (OSError, UnicodeError):
-        raise SettingsError(f'setting listener.host: "{host}" is not an address') from None
+        raise SettingsError(f'host "{host}" is not an address') from None
     family, _, _, _, address = min(addresses)  # IPv4, where a name has both
     try:
         listening = socket.create_server(

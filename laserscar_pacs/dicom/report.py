@@ -2,18 +2,18 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import replace
 from importlib.metadata import version
 
 from highdicom import sr
 from pydicom import Dataset, dcmread, uid
 
 from laserscar_pacs.config import ReportSettings, SrClass
+from laserscar_pacs.dicom.own_objects import PRODUCT, Encoded, encode, set_times
 from laserscar_pacs.dicom.report_codes import PRIVATE_SCHEME
 from laserscar_pacs.dicom.report_content import Algorithm, Predecessor, ReportContent, ReportedImage
-from laserscar_pacs.dicom.report_tree import PRODUCT, build_tree
-from laserscar_pacs.dicom.study_attributes import declare_character_set, study_attributes
+from laserscar_pacs.dicom.report_tree import build_tree
+from laserscar_pacs.dicom.study_attributes import study_attributes
 from laserscar_pacs.dicom.uids import derived_uid, new_uid
 from laserscar_pacs.header import StudyHeader
 
@@ -34,14 +34,6 @@ SR_CLASSES: Mapping[SrClass, uid.UID] = {
     "comprehensive_3d": uid.Comprehensive3DSRStorage,
 }
 SERIES_NUMBERS_AFTER = 9000  # so that viewers list reports after the photographs
-
-
-@dataclass(frozen=True)
-class Encoded:
-    sop_class_uid: str
-    sop_instance_uid: str
-    series_instance_uid: str
-    content: bytes  # a Part 10 file in explicit little endian
 
 
 def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
@@ -74,9 +66,8 @@ def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
     report.update(study_attributes(content.study))
     report.DeviceUID = content.device_uid
     report.CodingSchemeIdentificationSequence = [_private_scheme()]
-    _set_times(report, content.created_at, content.study)
-    declare_character_set(report)
-    return _encode(report)
+    set_times(report, content.created_at, content.study)
+    return encode(report)
 
 
 def as_sr_class(report: bytes, sr_class: SrClass) -> Encoded:
@@ -84,7 +75,7 @@ def as_sr_class(report: bytes, sr_class: SrClass) -> Encoded:
     dataset = dcmread(io.BytesIO(report))
     dataset.SOPClassUID = SR_CLASSES[sr_class]
     dataset.SOPInstanceUID = derived_uid(sr_class, dataset.SOPInstanceUID)
-    return _encode(dataset)
+    return encode(dataset)
 
 
 def _reference(study_instance_uid: str, instance: ReportedImage | Predecessor) -> Dataset:
@@ -102,21 +93,3 @@ def _private_scheme() -> Dataset:
     scheme.CodingSchemeName = "Laser scar triage"
     scheme.CodingSchemeResponsibleOrganization = PRODUCT
     return scheme
-
-
-def _set_times(report: Dataset, created_at: datetime, study: StudyHeader) -> None:
-    """One offset governs every time in an object, so ours follow the study's, else local time."""
-    offset = study.timezone_offset
-    moment = created_at.astimezone(datetime.strptime(offset, "%z").tzinfo if offset else None)
-    date, time = moment.strftime("%Y%m%d"), moment.strftime("%H%M%S")
-    report.ContentDate = report.SeriesDate = report.InstanceCreationDate = date
-    report.ContentTime = report.SeriesTime = report.InstanceCreationTime = time
-
-
-def _encode(report: Dataset) -> Encoded:
-    report.file_meta.MediaStorageSOPClassUID = report.SOPClassUID
-    report.file_meta.MediaStorageSOPInstanceUID = report.SOPInstanceUID
-    file = io.BytesIO()
-    report.save_as(file, enforce_file_format=True)
-    uids = report.SOPClassUID, report.SOPInstanceUID, report.SeriesInstanceUID
-    return Encoded(str(uids[0]), str(uids[1]), str(uids[2]), file.getvalue())

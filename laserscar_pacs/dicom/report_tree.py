@@ -8,6 +8,7 @@ from pydicom import Dataset, Sequence, uid
 
 from laserscar_pacs.config import Code, ReportSettings
 from laserscar_pacs.dicom import report_codes as codes
+from laserscar_pacs.dicom.own_objects import PRODUCT
 from laserscar_pacs.dicom.report_codes import Concept
 from laserscar_pacs.dicom.report_content import Algorithm, ReportContent, ReportedImage
 from laserscar_pacs.dicom.summary import BOTH_SIDES, NOTICE, next_step, summarise
@@ -15,7 +16,6 @@ from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.dicom.values import printable
 from laserscar_pacs.triage import EyeFinding, ImageFinding, ImageVerdict, Pathway, Side
 
-PRODUCT = "laserscar-pacs"
 CONTAINS = sr.RelationshipTypeValues.CONTAINS
 EYE_LABELS = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Eye of unknown side"}
 # A reference to any other class may not name a frame, whatever the object holds.

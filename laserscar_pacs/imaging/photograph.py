@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from PIL import Image
 from pydicom import Dataset
 
 from laserscar_pacs.errors import DeviceError
@@ -46,6 +47,19 @@ def read_photographs(path: Path, size: int) -> Iterator[Photograph]:
         return
     for number, frame in enumerate(frames, 1):
         yield _photograph(number, frame, size)
+
+
+def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:
+    """One frame for a person to look at, no larger than `longest`. None if it cannot be decoded."""
+    frames = _find_frames(path)
+    if isinstance(frames, Defect) or not 1 <= frame <= len(frames):
+        return None
+    chosen = frames[frame - 1]
+    image = _decoding(partial(chosen.decode, _shrink_for(max(chosen.size), longest)))
+    if isinstance(image, Defect):
+        return None
+    image.thumbnail((longest, longest))
+    return image
 
 
 def read_header(path: Path) -> Dataset | None:

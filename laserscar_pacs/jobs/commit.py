@@ -2,7 +2,7 @@
 
 import logging
 
-from sqlalchemy import select
+from sqlalchemy import false, select
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, leases, outbox, studies
@@ -55,6 +55,8 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
                 outbox_table.c.study_id == row.study_id,
                 outbox_table.c.destination == row.destination,
                 outbox_table.c.id > row.id,
+                (outbox_table.c.object_id == row.object_id)
+                | (outbox_table.c.report_id > row.report_id if row.report_id else false()),
             )
             state = OutboxState.SUPERSEDED if replaced else OutboxState.REFUSED
             outbox.update(tx, row, state=state, last_error=reason)

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from sqlalchemy import select
 
 from laserscar_pacs.config import Destination, SrClass
-from laserscar_pacs.db import audit, leases, outbox, reports, studies
+from laserscar_pacs.db import audit, corrections, leases, outbox, receipts, reports, site, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import objects
@@ -45,7 +45,7 @@ def _claim(node: Node, destination: Destination) -> Record | None:
     if node.settings.mode == "silent":
         return None
     with node.database.read() as tx:
-        if not outbox.any_due(tx, destination.name):
+        if not outbox.any_due(tx, destination.name) or site.held_since(tx):
             return None
     with node.database.write() as tx:
         return outbox.claim(tx, destination.name, node.settings.worker.lease_seconds)
@@ -65,9 +65,12 @@ def _send(node: Node, destination: Destination, row: Record) -> SendResult:
     own_title = node.settings.listener.ae_title
     with node.database.read() as tx:
         stored = tx.execute(select(objects).where(objects.c.id == row.object_id)).one()
-    if stored.sop_class_uid not in SR_CLASSES.values() or not stored.report_id:
-        content = stored.content or node.store.path(stored.path).read_bytes()
-        return send(destination, own_title, content)
+        if not stored.report_id and _names_another_patient(tx, stored):
+            return SendResult(Outcome.REFUSED, "its file names another patient, so it is not sent")
+    if stored.path:
+        if fault := node.store.fault(stored.path, stored.sha256):
+            return SendResult(Outcome.REFUSED, fault)  # waiting would hold up the rest
+        return send(destination, own_title, node.store.path(stored.path).read_bytes())
 
     classes = [destination.sr_class, *FALLBACK_CLASSES]
     if row.attempts:  # the last attempt may have arrived, so its bytes go first
@@ -79,6 +82,14 @@ def _send(node: Node, destination: Destination, row: Record) -> SendResult:
         if result.outcome is not Outcome.CLASS_REFUSED:
             return result
     return SendResult(Outcome.REFUSED, "the peer accepts no class of structured report")
+
+
+def _names_another_patient(tx: Transaction, photograph: Record) -> bool:
+    """A photograph goes on unchanged, so that of a moved study would be misfiled again."""
+    patient_id = studies.get(tx, photograph.study_id).patient_id
+    return receipts.get(tx, photograph.id).sent_patient_id not in corrections.former_ids(
+        tx, patient_id
+    )
 
 
 def _switch_class(node: Node, row: Record, sr_class: SrClass) -> Record:
@@ -128,10 +139,11 @@ def _finish(node: Node, destination: Destination, claimed: Record, result: SendR
 
 
 def _mark_delivered(tx: Transaction, row: Record, destination: Destination) -> None:
+    state = OutboxState.COMMITTING if destination.commitment else OutboxState.DELIVERED
     outbox.update(
         tx,
         row,
-        state=OutboxState.COMMITTING if destination.commitment else OutboxState.DELIVERED,
+        state=row.state if row.state == OutboxState.MISROUTED else state,  # found so in flight
         delivered_at=tx.now,
         due_at=tx.now,
         lease_token=None,

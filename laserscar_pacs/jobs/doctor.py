@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -12,15 +11,21 @@ from pathlib import Path
 
 import numpy as np
 
-from laserscar_pacs.config import Destination, DestinationTls, ListenerTls
-from laserscar_pacs.db import heartbeats, schema
+from laserscar_pacs.config import (
+    Destination,
+    DestinationTls,
+    ListenerSettings,
+    ListenerTls,
+    WebSettings,
+)
+from laserscar_pacs.db import schema
 from laserscar_pacs.dicom import tls
 from laserscar_pacs.dicom.listener import bind
 from laserscar_pacs.dicom.sender import echo
 from laserscar_pacs.dicom.spool import has_room
 from laserscar_pacs.errors import LaserscarError, StorageError
 from laserscar_pacs.imaging.syntaxes import missing_decoders
-from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.node import Node, runs_here
 from laserscar_pacs.jobs.prepare import bundle_to_serve
 
 RENEW_CERTIFICATES_WITHIN = timedelta(days=14)
@@ -58,14 +63,18 @@ def examine(node: Node) -> Iterator[Check]:
         'set worker.device = "cpu", or install a CUDA driver and a CUDA build of PyTorch',
     )
     yield _run("decoders", _decoders, "reinstall the package with its dependencies")
-    yield _run(
-        "listener",
-        partial(_port, node),
-        "stop what holds the port, or change listener.host or port",
-    )
     renew = "point the setting to a current PEM certificate and its key, readable by this user"
-    if settings.listener.tls:
-        yield _run("listener certificate", partial(_listener_tls, settings.listener.tls), renew)
+    servers: dict[str, ListenerSettings | WebSettings] = {
+        "listener": settings.listener,
+        "web": settings.web,
+    }
+    for name, server in servers.items():
+        free = f"stop what holds the port, or change {name}.host or port"
+        yield _run(name, partial(_port, node, name, server.host, server.port), free)
+        if server.tls:
+            yield _run(f"{name} certificate", partial(_listener_tls, server.tls), renew)
+    if settings.report.font:
+        yield _run("font", partial(_font, settings.report.font), "name a TrueType (.ttf) file")
     for destination in settings.destinations:
         if destination.tls:
             check = partial(_destination_tls, destination.tls)
@@ -142,24 +151,21 @@ def _decoders() -> str:
     return "all are installed"
 
 
-def _port(node: Node) -> str:
-    listener = node.settings.listener
-    where = f"{listener.host} port {listener.port}"
+def _port(node: Node, process: str, host: str, port: int) -> str:
     try:
-        bind(listener.host, listener.port).close()
+        bind(host, port).close()
     except LaserscarError:
-        if not _listener_runs_here(node):
+        if not runs_here(node, process):
             raise
-        return f"a listener of this node is running, on {where}"
-    return f"{where} is free"
+        return f"this node is running, on {host} port {port}"
+    return f"{host} port {port} is free"
 
 
-def _listener_runs_here(node: Node) -> bool:
-    if schema.stored_revision(node.database) != schema.REVISION:
-        return False
-    with node.database.read() as tx:
-        running = {(beat.process, beat.host) for beat in heartbeats.alive(tx)}
-    return ("listener", socket.gethostname()) in running
+def _font(file: Path) -> str:
+    from laserscar_pacs.dicom.pdf import load_font
+
+    load_font(file)
+    return str(file)
 
 
 def _listener_tls(settings: ListenerTls) -> str:

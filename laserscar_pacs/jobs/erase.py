@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Table, select
 
 from laserscar_pacs.db import audit, backfills, corrections, receipts, runs, studies, tables
 from laserscar_pacs.db.database import Record, Transaction
@@ -108,22 +108,21 @@ def _delete_studies(tx: Transaction, study_ids: Collection[int]) -> None:
     for study_id in study_ids:
         studies.update(tx, study_id, state=StudyState.ERASING)
         backfills.forget(tx, studies.get(tx, study_id).study_instance_uid)
-    _delete_with_dependants(tx, tables.studies.name, tables.studies.c.id.in_(study_ids))
+    _delete_with_dependants(tx, tables.studies, tables.studies.c.id.in_(study_ids))
 
 
 def _delete_receipt(tx: Transaction, receipt: Record) -> None:
     state = studies.get(tx, receipt.study_id).state
     studies.update(tx, receipt.study_id, state=StudyState.ERASING)
-    _delete_with_dependants(tx, tables.objects.name, tables.objects.c.id == receipt.id)
+    _delete_with_dependants(tx, tables.objects, tables.objects.c.id == receipt.id)
     studies.update(tx, receipt.study_id, state=state)
 
 
-def _delete_with_dependants(tx: Transaction, name: str, which: ColumnElement[bool]) -> None:
+def _delete_with_dependants(tx: Transaction, table: Table, which: ColumnElement[bool]) -> None:
     """It follows the foreign keys, so that a table added later cannot be overlooked."""
-    table = tables.metadata.tables[name]
     for other in reversed(tables.metadata.sorted_tables):
         for key in other.foreign_keys:
             if key.column.table is table:
                 ids: Sequence[int] = tx.execute(select(key.column).where(which)).scalars().all()
-                _delete_with_dependants(tx, other.name, key.parent.in_(ids))
+                _delete_with_dependants(tx, other, key.parent.in_(ids))
     tx.execute(table.delete().where(which))

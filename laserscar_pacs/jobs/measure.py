@@ -14,7 +14,7 @@ from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
 from laserscar_pacs.inference.bundle import fingerprint
-from laserscar_pacs.triage import ImageVerdict, judge_image
+from laserscar_pacs.triage import URGENCY, ImageVerdict, judge_image
 
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score
@@ -28,15 +28,6 @@ class FileResult:
     probability: float | None
     verdict: ImageVerdict
     reason: str
-
-
-_BY_URGENCY = [
-    ImageVerdict.PRESENT,
-    ImageVerdict.UNCERTAIN,
-    ImageVerdict.UNGRADABLE,
-    ImageVerdict.ABSENT,
-    ImageVerdict.SKIPPED,
-]
 
 
 def measure(ensemble: "Ensemble", files: Sequence[Sequence[Photograph]]) -> list[list[FrameScore]]:
@@ -65,7 +56,7 @@ def judge_file(ensemble: "Ensemble", file: Path, settings: TriageSettings) -> Fi
         finding = judge_image(frame.probability, thresholds, frame.defect, may_be_document=document)
         where = f"frame {frame.frame} of {len(frames)}: " if len(frames) > 1 else ""
         results.append(FileResult(file, frame.probability, finding.verdict, where + finding.reason))
-    return min(results, key=lambda r: (_BY_URGENCY.index(r.verdict), -(r.probability or 0)))
+    return min(results, key=lambda r: (URGENCY.index(r.verdict), -(r.probability or 0)))
 
 
 def _frame_score(photograph: Photograph, scored: Iterator["Score"]) -> FrameScore:

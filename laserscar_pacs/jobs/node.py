@@ -1,11 +1,12 @@
 """What every job works with: the settings, the database and the store."""
 
+import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import schema
+from laserscar_pacs.db import heartbeats, schema
 from laserscar_pacs.db.database import Clock, Database
 from laserscar_pacs.jobs.store import Store
 
@@ -37,3 +38,12 @@ def open_node(settings: Settings) -> Iterator[Node]:
     with connect(settings) as node:
         schema.require_current(node.database)
         yield node
+
+
+def runs_here(node: Node, process: str) -> bool:
+    """Whether such a process of this node has a fresh heartbeat on this machine."""
+    if schema.stored_revision(node.database) != schema.REVISION:
+        return False
+    with node.database.read() as tx:
+        running = {(beat.process, beat.host) for beat in heartbeats.alive(tx)}
+    return (process, socket.gethostname()) in running

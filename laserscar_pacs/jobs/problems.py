@@ -36,6 +36,7 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
     yield from _unscored_images(tx)
     yield from _unreported_studies(node, tx)
     yield from _deliveries(node, tx)
+    yield from _misrouted(tx)
     yield from _rescoring(tx)
     for detail in unmet_limits(node, tx):
         yield Problem("retention", detail, "review or deliver them, or raise the limit")
@@ -64,14 +65,16 @@ def _held_studies(tx: Transaction) -> Iterator[Problem]:
         tried = outbox_table.c.delivered_at.is_not(None) | (outbox_table.c.attempts > 0)
         rows = tx.all(
             select(outbox_table, reports.c.revision, reports.c.pathway)
-            .join(reports, reports.c.id == outbox_table.c.report_id)
+            .outerjoin(reports, reports.c.id == outbox_table.c.report_id)
             .where(outbox_table.c.study_id == study.id, tried)
             .order_by(outbox_table.c.id)
         )
         sent = ", ".join(
-            f"revision {row.revision} ({row.pathway}) was "
-            f"{'already sent' if row.delivered_at else 'perhaps sent'} to {row.destination}"
-            for row in rows
+            dict.fromkeys(
+                (f"revision {row.revision} ({row.pathway})" if row.revision else "a photograph")
+                + f" was {'already' if row.delivered_at else 'perhaps'} sent to {row.destination}"
+                for row in rows
+            )
         )
         uid = study.study_instance_uid
         detail = f"{study.problem}; {sent or 'nothing was sent'}"
@@ -128,7 +131,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
         if row.destination not in known:
             stranded[row.destination] += 1
         elif row.state == OutboxState.REFUSED:
-            detail = f"{row.destination} refused its report: {row.last_error}"
+            detail = f"{row.destination} did not get its {_what(row)}: {row.last_error}"
             remedy = "remove the cause, then: laserscar resend"
             yield Problem("refused", detail, remedy, row.study_instance_uid)
         elif (row.delivered_at or row.queued_at) < late_before:
@@ -136,10 +139,10 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
         elif row.last_error:
             failing[row.destination, row.last_error] += 1
     for (name, error), count in failing.items():
-        detail = f"{_count(count, 'report')} waiting for {name}: {error}"
+        detail = f"{_count(count, 'object')} waiting for {name}: {error}"
         yield Problem("delivery_failing", detail, "laserscar doctor; the node keeps trying")
     for name, count in stranded.items():
-        detail = f"{_count(count, 'report')} waiting for {name}, which is not in the settings"
+        detail = f"{_count(count, 'object')} waiting for {name}, which is not in the settings"
         remedy = f"put it back, or: laserscar resend --cancel --destination {quote(name)}"
         yield Problem("unknown_destination", detail, remedy)
 
@@ -147,16 +150,27 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
 def _late_delivery(node: Node, row: Record) -> Problem:
     uid = row.study_instance_uid
     if row.state == OutboxState.COMMITTING:
-        detail = (
-            f"{row.destination} has not committed to its report: {row.last_error or 'no answer'}"
-        )
+        detail = f"{row.destination} has not committed to its {_what(row)}: {row.last_error or 'no answer'}"
         return Problem("uncommitted", detail, "check that it can call the listener back", uid)
     idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
     detail = (
-        f"its report has waited for {row.destination} since "
+        f"its {_what(row)} has waited for {row.destination} since "
         f"{row.queued_at:%Y-%m-%d %H:%M} UTC: {row.last_error or idle}"
     )
     return Problem("undelivered", detail, "laserscar doctor; the node keeps trying", uid)
+
+
+def _what(row: Record) -> str:
+    return "report" if row.report_id else "photograph"
+
+
+def _misrouted(tx: Transaction) -> Iterator[Problem]:
+    names = (studies.c.study_instance_uid, outbox_table.c.destination)
+    query = select(*names, func.count()).join_from(outbox_table, studies).group_by(*names)
+    for uid, name, count in tx.all(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
+        detail = f"{name} was sent {_count(count, 'photograph')} whose verdict has since changed"
+        remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
+        yield Problem("misrouted", detail, remedy, uid)
 
 
 def _rescoring(tx: Transaction) -> Iterator[Problem]:

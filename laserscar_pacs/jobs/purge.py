@@ -114,5 +114,6 @@ def _remove_pixels(node: Node, study_id: int) -> int:
             return 0
         size = int(tx.scalar(select(func.sum(objects.c.size)).where(KEPT_FILE, own)))
         files = doom_files(tx, own)
+        studies.update(tx, study_id, sample_open=False)
         audit.record(tx, audit.Action.PIXELS_REMOVED, study_id, files=files, size=size)
     return size

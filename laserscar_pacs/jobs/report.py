@@ -1,25 +1,27 @@
 """Triage each quiet, scored study, and report it when what there is to say has changed."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
-from typing import Any
 
-from laserscar_pacs.db import audit, corrections, outbox, registry, reports, standing, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db import audit, corrections, outbox, reports, standing, studies
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.dicom.report import Encoded, build_report
-from laserscar_pacs.dicom.report_content import Algorithm, Predecessor, ReportContent, ReportedImage
+from laserscar_pacs.dicom.report_content import ReportContent
 from laserscar_pacs.dicom.summary import summarise
 from laserscar_pacs.errors import DatabaseError, LaserscarError
-from laserscar_pacs.jobs.assess import thresholds_for
+from laserscar_pacs.jobs.evidence import Evidence, add_evidence, stored_evidence
 from laserscar_pacs.jobs.judge import Judgement, judge
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.report_content import content_of
+from laserscar_pacs.jobs.route import evidence_wanted, route
+from laserscar_pacs.jobs.sampling import sampling_columns
 from laserscar_pacs.logs import describe
-from laserscar_pacs.triage import ImageFinding, ImageVerdict, Pathway, Side
+from laserscar_pacs.triage import Pathway
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,7 @@ class Draft:
     judgement: Judgement
     content: ReportContent | None = None
     left_unrevised: bool = False  # its last report no longer holds, and is too old to revise
+    evidence: frozenset[str] = frozenset()  # the kinds that some destination takes
 
 
 def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
@@ -57,7 +60,9 @@ def report_study(node: Node, study_id: int) -> None:
         return
     content = drafted.content
     encoded = build_report(content, node.settings.report) if content else None
-    if commit(node, drafted, encoded) and content and encoded:
+    with stored_evidence(node, drafted.judgement, content, drafted.evidence) as evidence:
+        committed = commit(node, drafted, encoded, evidence)
+    if committed and content and encoded:
         about = {
             "study": content.study.study_instance_uid,
             "revision": content.revision,
@@ -83,10 +88,16 @@ def draft(node: Node, study_id: int) -> Draft | None:
             return Draft(judgement)
         if previous and _too_old_to_revise(node, tx, judgement):
             return Draft(judgement, left_unrevised=True)
-        return Draft(judgement, _content(node, tx, judgement, previous))
+        destinations = node.settings.destinations if study.sends else ()
+        wanted = evidence_wanted(tx, judgement, destinations)
+        return Draft(
+            judgement, content_of(node, tx, judgement, previous), evidence=frozenset(wanted)
+        )
 
 
-def commit(node: Node, draft: Draft, encoded: Encoded | None) -> bool:
+def commit(
+    node: Node, draft: Draft, encoded: Encoded | None, evidence: Sequence[Evidence] = ()
+) -> bool:
     """False when the study has changed since the draft, or another worker has reported it."""
     judgement, study_id = draft.judgement, draft.judgement.study.id
     with node.database.write() as tx:
@@ -107,9 +118,10 @@ def commit(node: Node, draft: Draft, encoded: Encoded | None) -> bool:
             unrevised_findings=judgement.findings if draft.left_unrevised else None,
             problem=None,
             retry_at=None,
+            **sampling_columns(node, tx, judgement),
         )
         if draft.content and encoded:
-            _add_report(node, tx, judgement, draft.content.revision, encoded)
+            _add_report(node, tx, judgement, draft.content.revision, encoded, evidence)
         outbox.show_delivery(tx, study_id)
     return True
 
@@ -127,59 +139,13 @@ def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> boo
     return bool((old and study.only_rescored) or study.unrevised_findings == judgement.findings)
 
 
-def _content(
-    node: Node, tx: Transaction, judgement: Judgement, previous: Record | None
-) -> ReportContent:
-    study = judgement.study
-    several_frames = {image.receipt.id for image in judgement.images if image.frame > 1}
-    images = [
-        ReportedImage(
-            image.receipt.sop_class_uid,
-            image.receipt.sop_instance_uid,
-            image.receipt.series_instance_uid,
-            image.frame if image.receipt.id in several_frames else None,
-            image.side,
-            image.probability,
-            image.finding,
-        )
-        for image in judgement.reported_images
-        if image.finding
-    ]
-    model = registry.get(tx, study.model_hash)
-    return ReportContent(
-        study=studies.load_header(study.header),
-        images=images or _cited_images(previous.findings if previous else {}),
-        finding=judgement.finding,
-        algorithm=Algorithm(model.name, model.hash, thresholds_for(node, tx, model.hash)),
-        revision=previous.revision + 1 if previous else 1,
-        predecessors=[
-            Predecessor(
-                study.study_instance_uid, p.series_instance_uid, p.sop_class_uid, p.sop_instance_uid
-            )
-            for p in (reports.predecessors(tx, previous) if previous else [])
-        ],
-        created_at=tx.now,
-        device_uid=reports.device_uid(tx),
-    )
-
-
-def _cited_images(findings: dict[str, Any]) -> list[ReportedImage]:
-    return [
-        ReportedImage(
-            image["sop_class_uid"],
-            image["sop_instance_uid"],
-            image["series_instance_uid"],
-            image["frame"],
-            Side(image["laterality"]),
-            None,
-            ImageFinding(ImageVerdict(image["verdict"]), "withdrawn"),
-        )
-        for image in findings["images"]
-    ]
-
-
 def _add_report(
-    node: Node, tx: Transaction, judgement: Judgement, revision: int, encoded: Encoded
+    node: Node,
+    tx: Transaction,
+    judgement: Judgement,
+    revision: int,
+    encoded: Encoded,
+    evidence: Sequence[Evidence],
 ) -> None:
     study = studies.get(tx, judgement.study.id)
     report_id = tx.insert(
@@ -192,15 +158,15 @@ def _add_report(
         model_hash=study.model_hash,
         created_at=tx.now,
     )
-    object_id = reports.add_object(tx, study.id, report_id, **asdict(encoded))
+    reports.add_object(tx, study.id, report_id, **asdict(encoded))
+    add_evidence(tx, study.id, report_id, evidence)
     studies.update(tx, study.id, revision=revision, reported_at=tx.now)
     if revision == 1:
         waited = tx.now - study.last_received_at
         studies.update(tx, study.id, turnaround_seconds=waited.total_seconds())
     outbox.supersede(tx, study.id)
     if study.sends:
-        destinations = [destination.name for destination in node.settings.destinations]
-        outbox.add_report(tx, study.id, report_id, object_id, destinations)
+        route(tx, judgement, report_id, node.settings.destinations)
     audit.record(
         tx,
         audit.Action.REPORT_CREATED,

@@ -123,24 +123,24 @@ def _weigh(node: Node, tx: Transaction, run: Record, study_ids: Sequence[int]) -
             else:
                 summary.studies_compared += bool(judgement.eyes)
                 if switch.would_revise(tx, judgement):
-                    _note_change(node, tx, run, study)
+                    _note_changes(node, tx, run, study, {study.id})
                     continue
                 if study.state == StudyState.IN_PROGRESS:
                     switch.switch(node, tx, study, run.model_hash, rescored=True)
                 else:
                     switch.switch_quietly(tx, judgement, run.model_hash)
+                    _note_changes(node, tx, run, study, set())
         runs.let_go(tx, _item.study_id == study.id, ~_item.changed)
     runs.update(tx, run.id, summary=asdict(summary))
 
 
-def _note_change(node: Node, tx: Transaction, run: Record, study: Record) -> None:
+def _note_changes(node: Node, tx: Transaction, run: Record, study: Record, new: set[int]) -> None:
     """Also for the patient's other studies whose pathway would follow, by the history rule."""
     visits = studies.of_patients(tx, [study.patient_id]) or [study]
-    in_hand = {
-        item.study_id: item.changed
-        for item in runs.items(tx, run.id, _item.study_id.in_([visit.id for visit in visits]))
-    }
-    changed = {study.id, *(study_id for study_id, is_changed in in_hand.items() if is_changed)}
+    noted = runs.items(tx, run.id, _item.changed, _item.study_id.in_(v.id for v in visits))
+    changed = new | {item.study_id for item in noted}
+    if not changed:
+        return
     for visit in visits:
         follows = visit.model_hash == run.model_hash and visit.state == StudyState.REPORTED
         if visit.id in changed or follows:

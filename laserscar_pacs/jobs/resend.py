@@ -1,12 +1,18 @@
 """Ask for deliveries to be tried again, or give them up on purpose."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, outbox, reports, studies
 from laserscar_pacs.db.states import OutboxState, StudyState
 from laserscar_pacs.db.tables import outbox as outbox_table
-from laserscar_pacs.errors import InputError
+from laserscar_pacs.errors import ConflictError, InputError
+from laserscar_pacs.jobs.evidence import add_evidence, stored_evidence
+from laserscar_pacs.jobs.judge import judge
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.report_content import content_of
+from laserscar_pacs.jobs.route import EVIDENCE, evidence_wanted, route
 
 _UNFINISHED = outbox_table.c.state.in_([*outbox.OPEN, OutboxState.REFUSED])
 
@@ -33,25 +39,48 @@ def resend_studies(
 ) -> int:
     """Queue each study's latest report, even one that was delivered or made in silent mode."""
     names = _destination_names(node, destination)
-    with node.database.write() as tx:
+    destinations = [each for each in node.settings.destinations if each.name in names]
+    with node.database.read() as tx:
         wanted = {studies.require_id(tx, uid): uid for uid in study_instance_uids}
-        studies.lock(tx, wanted)
         for study_id, uid in wanted.items():
             if studies.get(tx, study_id).state == StudyState.HELD:
                 raise InputError(f"study {uid} is held: see `laserscar resolve {uid}`")
-            if studies.get(tx, study_id).unrevised_findings:  # send a fresh report instead
-                studies.update(tx, study_id, unrevised_findings=None)
-                studies.raise_version(tx, study_id)
-            report = reports.latest(tx, study_id)
-            if not report:
+            if not reports.latest(tx, study_id):
                 raise InputError(f"study {uid} has no report")
-            outbox.supersede(tx, study_id, outbox_table.c.destination.in_(names))
-            original = reports.objects_of(tx, report.id)[0]
-            outbox.add_report(tx, study_id, report.id, original.id, names)
-            studies.update(tx, study_id, sends=True)  # a report that is out needs its revisions
-            outbox.show_delivery(tx, study_id)
-            audit.record(tx, audit.Action.RESEND_REQUESTED, study_id, actor, destinations=names)
-    return len(wanted) * len(names)
+    return sum(_resend_study(node, study_id, destinations, actor) for study_id in wanted)
+
+
+def _resend_study(
+    node: Node, study_id: int, destinations: Sequence[Destination], actor: str
+) -> int:
+    with node.database.read() as tx:
+        study = studies.get(tx, study_id)
+        judgement, report = judge(node, tx, study, study.model_hash), reports.latest(tx, study_id)
+        assert report
+        holds = judgement.agrees_with(report) and not judgement.unscored
+        made = {EVIDENCE[each.sop_class_uid] for each in reports.evidence_of(tx, report.id)}
+        missing = evidence_wanted(tx, judgement, destinations) - made if holds else set()
+        content = replace(content_of(node, tx, judgement, report), revision=report.revision)
+    names = [destination.name for destination in destinations]
+    with (
+        stored_evidence(node, judgement, content, missing) as evidence,
+        node.database.write() as tx,
+    ):
+        studies.lock(tx, [study_id])
+        now = studies.get(tx, study_id)
+        if (now.version, now.revision) != (study.version, report.revision):
+            raise ConflictError(f"study {study.study_instance_uid} has just changed: try again")
+        studies.update(tx, study_id, sends=True)  # a report that is out needs its revisions
+        audit.record(tx, audit.Action.RESEND_REQUESTED, study_id, actor, destinations=names)
+        if not holds:  # the node sends a fresh report instead
+            studies.update(tx, study_id, unrevised_findings=None)
+            studies.raise_version(tx, study_id)
+            return len(destinations)
+        add_evidence(tx, study_id, report.id, evidence)
+        outbox.supersede(tx, study_id, outbox_table.c.destination.in_(names))
+        queued = route(tx, judgement, report.id, destinations, again=True)
+        outbox.show_delivery(tx, study_id)
+    return queued
 
 
 def cancel_deliveries(
@@ -70,6 +99,21 @@ def cancel_deliveries(
             outbox.update(tx, row, state=OutboxState.DELIVERED if stored else OutboxState.CANCELLED)
             action = audit.Action.DELIVERY_CANCELLED
             audit.record(tx, action, row.study_id, actor, destination=destination)
+    return len(rows)
+
+
+def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> int:
+    """A person has told each destination that it has photographs that it should not have."""
+    with node.database.write() as tx:
+        study_id = studies.require_id(tx, study_instance_uid)
+        studies.lock(tx, [study_id])
+        own = outbox_table.c.study_id == study_id
+        rows = outbox.find(tx, own, outbox_table.c.state == OutboxState.MISROUTED)
+        if not rows:
+            raise InputError("no photograph of that study is misrouted")
+        for row in rows:
+            outbox.update(tx, row, state=OutboxState.RECALLED)
+        audit.record(tx, audit.Action.RECALLED, study_id, actor, photographs=len(rows))
     return len(rows)
 
 

@@ -12,6 +12,7 @@ from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Origin
 from laserscar_pacs.db.tables import receipts, standing_images, studies
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.sampling import Sample, read_sample
 from laserscar_pacs.triage import ImageVerdict
 
 USUAL_PERIOD = timedelta(days=89)
@@ -40,6 +41,7 @@ class Stats:
     by_day: list[Figures]
     by_camera: list[Figures]
     flags: list[drift.Flag]
+    sample: Sample
 
 
 @dataclass
@@ -103,4 +105,5 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
         [days[each].figures(each, None) for each in sorted(days)],
         [cameras[each].figures(None, each) for each in sorted(cameras)],
         drift.find_flags(visits, min(days, default=since), min(until, today)),
+        read_sample(tx, since, until),
     )

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import func, select
 
 from laserscar_pacs.db import heartbeats, outbox, registry
-from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import queue, studies
 from laserscar_pacs.jobs.node import Node
@@ -31,6 +30,7 @@ def read_status(node: Node) -> Status:
         model = registry.active_hash(tx)
         queued, oldest = tx.execute(select(func.count(), func.min(queue.c.queued_at))).one()
         unsent = outbox_table.c.state.in_(outbox.UNSENT)
+        by_state = select(studies.c.state, func.count()).group_by(studies.c.state)
         return Status(
             mode=node.settings.mode,
             database=node.database.name,
@@ -42,14 +42,7 @@ def read_status(node: Node) -> Status:
             ],
             queued_images=queued,
             oldest_wait_seconds=oldest and (tx.now - oldest).total_seconds(),
-            studies=_tally(tx, studies.c.state),
-            unsent=_tally(tx, outbox_table.c.destination, unsent),
+            studies={row[0]: row[1] for row in tx.all(by_state.order_by(studies.c.state))},
+            unsent=outbox.count_by_destination(tx, unsent),
             problems=list(find_problems(node, tx)),
         )
-
-
-def _tally(
-    tx: Transaction, column: ColumnElement[str], *which: ColumnElement[bool]
-) -> dict[str, int]:
-    query = select(column, func.count()).where(*which).group_by(column).order_by(column)
-    return {row[0]: row[1] for row in tx.all(query)}

@@ -45,6 +45,13 @@ class Store:
         file.replace(target)
         sync(target.parent)
 
+    def write(self, content: bytes, stored: str) -> None:
+        with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
+            file = Path(scratch, "made")
+            file.touch(mode=0o600)
+            file.write_bytes(content)
+            self.keep(file, stored)
+
     def remove(self, stored: Iterable[str]) -> None:
         files = [self.path(each) for each in stored]
         for file in files:

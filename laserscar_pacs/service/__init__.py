@@ -6,3 +6,4 @@ from enum import StrEnum
 class Role(StrEnum):
     LISTENER = "listener"
     WORKER = "worker"
+    WEB = "web"

@@ -1,4 +1,4 @@
-"""What the listener, the scorer and the reporter each run. Only the scorer imports torch."""
+"""What each of the processes runs. Only the scorer imports torch."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import heartbeats, outbox, queue
+from laserscar_pacs.db import changes, heartbeats, outbox, queue
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.logs import describe
@@ -42,7 +42,7 @@ class Part:
 def run(
     name: str, settings: Settings, announce: Callable[[], None], stopping: threading.Event
 ) -> None:
-    parts = {"listener": _listener, "scorer": _scorer, "reporter": _reporter}
+    parts = {"listener": _listener, "scorer": _scorer, "reporter": _reporter, "web": _web}
     with connect(settings) as node, parts[name](node, stopping) as part:
         failures: dict[str, str] = {}
 
@@ -140,6 +140,10 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.jobs.rescore import start_nightly
     from laserscar_pacs.jobs.rescore_steps import advance_runs
 
+    if any("pdf" in each.content for each in node.settings.destinations):
+        from laserscar_pacs.dicom.pdf import load_font
+
+        load_font(node.settings.report.font)  # a wrong one stops the start
     with node.database.write() as tx:
         outbox.retry_now(tx)
     jobs = {
@@ -152,6 +156,20 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
             "report": Job(partial(report_ready_studies, node, stopping.is_set), 0.5),
             "start the night's rescoring": Job(partial(start_nightly, node), 15),
             "rescore": Job(partial(advance_runs, node, stopping.is_set), 1),
+            "number changes": Job(partial(changes.stamp, node.database), 30),
             "retention": Job(partial(purge, node, stopping.is_set), 60),
         }
     )
+
+
+@contextmanager
+def _web(node: Node, stopping: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.web.server import serving
+
+    with serving(node) as thread:
+
+        def end_if_dead() -> None:
+            if not thread.is_alive():
+                stopping.set()  # so that the supervisor starts another
+
+        yield Part({"watchdog": Job(end_if_dead, 10)})

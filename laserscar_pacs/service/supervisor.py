@@ -28,7 +28,7 @@ LONGEST_RESTART_DELAY = 30
 
 
 # A worker is two processes, so that an image that kills the scorer delays no report or delivery.
-PROCESSES = {Role.LISTENER: ("listener",), Role.WORKER: ("scorer", "reporter")}
+PROCESSES = {Role.LISTENER: ("listener",), Role.WORKER: ("scorer", "reporter"), Role.WEB: ("web",)}
 
 
 class Child:
@@ -91,10 +91,11 @@ class Supervisor:
             child.reap()
 
     def start(self) -> None:
-        """One role after another, so that a port in use stops everything before any work."""
+        """The worker last, so that a port in use stops everything before any work."""
         prepare(self._node)
-        for role in self._roles:
-            for name in PROCESSES[role]:
+        for with_ports in (True, False):
+            roles = [role for role in self._roles if (role is not Role.WORKER) == with_ports]
+            for name in (name for role in roles for name in PROCESSES[role]):
                 self._children[name] = Child(name, self._node.settings)
             for child in self._children.values():
                 while not (child.ready or child.failure or self.stopping):
@@ -102,6 +103,15 @@ class Supervisor:
                 # One that was killed, perhaps by a queued image, is restarted like any other.
                 if child.failure and not self.stopping and child.process.wait() > 0:
                     raise LaserscarError(child.failure)
+
+    def stop_on_signals(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: setattr(self, "stopping", True))
+
+    def keep_running(self) -> None:
+        while not self.stopping:
+            self.watch()
+            time.sleep(POLL_SECONDS)
 
     def watch(self) -> None:
         """Restart what has died. One that cannot even start is tried ever less often."""
@@ -139,14 +149,11 @@ def serve(settings: Settings, roles: Collection[Role]) -> None:
     logs.configure(settings.log, "supervisor")
     os.umask(0o077)
     with connect(settings) as node, Supervisor(node, roles) as supervisor:
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: setattr(supervisor, "stopping", True))
+        supervisor.stop_on_signals()
         supervisor.start()
         if not supervisor.stopping:
             log.info("ready", extra=_description(settings, roles))
-        while not supervisor.stopping:
-            supervisor.watch()
-            time.sleep(POLL_SECONDS)
+        supervisor.keep_running()
     log.info("stopped")
 
 
@@ -155,4 +162,8 @@ def _description(settings: Settings, roles: Collection[Role]) -> dict[str, objec
     if Role.LISTENER in roles:
         listener = settings.listener
         about["listening"] = f"{listener.ae_title}@{listener.host}:{listener.port}"
+    if Role.WEB in roles:
+        about["web"] = (
+            f"{'https' if settings.web.tls else 'http'}://{settings.web.host}:{settings.web.port}"
+        )
     return about | {"destinations": [destination.name for destination in settings.destinations]}

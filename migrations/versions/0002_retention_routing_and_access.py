@@ -1,5 +1,7 @@
 """What retention, routing, the review page and the changes feed need."""
 
+import secrets
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -23,4 +25,60 @@ def upgrade() -> None:
         "exported_images",
         sa.Column("study_id", KEY, sa.ForeignKey("studies.id"), primary_key=True),
         sa.Column("fingerprint", sa.Text(), primary_key=True),
+    )
+    _extend_site()
+    _extend_studies()
+    _create_accounts()
+
+
+def _extend_site() -> None:
+    op.add_column("site", sa.Column("secret", sa.Text(), nullable=False, server_default=""))
+    op.add_column(
+        "site", sa.Column("last_change", sa.BigInteger(), nullable=False, server_default="0")
+    )
+    op.add_column("site", sa.Column("held_since", TIME))
+    op.execute(sa.table("site", sa.column("secret")).update().values(secret=secrets.token_hex()))
+
+
+def _extend_studies() -> None:
+    for name in ("sampled", "sample_open"):
+        flag: sa.Column[bool] = sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        op.add_column("studies", flag)
+    op.add_column("studies", sa.Column("change_number", sa.BigInteger()))
+    for columns in (
+        ["change_number", "id"],
+        ["awaits_review", "last_received_at", "id", "pathway"],
+        ["sample_open", "last_received_at", "id"],
+    ):
+        op.create_index(op.f(f"ix_studies_{'_'.join(columns)}"), "studies", columns)
+
+
+def _create_accounts() -> None:
+    op.create_table(
+        "users",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("role", sa.Text(), nullable=False),
+        sa.Column("password_hash", sa.Text(), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+    )
+    op.create_table(
+        "logins",
+        sa.Column("hash", sa.Text(), primary_key=True),
+        sa.Column("name", sa.Text(), sa.ForeignKey("users.name"), nullable=False),
+        sa.Column("created_at", TIME, nullable=False),
+        sa.Column("seen_at", TIME, nullable=False),
+    )
+    op.create_table(
+        "login_attempts",
+        sa.Column("id", KEY, primary_key=True),
+        sa.Column("name_hash", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("at", TIME, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "api_tokens",
+        sa.Column("name", sa.Text(), primary_key=True),
+        sa.Column("hash", sa.Text(), nullable=False, unique=True),
+        sa.Column("created_at", TIME, nullable=False),
     )

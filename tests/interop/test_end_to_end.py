@@ -84,7 +84,8 @@ end
 @pytest.mark.parametrize("way", ["commitment", "dicomweb"])
 def test_orthanc_routes_a_study_and_the_report_lands_in_it(program, tmp_path, tiny_bundle, way):
     header = study()
-    with Orthanc(program, tmp_path / "orthanc") as orthanc:
+    (rule := tmp_path / "route.lua").write_text(ROUTE_EVERYTHING)
+    with Orthanc(program, tmp_path / "orthanc", {"LuaScripts": [str(rule)]}) as orthanc:
         pacs = orthanc.destination(commitment=True)
         node = LiveNode(
             tmp_path,
@@ -95,7 +96,6 @@ def test_orthanc_routes_a_study_and_the_report_lands_in_it(program, tmp_path, ti
         )
         with node:
             orthanc.know("node", "LASERSCAR", node.port)
-            orthanc.rest("/tools/execute-script", ROUTE_EVERYTHING.encode())
             for side in "RL":
                 orthanc.rest("/instances", part10(photograph(header, side)))
             # The rule sends our report back to us too, which must start no loop.

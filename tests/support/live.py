@@ -41,7 +41,9 @@ def is_running(pid):
 class LiveNode:
     """`sabotage` is Python that each of its processes runs first. Other options are settings."""
 
-    def __init__(self, folder, bundle=None, *, roles=(), sabotage=None, **settings):
+    def __init__(
+        self, folder, bundle=None, *, roles=("listener", "worker"), sabotage=None, **settings
+    ):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.config, self.log_file = folder, folder / "node.toml", folder / "node.log"
         self._roles = [word for role in roles for word in ("--role", role)]
@@ -53,6 +55,7 @@ class LiveNode:
         self._values = {
             "data_dir": folder / "data",
             "listener": {"port": free_port()},
+            "web": {"port": free_port()},
             "worker": {"model": bundle, "interval_seconds": 0.2, "lease_seconds": 2},
             "triage": {"study_quiet_seconds": 0.5},
         }

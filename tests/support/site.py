@@ -90,6 +90,7 @@ class Site:
         self.opinions = {}  # model hash -> what it makes of the painted probability
         self.loads = []  # the hash of each model, each time that it is loaded
         self._values = {"data_dir": folder / "data", "database_url": database_url}
+        self._values["triage"] = {"sample_share": 0}
         self._first_bundle = bundle
         self._stack = ExitStack()
         self._numbers = itertools.count()

@@ -1,0 +1,181 @@
+"""People's accounts and logins, and other systems' tokens. Only hashes of secrets are kept."""
+
+import hashlib
+import re
+import secrets
+import threading
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+
+from argon2 import PasswordHasher
+from argon2.exceptions import VerificationError
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import audit
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import UserRole
+from laserscar_pacs.db.tables import api_tokens, login_attempts, logins, users
+from laserscar_pacs.errors import InputError, TooManyAttemptsError
+from laserscar_pacs.jobs.node import Node
+
+SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1024
+ATTEMPTS_COUNT_FOR = timedelta(minutes=15)
+ATTEMPTS_FOR_A_NAME, ATTEMPTS_FROM_AN_ADDRESS = 5, 30
+LONGEST_LOGIN = timedelta(hours=12)
+
+_hasher = PasswordHasher()
+_hashing = threading.Semaphore(2)  # each takes 64 MB
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    role: UserRole
+
+    def is_at_least(self, role: UserRole) -> bool:
+        return list(UserRole).index(self.role) >= list(UserRole).index(role)
+
+
+def add_user(node: Node, name: str, role: UserRole, password: str, actor: str) -> None:
+    name, hashed = _checked_name(name), _hash_password(password)
+    with node.database.write() as tx:
+        tx.lock_name("users")
+        if tx.first(select(users).where(users.c.name == name)):
+            raise InputError(f"there is a user {name} already")
+        tx.insert(users, name=name, role=role, password_hash=hashed, created_at=tx.now)
+        audit.record(tx, audit.Action.USER_CHANGED, None, actor, user=name, change=f"added {role}")
+
+
+def change_user(
+    node: Node, name: str, actor: str, *, role: UserRole | None = None, password: str | None = None
+) -> None:
+    """It ends their logins, and lifts a lock after wrong passwords."""
+    values = {"role": role, "password_hash": None if password is None else _hash_password(password)}
+    given = {column: value for column, value in values.items() if value}
+    with node.database.write() as tx:
+        name = _end_logins(tx, name)
+        tx.execute(users.update().where(users.c.name == name).values(given))
+        tx.execute(login_attempts.delete().where(login_attempts.c.name_hash == _digest(name)))
+        change = f"made {role}" if role else "new password"
+        audit.record(tx, audit.Action.USER_CHANGED, None, actor, user=name, change=change)
+
+
+def remove_user(node: Node, name: str, actor: str) -> None:
+    with node.database.write() as tx:
+        name = _end_logins(tx, name)
+        tx.execute(users.delete().where(users.c.name == name))
+        audit.record(tx, audit.Action.USER_CHANGED, None, actor, user=name, change="removed")
+
+
+def log_in(node: Node, name: str, password: str, address: str) -> str | None:
+    """The login's secret, or None when the name or the password is wrong."""
+    name = name.strip().lower()
+    with node.database.write() as tx:  # counted first, so that many at once gain nothing
+        _count_attempt(tx, name, address)
+        user = tx.first(select(users).where(users.c.name == name)) if name.isprintable() else None
+    try:
+        with _hashing:  # also for an unknown name, so that the time taken tells nothing
+            _hasher.verify(user.password_hash if user else _nobodys_hash(), password)
+    except VerificationError:
+        with node.database.write() as tx:
+            # An unknown name is not kept, since it may be a password in the wrong box.
+            who = name if user else "unknown"
+            audit.record(tx, audit.Action.LOGIN_FAILED, None, who, address=address)
+        return None
+    secret = secrets.token_urlsafe()
+    with node.database.write() as tx:
+        own = login_attempts.c.name_hash == _digest(name)
+        tx.execute(login_attempts.delete().where(own))
+        tx.execute(logins.delete().where(logins.c.created_at < tx.now - LONGEST_LOGIN))
+        tx.insert(logins, hash=_digest(secret), name=name, created_at=tx.now, seen_at=tx.now)
+        audit.record(tx, audit.Action.LOGGED_IN, None, name, address=address)
+    return secret
+
+
+def logged_in(node: Node, secret: str) -> User | None:
+    """Asking keeps the login alive."""
+    named, idle = (
+        logins.c.hash == _digest(secret),
+        timedelta(minutes=node.settings.web.idle_minutes),
+    )
+    with node.database.read() as tx:
+        fresh = (logins.c.seen_at > tx.now - idle, logins.c.created_at > tx.now - LONGEST_LOGIN)
+        row = tx.first(select(users, logins.c.seen_at).join(logins).where(named, *fresh))
+        worth_a_write = row and tx.now - row.seen_at > idle / 30
+    if worth_a_write:
+        with node.database.write() as tx:
+            tx.execute(logins.update().where(named).values(seen_at=tx.now))
+    return User(row.name, UserRole(row.role)) if row else None
+
+
+def log_out(node: Node, secret: str) -> None:
+    with node.database.write() as tx:
+        tx.execute(logins.delete().where(logins.c.hash == _digest(secret)))
+
+
+def add_token(node: Node, name: str, actor: str) -> str:
+    name, secret = _checked_name(name), f"laserscar_{secrets.token_urlsafe()}"
+    with node.database.write() as tx:
+        tx.lock_name("users")
+        if tx.first(select(api_tokens).where(api_tokens.c.name == name)):
+            raise InputError(f"there is a token {name} already")
+        tx.insert(api_tokens, name=name, hash=_digest(secret), created_at=tx.now)
+        audit.record(tx, audit.Action.TOKEN_CHANGED, None, actor, token=name, change="added")
+    return secret
+
+
+def revoke_token(node: Node, name: str, actor: str) -> None:
+    name = _checked_name(name)
+    with node.database.write() as tx:
+        if not tx.execute(api_tokens.delete().where(api_tokens.c.name == name)).rowcount:
+            raise InputError(f"there is no token {name}")
+        audit.record(tx, audit.Action.TOKEN_CHANGED, None, actor, token=name, change="revoked")
+
+
+def token_name(tx: Transaction, secret: str) -> str | None:
+    name: str | None = tx.scalar(
+        select(api_tokens.c.name).where(api_tokens.c.hash == _digest(secret))
+    )
+    return name
+
+
+def _count_attempt(tx: Transaction, name: str, address: str) -> None:
+    tx.lock_name("logins")
+    tx.execute(login_attempts.delete().where(login_attempts.c.at <= tx.now - ATTEMPTS_COUNT_FOR))
+    for which, limit in (
+        (login_attempts.c.name_hash == _digest(name), ATTEMPTS_FOR_A_NAME),
+        (login_attempts.c.address == address, ATTEMPTS_FROM_AN_ADDRESS),
+    ):
+        if tx.scalar(select(func.count()).where(which)) >= limit:
+            raise TooManyAttemptsError("Too many attempts. Try again in 15 minutes.")
+    tx.insert(login_attempts, name_hash=_digest(name), address=address, at=tx.now)
+
+
+def _end_logins(tx: Transaction, name: str) -> str:
+    name = _checked_name(name)
+    if not tx.first(select(users).where(users.c.name == name)):
+        raise InputError(f"there is no user {name}")
+    tx.execute(logins.delete().where(logins.c.name == name))
+    return name
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
+        raise InputError("a name is up to 64 letters, digits and . _ @ -")
+    return name.lower()
+
+
+def _hash_password(password: str) -> str:
+    if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
+        raise InputError(f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters")
+    return _hasher.hash(password)
+
+
+@cache
+def _nobodys_hash() -> str:
+    return _hasher.hash(secrets.token_urlsafe())
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,26 @@
+"""Which destination gets what. Pure functions."""
+
+from collections.abc import Mapping
+
+from laserscar_pacs.config import Destination
+from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+
+
+def takes_results(destination: Destination, pathway: Pathway | None, has_earlier: bool) -> bool:
+    """Whoever holds an earlier result gets its revision, whatever the pathway is now."""
+    return has_earlier or pathway in destination.pathways
+
+
+def sides_to_forward(
+    destination: Destination, pathway: Pathway | None, eyes: Mapping[Side, EyeVerdict]
+) -> set[Side]:
+    if "photographs" not in destination.content or pathway not in destination.pathways:
+        return set()
+    # A photograph of unknown side that was not cleared may be of either eye.
+    unplaced_doubt = eyes.get(Side.UNKNOWN, EyeVerdict.ABSENT) is not EyeVerdict.ABSENT
+    return {
+        side
+        for side, verdict in eyes.items()
+        for doubted in [unplaced_doubt and verdict is EyeVerdict.ABSENT]
+        if (EyeVerdict.UNDETERMINED if doubted else verdict) in destination.eye_verdicts
+    }

@@ -1,0 +1,1 @@
+"""The review page, the web API, and the probes: thin shells over jobs and queries."""

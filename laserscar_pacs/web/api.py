@@ -1,0 +1,143 @@
+"""The web API, for a grading system to route from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from datetime import date
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from sqlalchemy import ColumnElement, false
+
+from laserscar_pacs.db import audit, changes, results, site, worklist
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.filters import Filters, conditions
+from laserscar_pacs.db.records import ImageResult, StudyResult
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import studies
+from laserscar_pacs.jobs import accounts
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.triage import EyeVerdict, Level, Pathway, Side
+from laserscar_pacs.web.access import TheNode
+
+router = APIRouter(prefix="/api", responses={401: {"description": "No valid bearer token"}})
+
+
+@dataclass(frozen=True)
+class Eye:
+    laterality: Side
+    verdict: EyeVerdict
+    reason: str
+    decided_by: str
+
+
+@dataclass(frozen=True)
+class Study(StudyResult):
+    """Act on its pathway only while it is `routable`."""
+
+    routable: bool
+    eyes: list[Eye]
+
+
+@dataclass(frozen=True)
+class StudyWithImages(Study):
+    images: list[ImageResult]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Give `cursor` to the next call: at once while there is `more`, and later for changes."""
+
+    studies: list[Study]
+    cursor: str
+    more: bool
+
+
+def _caller(
+    node: TheNode,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+) -> str:
+    with node.database.read() as tx:
+        if name := bearer and accounts.token_name(tx, bearer.credentials):
+            return f"token {name}"
+    raise HTTPException(401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
+
+
+Caller = Annotated[str, Depends(_caller)]
+IncludeUnsent = Annotated[
+    bool, Query(description="Also silent and backfilled studies, which are never routable.")
+]
+
+
+@router.get("/studies")
+def list_studies(
+    node: TheNode,
+    caller: Caller,
+    cursor: Annotated[str, Query(pattern=r"^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0",
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+    patient: str | None = None,
+    accession: str | None = None,
+    since: date | None = None,
+    until: date | None = None,
+    pathway: Pathway | None = None,
+    verdict: str | None = None,
+    side: Side | None = None,
+    camera: str | None = None,
+    model: str | None = None,
+    include_unsent: IncludeUnsent = False,
+) -> Page:
+    """Studies in the order of their latest change. One that changes again comes again."""
+    filters = Filters(patient, accession, None, since, until, pathway, verdict, side, camera, model)
+    number, study_id = map(int, cursor.split("-"))
+    changes.stamp(node.database)
+    with node.database.read() as tx:
+        which = [*conditions(tx, Level.STUDY, filters), *_offered(node, tx, include_unsent)]
+        found = changes.after(tx, (number, study_id), limit + 1, *which)
+        rows = found[:limit]
+        page = [Study(**values) for values in _describe(node, tx, rows)]
+    if rows:
+        cursor = f"{rows[-1].change_number}-{rows[-1].id}"
+        with node.database.write() as tx:
+            audit.record(tx, audit.Action.LISTED, None, caller, studies=[row.id for row in rows])
+    return Page(page, cursor, len(found) > limit)
+
+
+@router.get("/studies/{uid}", responses={404: {"description": "No such study is offered"}})
+def get_study(
+    node: TheNode, caller: Caller, uid: str, include_unsent: IncludeUnsent = False
+) -> StudyWithImages:
+    """One study, by its Study Instance UID, with its images."""
+    with node.database.read() as tx:
+        named = studies.c.study_instance_uid == uid
+        row = tx.first(changes.rows().where(named, *_offered(node, tx, include_unsent)))
+        if not row:
+            raise HTTPException(404, "There is no such study, or it is not offered.")
+        [values] = _describe(node, tx, [row])
+        images = [ImageResult(**each) for each in results.rows(tx, Level.IMAGE, Filters(study=uid))]
+    with node.database.write() as tx:
+        audit.record(tx, audit.Action.VIEWED, row.id, caller)
+    return StudyWithImages(**values, images=images)
+
+
+def _is_live(node: Node, tx: Transaction) -> bool:
+    return node.settings.mode == "live" and not site.held_since(tx)
+
+
+def _offered(node: Node, tx: Transaction, include_unsent: bool) -> list[ColumnElement[bool]]:
+    return [] if include_unsent else [studies.c.sends if _is_live(node, tx) else false()]
+
+
+def _describe(node: Node, tx: Transaction, rows: Sequence[Record]) -> list[dict[str, Any]]:
+    eyes, live = worklist.eyes_of(tx, rows), _is_live(node, tx)
+    return [
+        {each.name: getattr(row, each.name) for each in fields(StudyResult)}
+        | {
+            "routable": live and row.sends and row.state == StudyState.REPORTED,
+            "eyes": [
+                Eye(side, EyeVerdict(eye.verdict), eye.reason, eye.decided_by)
+                for side in Side
+                if (eye := eyes[row.id].get(side))
+            ],
+        }
+        for row in rows
+    ]

@@ -1,0 +1,106 @@
+"""/healthz and /metrics. They need no login, hold no patient data, and read only the database."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import heartbeats, outbox, registry, worklist
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import Origin, Priority, StudyState
+from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.db.tables import queue, standing_images, studies
+from laserscar_pacs.errors import DatabaseError
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.problems import PROCESSES, find_problems
+from laserscar_pacs.triage import ImageVerdict
+from laserscar_pacs.web.access import TheNode
+
+router = APIRouter()
+
+
+@router.get("/healthz")
+def health(node: TheNode) -> Response:
+    try:
+        with node.database.read() as tx:
+            alive = {beat.process for beat in heartbeats.alive(tx)}
+        parts = {"database": True} | {name: name in alive for name in PROCESSES}
+    except DatabaseError:
+        parts = {"database": False}
+    return JSONResponse(parts, 200 if all(parts.values()) else 503)
+
+
+@router.get("/metrics")
+def metrics(node: TheNode) -> Response:
+    return Response(generate_latest(_FromDatabase(node)), media_type=CONTENT_TYPE_LATEST)
+
+
+@dataclass(frozen=True)
+class _FromDatabase(Collector):
+    node: Node
+
+    def collect(self) -> Iterable[Metric]:
+        with self.node.database.read() as tx:
+            return [*_work(tx), *_results(tx), *_deliveries(self.node, tx), *_state(self.node, tx)]
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"laserscar_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge
+
+
+def _work(tx: Transaction) -> Iterator[Metric]:
+    depth = {priority.name.lower(): 0.0 for priority in Priority}
+    wait = dict(depth)
+    query = select(queue.c.priority, func.count(), func.min(queue.c.queued_at))
+    for priority, count, oldest in tx.all(query.group_by(queue.c.priority)):
+        name = Priority(priority).name.lower()
+        depth[name], wait[name] = count, (tx.now - oldest).total_seconds()
+    yield _gauge("queue_depth", "Images waiting to be scored.", "priority", depth)
+    yield _gauge("queue_oldest_wait_seconds", "The longest wait among them.", "priority", wait)
+    waiting = {str(name): n for name, n in worklist.count_waiting(tx).items() if name}
+    yield _gauge("studies_to_review", "Studies that wait for a grader.", "pathway", waiting)
+
+
+def _results(tx: Transaction) -> Iterator[Metric]:
+    reported = (studies.c.state == StudyState.REPORTED, studies.c.origin != Origin.BACKFILL)
+    verdict = standing_images.c.verdict
+    tally = select(verdict, func.count()).join(studies).group_by(verdict)
+    rows = tx.all(tally.where(*reported, studies.c.last_received_at > tx.now - timedelta(days=1)))
+    counts = dict.fromkeys(map(str, ImageVerdict), 0) | {row[0]: row[1] for row in rows}
+    yield _gauge("verdicts", "Images of the studies of the last 24 hours.", "verdict", counts)
+
+    seconds = studies.c.turnaround_seconds
+    recent = (studies.c.last_received_at > tx.now - timedelta(hours=1), seconds.is_not(None))
+    times = tx.execute(select(seconds).where(*reported, *recent).order_by(seconds)).scalars().all()
+    quantiles = {str(q): times[int(q * (len(times) - 1))] for q in (0.5, 0.95, 1.0) if times}
+    meaning = "From a study's last image to its first report, over the last hour."
+    yield _gauge("report_latency_seconds", meaning, "quantile", quantiles)
+
+
+def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:
+    none = {destination.name: 0 for destination in node.settings.destinations}
+    unsent = outbox.count_by_destination(tx, outbox_table.c.state.in_(outbox.UNSENT))
+    yield _gauge("deliveries_unsent", "Objects that wait to be sent.", "destination", none | unsent)
+    meaning = "Those of them whose last attempt failed or was refused."
+    yield _gauge("delivery_failures", meaning, "destination", none | outbox.count_failing(tx))
+
+
+def _state(node: Node, tx: Transaction) -> Iterator[Metric]:
+    alive = Counter(beat.process for beat in heartbeats.alive(tx))
+    yield _gauge("processes", "Those alive.", "process", dict.fromkeys(PROCESSES, 0) | alive)
+    problems = Counter(problem.kind for problem in find_problems(node, tx))
+    yield _gauge("problems", "What `laserscar status` shows.", "kind", problems)
+    model = GaugeMetricFamily("laserscar_active_model", "Always 1.", labels=["name", "hash"])
+    if active := registry.active_hash(tx):
+        model.add_metric([registry.get(tx, active).name, active], 1)
+    yield model

@@ -1,0 +1,54 @@
+"""Templates, in which everything is escaped."""
+
+import secrets
+from datetime import datetime, timedelta
+from typing import Any
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from laserscar_pacs import words
+from laserscar_pacs.db.studies import load_header
+from laserscar_pacs.header import spoken_name, written_date
+
+
+def _duration(span: timedelta | float) -> str:
+    seconds = max(0, span.total_seconds() if isinstance(span, timedelta) else span)
+    for unit, size in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def _moment(moment: datetime) -> str:
+    return f"{moment.astimezone():%Y-%m-%d %H:%M %Z}"
+
+
+_templates = Environment(
+    loader=PackageLoader("laserscar_pacs.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals["words"] = words
+_templates.filters |= {
+    "header": load_header,
+    "name": spoken_name,
+    "date": written_date,
+    "duration": _duration,
+    "moment": _moment,
+    "plain": lambda word: str(word).replace("_", " "),
+    "sentence": lambda text: text[:1].upper() + text[1:],
+}
+
+
+def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    session = request.scope.get("session", {})
+    if "csrf" not in session:
+        session["csrf"] = secrets.token_urlsafe()
+    page = _templates.get_template(template).render(
+        values, user=getattr(request.state, "user", None), csrf=session["csrf"]
+    )
+    return HTMLResponse(page, status)

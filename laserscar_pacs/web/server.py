@@ -1,0 +1,40 @@
+"""Serve the web application from a thread, on a socket that we opened."""
+
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from laserscar_pacs.dicom.listener import bind
+from laserscar_pacs.dicom.tls import server_context
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.web.app import create_app
+
+
+@contextmanager
+def serving(node: Node) -> Iterator[threading.Thread]:
+    settings = node.settings.web
+    config = uvicorn.Config(
+        create_app(node),
+        log_config=None,
+        access_log=False,  # an address can hold a patient's ID
+        server_header=False,
+        lifespan="off",
+        ws="none",
+        forwarded_allow_ips=[str(proxy) for proxy in settings.proxies],
+        timeout_graceful_shutdown=5,
+    )
+    config.load()
+    context: ssl.SSLContext | None = server_context(settings.tls) if settings.tls else None
+    config.ssl = context
+    server = uvicorn.Server(config)
+    with bind(settings.host, settings.port) as listening:
+        thread = threading.Thread(target=server.run, args=[[listening]], name="web", daemon=True)
+        thread.start()
+        try:
+            yield thread
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,0 +1,15 @@
+"""What graders read for each verdict and pathway, on the page and in the PDF."""
+
+from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+
+EYE_TITLES = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Unknown side"}
+EYE_VERDICTS = {
+    EyeVerdict.PRESENT: "Scars",
+    EyeVerdict.ABSENT: "No scars",
+    EyeVerdict.UNDETERMINED: "Undetermined",
+}
+PATHWAYS = {
+    Pathway.MANUAL_REVIEW: "Manual review",
+    Pathway.STABILITY_CHECK: "Stability check",
+    Pathway.DR_GRADING: "DR grading",
+}
