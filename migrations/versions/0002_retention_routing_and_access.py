@@ -42,7 +42,9 @@ def _extend_site() -> None:
 
 def _extend_studies() -> None:
     for name in ("sampled", "sample_open"):
-        flag: sa.Column[bool] = sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
+        flag: sa.Column[bool] = sa.Column(
+            name, sa.Boolean(), nullable=False, server_default=sa.false()
+        )
         op.add_column("studies", flag)
     op.add_column("studies", sa.Column("change_number", sa.BigInteger()))
     for columns in (

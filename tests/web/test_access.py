@@ -1,0 +1,97 @@
+import re
+import ssl
+
+from laserscar_pacs.web import access, operations, study, worklist
+from tests.support.certificates import Authority
+from tests.support.site import DOUBTFUL
+from tests.support.web import PASSWORD, Visitor, served
+
+NEW_PASSWORD = "another long password"
+
+
+def test_no_page_shows_anything_without_a_login(site, visit):
+    uid, nobody = site.visit("SECRET", left=DOUBTFUL).study_instance_uid, visit()
+    login = nobody.get("/login")
+    for route in [*worklist.router.routes, *study.router.routes, *operations.router.routes]:
+        path = route.path.format(uid=uid, receipt=1, frame=1)
+        posts = "POST" in route.methods
+        answer = nobody.submit(path, login, text="SECRET") if posts else nobody.get(path)
+        assert (answer.status_code, answer.headers["location"][:6]) == (303, "/login"), path
+    assert "default-src 'none'" in login.headers["content-security-policy"]
+    assert re.search("httponly.*samesite=lax", login.headers["set-cookie"].lower())
+
+
+def test_roles_and_csrf(site, visit):
+    page = f"/studies/{site.visit(left=DOUBTFUL).study_instance_uid}"
+    viewer, grader = visit("viewer"), visit("Grader")
+    form, choice = grader.get(page), {"side": "L", "verdict": "absent"}
+    assert '<form class="review' not in viewer.get(page).text
+    assert viewer.submit(f"{page}/reviews", viewer.get(page), **choice).status_code == 403
+    assert grader.get("/operations").status_code == 403
+    for route in [*access.router.routes, *worklist.router.routes, *study.router.routes]:
+        if "POST" in route.methods:
+            path = route.path.format(uid=page.split("/")[2])
+            assert grader.submit(path, form, csrf="forged é", **choice).status_code == 403
+    assert site.count("reviews") == 0
+
+
+def test_wrong_passwords_lock_a_name_for_a_while(site, visit):
+    visitor = visit()
+    assert [visitor.log_in("grader", "wrong").status_code for _ in range(6)] == [401] * 5 + [429]
+    assert visitor.log_in("grader").status_code == 429
+    assert visitor.log_in("viewer").status_code == 303
+    site.advance(minutes=16)
+    assert visitor.log_in("grader").status_code == 303
+
+
+def test_one_address_cannot_try_many_names_and_no_unknown_name_is_kept(site, visit):
+    visitor = visit()
+    statuses = [visitor.log_in(f"guess\0{n}").status_code for n in range(31)]
+    assert statuses == [401] * 30 + [429]
+    assert {actor for actor, _ in site.audit("login_failed")} == {"unknown"}
+
+
+def test_a_login_ends_by_logout_idleness_or_a_change_of_the_account(site, visit):
+    def log_out(visitor):
+        cookies = dict(visitor.cookies)
+        visitor.submit("/logout", visitor.get("/"))
+        visitor.cookies = cookies  # a copy of the old cookie is worthless
+
+    for name, end in [
+        ("viewer", log_out),
+        ("viewer", lambda _: site.advance(minutes=31)),
+        ("viewer", lambda _: site.run("users", "password", "viewer", stdin=f"{NEW_PASSWORD}\n")),
+        ("grader", lambda _: site.run("users", "role", "grader", "viewer")),
+        ("grader", lambda _: site.run("users", "remove", "grader")),
+    ]:
+        visitor = visit(name)
+        assert visitor.get("/").status_code == 200
+        end(visitor)
+        assert visitor.get("/").status_code == 303
+    assert visit().log_in("viewer", NEW_PASSWORD).status_code == 303
+
+
+def test_a_login_leads_only_to_our_own_pages(visit):
+    for asked, given in [("/operations", "/operations"), ("//other.test", "/"), ("/\\x", "/")]:
+        assert visit().log_in("viewer", to=asked).headers["location"] == given
+
+
+def test_there_is_no_user_until_one_is_added(sqlite_site):
+    run = sqlite_site.run
+    assert run("users", "list", "--format", "json").json == []
+    assert run("users", "add", "ann", stdin="short\n").code == 2
+    assert run("users", "add", "ann", "--role", "grader", stdin=PASSWORD).code == 0
+    assert run("users", "add", "Ann", stdin=PASSWORD).code == 2
+    assert sqlite_site.sql("SELECT substr(password_hash, 1, 9) FROM users") == [("$argon2id",)]
+
+
+def test_tls(sqlite_site, tmp_path):
+    authority = Authority(tmp_path / "certificates")
+    trust = ssl.create_default_context(cafile=authority.certificate)
+    with (
+        served(sqlite_site, tls=authority.listener_tls()) as address,
+        Visitor(address, verify=trust) as visitor,
+    ):
+        answer = visitor.log_in("viewer")
+        assert "secure" in answer.headers["set-cookie"].lower()
+        assert "strict-transport-security" in answer.headers

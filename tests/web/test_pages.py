@@ -1,0 +1,82 @@
+import re
+from io import BytesIO
+
+from PIL import Image
+
+from laserscar_pacs.web import worklist
+from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
+
+MARKUP = '"><img src=x>'
+
+
+def listed(page):
+    return re.findall(r'<a href="/studies/.*?"><bdi>(.*?)</bdi>', page.text)
+
+
+def test_doubt_and_the_longest_wait_come_first(site, visit, monkeypatch):
+    site.visit("TREATED", left=SCARRED)
+    site.restart(triage={"sample_share": 1})
+    site.visit("SAMPLED", left=SCARRED)
+    site.restart(triage={"sample_share": 0})
+    first = site.visit("FIRST", left=SCARRED, right=DOUBTFUL)
+    second = site.visit("SECOND", left=BLACK, accession_number="ACC9")
+    viewer = visit("viewer")
+    assert listed(viewer.get("/")) == ["FIRST", "SECOND", "SAMPLED"]
+    following = viewer.get(f"/studies/{first.study_instance_uid}/next").headers["location"]
+    assert following == f"/studies/{second.study_instance_uid}"
+    assert listed(viewer.submit("/search", viewer.get("/"), text=" acc9 ")) == ["SECOND"]
+    monkeypatch.setattr(worklist, "PAGE", 1)
+    pages = [listed(viewer.get(f"/?pathway=stability_check&page={n}")) for n in (1, 2, 3, 4)]
+    assert pages == [["FIRST"], ["SAMPLED"], ["TREATED"], []]
+
+
+def test_two_graders_do_not_overwrite_each_other_unseen(site, visit):
+    header = site.visit(left=DOUBTFUL)
+    path, one, other = (
+        f"/studies/{header.study_instance_uid}",
+        visit("grader"),
+        visit("administrator"),
+    )
+    seen_by_one, seen_by_other = one.get(path), other.get(path)
+    assert one.submit(f"{path}/reviews", seen_by_one, side="L", verdict="present").is_redirect
+    refused = other.submit(f"{path}/reviews", seen_by_other, side="L", verdict="absent")
+    assert (refused.status_code, "grader: Left eye" in refused.text) == (409, True)
+    site.settle()
+    assert site.eyes(header)["L"] == "present"
+    assert other.submit(f"{path}/reviews", refused, side="L", verdict="absent").is_redirect
+    assert site.sql("SELECT reviewer FROM reviews ORDER BY id") == [("grader",), ("administrator",)]
+
+
+def test_header_text_stays_text_and_every_view_is_audited(site, visit):
+    header = study(MARKUP, patient_name=MARKUP, accession_number=MARKUP, issuer=MARKUP)
+    site.settle(photograph(header, "L", DOUBTFUL, Manufacturer=MARKUP))
+    admin, path = visit("administrator"), f"/studies/{header.study_instance_uid}"
+    pages = [admin.get(each) for each in ("/", path, "/operations")]
+    for page in [*pages, admin.submit("/search", pages[0], text=MARKUP)]:
+        assert (page.status_code, "<img src=x" in page.text) == (200, False)
+        assert "&lt;img src=x&gt;" in page.text
+    assert Image.open(BytesIO(admin.get(f"{path}/images/1/1").content)).size == (400, 400)
+    assert site.audit("listed") == [("administrator", {"studies": [1]})] * 2
+    assert [actor for actor, _ in site.audit("viewed")] == ["administrator"] * 2
+
+
+def test_every_state_of_a_study_has_a_page(site, visit):
+    held, skipped, unscored = study("HELD"), study("SKIPPED"), study("")
+    site.settle(photograph(held, "R"), photograph(held, "L", PatientID="OTHER"))
+    site.settle(photograph(skipped, "R", Modality="OPT"))
+    broken = study("BROKEN")
+    site.settle(photograph(broken, "U", Rows=4000))
+    site.receive(photograph(unscored, "R"))
+    admin = visit("administrator")
+    for header, words in [
+        (held, "Held, because"),
+        (skipped, "Left out of triage"),
+        (broken, "cannot be shown"),
+        (unscored, "Still being scored"),
+    ]:
+        page = admin.get(f"/studies/{header.study_instance_uid}").text
+        assert (words in page, 'class="review' in page) == (True, header is broken)
+    assert "laserscar resolve" in admin.get("/operations").text
+    for path, status in [("/studies/1.2", 404), ("/?page=x", 422), ("/studies/%00", 422)]:
+        assert admin.get(path).status_code == status
+    assert admin.post("/search", content=b"x" * 300_000).status_code == 413
