@@ -27,7 +27,7 @@ site = Table(
     "site",
     metadata,
     Column("device_uid", Text, primary_key=True),  # names this installation in its reports
-    required("secret", Text, server_default=""),
+    Column("secret", Text),
     required("last_change", BigInteger, server_default="0"),
     Column("held_since", UtcDateTime),
 )

@@ -9,17 +9,17 @@ from PIL import Image, ImageDraw
 Outline = Sequence[tuple[float, float]]  # closed, in fractions of the image's sides
 
 SMOOTHING = 6
+STRONGEST = 0.75  # of the highest cell, so that a faint map has its outline too
 LINE, EDGE = (0, 255, 255), (0, 0, 0)  # cyan occurs in no retina, and the edge suits grey screens
 
 
 def trace(scar_map: bytes, field_box: Sequence[float]) -> list[Outline]:
-    """Around cells over one half; in a faint map, around its strongest part."""
     from skimage.measure import find_contours
 
     cells = np.load(io.BytesIO(scar_map), allow_pickle=False).astype(np.float32)
     size = SMOOTHING * cells.shape[1], SMOOTHING * cells.shape[0]
     smooth = np.asarray(Image.fromarray(cells).resize(size, Image.Resampling.BICUBIC))
-    level = min(0.5, 0.6 * float(cells.max()))
+    level = STRONGEST * float(cells.max())
     left, top, right, bottom = field_box
     return [
         [

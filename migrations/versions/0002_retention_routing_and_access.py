@@ -32,7 +32,7 @@ def upgrade() -> None:
 
 
 def _extend_site() -> None:
-    op.add_column("site", sa.Column("secret", sa.Text(), nullable=False, server_default=""))
+    op.add_column("site", sa.Column("secret", sa.Text()))
     op.add_column(
         "site", sa.Column("last_change", sa.BigInteger(), nullable=False, server_default="0")
     )

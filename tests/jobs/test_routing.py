@@ -10,6 +10,7 @@ from laserscar_pacs.imaging.outlines import trace
 from laserscar_pacs.jobs import report
 from laserscar_pacs.jobs.purge import purge
 from laserscar_pacs.jobs.verify import verify_store
+from tests.dicom.network import part10
 from tests.support.peers import Pacs
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, read, study
 from tests.support.validators import assert_valid_objects
@@ -35,6 +36,10 @@ def received(peer):
     return [dcmread(BytesIO(content)) for content in peer.received]
 
 
+def data_set(content):
+    return content[144 + int.from_bytes(content[140:144], "little") :]
+
+
 def sides(peer):
     return [each.ImageLaterality for each in received(peer)]
 
@@ -48,7 +53,8 @@ def test_each_eye_goes_unchanged_to_its_own_destination_and_only_once(site, grad
     header = study()
     right, left = photograph(header, "R"), photograph(header, "L", SCARRED)
     site.settle(right, left)
-    assert (received(grader), received(pacs)) == ([right], [left])
+    for peer, original in ((grader, right), (pacs, left)):
+        assert list(map(data_set, peer.received)) == [data_set(part10(original))]
     site.settle(photograph(header, "R"))
     assert (sides(grader), sides(pacs), site.problems()) == (["R", "R"], ["L"], [])
     assert site.study(header)["delivery"] == "delivered"

@@ -63,7 +63,7 @@ def test_header_text_stays_text_and_every_view_is_audited(site, visit):
 def test_every_state_of_a_study_has_a_page(site, visit):
     held, skipped, unscored = study("HELD"), study("SKIPPED"), study("")
     site.settle(photograph(held, "R"), photograph(held, "L", PatientID="OTHER"))
-    site.settle(photograph(skipped, "R", Modality="OPT"))
+    site.settle(photograph(skipped, "R", ImageType=["ORIGINAL", "PRIMARY", "", "FA"]))
     broken = study("BROKEN")
     site.settle(photograph(broken, "U", Rows=4000))
     site.receive(photograph(unscored, "R"))
