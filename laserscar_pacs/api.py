@@ -12,7 +12,7 @@ from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from laserscar_pacs.config import TriageSettings, load_settings
+from laserscar_pacs.config import WorkerSettings, load_settings
 from laserscar_pacs.db import events, results
 from laserscar_pacs.db.events import Event
 from laserscar_pacs.db.filters import Filters
@@ -85,12 +85,13 @@ class Model:
     def __init__(self, folder: str | Path | None = None, device: str = "auto") -> None:
         from laserscar_pacs.inference.ensemble import Ensemble
 
-        self._ensemble = Ensemble(read_bundle(Path(folder or shipped_bundle_path())), device)
+        bundle = read_bundle(Path(folder or shipped_bundle_path()))
+        self._ensemble = Ensemble(bundle, WorkerSettings.model_construct(device=device))
 
     def score(self, file: str | Path) -> "FileResult":
         """The `probability`, `verdict` and `reason` that `laserscar score` gives for a file."""
-        from laserscar_pacs.jobs.measure import judge_file
+        from laserscar_pacs.jobs.measure import judge_files
 
         if not Path(file).is_file():
             raise InputError(f"no such file: {file}")
-        return judge_file(self._ensemble, Path(file), TriageSettings())
+        return next(judge_files(self._ensemble, [Path(file)]))

@@ -94,8 +94,15 @@ class WorkerSettings(Section):
     timezone: ZoneInfo | None = None
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     model: Location | None = None
-    batch_size: int = Field(8, ge=1, le=256)
+    precision: Literal["auto", "float32"] = "auto"
+    threads: int | None = Field(None, ge=1, le=256)
+    batch_size: int | None = Field(None, ge=1, le=256)
     lease_seconds: float = Field(20, ge=1, le=60)
+
+    @property
+    def thread_count(self) -> int:
+        """Beyond 16, Python's own share of the decoding is the limit."""
+        return self.threads or min(16, len(os.sched_getaffinity(0)))
 
 
 class TriageSettings(Section):

@@ -32,12 +32,12 @@ def score(
     settings.triage.override(bundle.thresholds)
 
     from laserscar_pacs.inference.ensemble import Ensemble
-    from laserscar_pacs.jobs.measure import judge_file
+    from laserscar_pacs.jobs.measure import judge_files
 
-    ensemble = Ensemble(bundle, settings.worker.device)
+    ensemble = Ensemble(bundle, settings.worker, settings.triage)
     console = Console(stderr=True)
     progress = track(
         files, "Scoring", console=console, transient=True, disable=not console.is_terminal
     )
-    rows = [asdict(judge_file(ensemble, file, settings.triage)) for file in progress]
+    rows = [asdict(result) for result in judge_files(ensemble, progress)]
     output.write(format_, ["file", "probability", "verdict", "reason"], rows)

@@ -21,6 +21,7 @@ class FrameScore:
     field_box: tuple[float, float, float, float] | None = None
     scar_map: bytes | None = None
     crop_fingerprint: str | None = None
+    backend: str | None = None
 
 
 def add(
@@ -37,7 +38,7 @@ def add(
             "object_id": object_id,
             "frame": score.frame,
             "model_hash": model_hash,
-            "backend": backend,
+            "backend": score.backend or backend,
             "probability": score.probability,
             "member_probabilities": score.member_probabilities,
             "defect_kind": score.defect and score.defect.kind,

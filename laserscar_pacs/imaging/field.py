@@ -14,6 +14,7 @@ from laserscar_pacs.imaging.aperture import Aperture, Mask, fit_aperture
 
 Pixels = NDArray[np.uint8]
 
+_AT_LEAST_ONE = [1, *range(1, 256)] * 3
 SEARCH_SIZE = 256  # the field is found on a copy about this wide
 NOTCH_SHARE = 0.015  # an orientation notch and a ragged rim stay under this share of the field
 
@@ -115,7 +116,13 @@ def cut_square(image: Image.Image, field: Field, size: int) -> Image.Image:
     left, top, right, bottom = (
         round(edge * side) for edge, side in zip(field.box, image.size * 2, strict=True)
     )
-    square = image.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+    right, bottom = max(right, left + 1), max(bottom, top + 1)
+    if max(right - left, bottom - top) < 6 * size and top < 0 < image.height < bottom:
+        # Pillow narrows first anyway, so the black above and below can be added after that.
+        rows = image.crop((left, 0, right, image.height))
+        image = rows.resize((size, image.height), Image.Resampling.BICUBIC)
+        left, right = 0, size
+    square = image.crop((left, top, right, bottom))
     return square.resize((size, size), Image.Resampling.BICUBIC, reducing_gap=3)
 
 
@@ -130,6 +137,6 @@ def crop_field(image: Image.Image, field: Field, size: int) -> Pixels:
         ],
         fill=1,
     )
-    square = np.maximum(np.asarray(cut_square(image, field, size)), 1)
-    crop: Pixels = square * np.asarray(inside)[..., None]
-    return crop
+    crop = Image.new("RGB", (size, size))
+    crop.paste(cut_square(image, field, size).point(_AT_LEAST_ONE), mask=inside)
+    return np.array(crop)

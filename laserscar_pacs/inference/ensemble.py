@@ -1,6 +1,8 @@
 """Score field crops with every member of a bundle."""
 
+import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,20 +10,21 @@ import safetensors.torch
 import torch
 from numpy.typing import NDArray
 from safetensors import SafetensorError
-from scipy.special import expit
-from torch import Tensor
+from scipy.special import expit, logit
 from torch.nn import functional
 
+from laserscar_pacs.config import TriageSettings, WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
 from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference import backends
+from laserscar_pacs.inference.backends import Backend
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.devices import choose_device
 from laserscar_pacs.inference.manifest import Member
-from laserscar_pacs.inference.networks import Network, build_network, fold_batch_norm
+from laserscar_pacs.inference.networks import Network, build_network
 from laserscar_pacs.inference.preprocessing import to_tensor
 
 CPU = torch.device("cpu")
-CUDA_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,26 @@ class Score:
     member_probabilities: tuple[float, ...]  # each calibrated as if it stood alone
     scar_map: NDArray[np.float16]  # the members' mean probability for each cell of the crop
     logit: float  # the members' average before calibration, from which a site recalibrates
+    backend: str
 
 
 class Ensemble:
-    def __init__(self, bundle: Bundle, device: str = "auto") -> None:
-        self.bundle = bundle
+    """`triage` tells it where the thresholds lie. `pool` is for its callers' decoding too."""
+
+    def __init__(
+        self, bundle: Bundle, worker: WorkerSettings, triage: TriageSettings | None = None
+    ) -> None:
+        self.bundle, self._worker = bundle, worker
+        self.thresholds = (triage or TriageSettings()).override(bundle.thresholds)
         self.degraded: str | None = None
-        self._device = choose_device(device)
-        self._networks = [_load(bundle, member) for member in bundle.manifest.members]
-        # A processor is no faster on several images, and alone their scores repeat exactly.
-        self._batch_size = 1 if self._device == CPU else CUDA_BATCH
-        if self._device != CPU:
-            torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
+        self.threads = worker.thread_count
+        # A core for each image is faster than all cores for one, and its scores repeat exactly.
+        self.pool = ThreadPoolExecutor(self.threads, "score", torch.set_num_threads, (1,))
+        self._use(choose_device(worker.device))
 
     @property
     def backend(self) -> str:
-        return f"{self._device.type}-float32"
+        return (self._fast or self._exact).name
 
     def score(self, crops: Sequence[Pixels]) -> list[Score]:
         size = self.bundle.input_size
@@ -53,16 +60,28 @@ class Ensemble:
             if crop.shape != (size, size, 3) or crop.dtype != np.uint8:
                 raise ValueError(f"crops must be {size} x {size} x 3 uint8, not {crop.shape}")
         scores: list[Score] = []
-        while len(scores) < len(crops):
-            batch = crops[len(scores) : len(scores) + self._batch_size]
+        while rest := crops[len(scores) :]:
             try:
-                scores += self._score_batch(batch)
+                if self._device == CPU:
+                    scores += self.pool.map(lambda crop: self._score_batch([crop])[0], rest)
+                else:
+                    scores += self._score_batch(rest[: self._batch_size])
             except (torch.OutOfMemoryError, MemoryError) as error:
-                self._use_less_memory(len(batch), error)
+                self._use_less_memory(min(len(rest), self._batch_size), error)
             except RuntimeError as error:
                 cause = str(error).partition("\n")[0]
                 raise DeviceError(f"scoring failed on {self._device}: {cause}") from error
         return scores
+
+    def _use(self, device: torch.device) -> None:
+        networks = [load_member(self.bundle, member) for member in self.bundle.manifest.members]
+        self._device = device
+        self._exact = backends.in_floats(networks, device, torch.float32)
+        fast = self._worker.precision == "auto"
+        self._fast = backends.fastest(networks, device, self.bundle.input_size) if fast else None
+        self._batch_size = backends.batch_size_for(device, self.bundle.input_size)
+        if device != CPU:
+            torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
 
     def _use_less_memory(self, failed_batch: int, error: Exception) -> None:
         if self._device == CPU:
@@ -71,44 +90,52 @@ class Ensemble:
             self._batch_size = failed_batch // 2
             self.degraded = f"The GPU ran out of memory, so batches are cut to {self._batch_size}."
         else:
-            self._device, self._batch_size = CPU, 1
+            self._use(CPU)
             self.degraded = "The GPU ran out of memory, so scoring is on the CPU until a restart."
 
-    @torch.inference_mode()
     def _score_batch(self, crops: Sequence[Pixels]) -> list[Score]:
+        scores = self._run(self._fast or self._exact, crops)
+        return [
+            self._run(self._exact, [crop])[0] if self._is_close_call(score) else score
+            for crop, score in zip(crops, scores, strict=True)
+        ]
+
+    def _is_close_call(self, score: Score) -> bool:
+        """Near a threshold, or an overflow of half precision: float32 settles both."""
+        if not self._fast:
+            return False
+        calibration = self.bundle.manifest.calibration
+        edges = logit([self.thresholds.absent_below, self.thresholds.present_from])
+        distances = np.abs((edges - calibration.intercept) / calibration.slope - score.logit)
+        return not math.isfinite(score.logit) or bool(distances.min() < self._fast.margin)
+
+    @torch.inference_mode()
+    def _run(self, backend: Backend, crops: Sequence[Pixels]) -> list[Score]:
         manifest = self.bundle.manifest
-        logits, maps = self._run_members(crops)
+        outputs = backend.run(to_tensor(crops, manifest.preprocessing, self._device))
+        finest = max(output.cells.shape[1:] for output in outputs)
+        maps = [
+            functional.interpolate(output.cells.sigmoid()[:, None], finest, mode="bilinear")
+            for output in outputs
+        ]
+        mean_maps = torch.cat(maps, dim=1).mean(dim=1).half().cpu().numpy()
+        logits = torch.stack([output.image for output in outputs], dim=1).cpu().double()
         if manifest.average == "logits":
             pooled = logits.mean(dim=1)
         else:  # the logit of the mean probability, in a form that cannot overflow
             scar, clear = functional.logsigmoid(logits), functional.logsigmoid(-logits)
             pooled = scar.logsumexp(dim=1) - clear.logsumexp(dim=1)
 
-        def calibrated(logit: float) -> float:
-            return float(expit(manifest.calibration.slope * logit + manifest.calibration.intercept))
+        def calibrated(raw: float) -> float:
+            return float(expit(manifest.calibration.slope * raw + manifest.calibration.intercept))
 
         return [
-            Score(calibrated(logit), tuple(map(calibrated, members)), cells, logit)
-            for logit, members, cells in zip(
-                pooled.tolist(), logits.tolist(), maps.half().numpy(), strict=True
-            )
+            Score(calibrated(raw), tuple(map(calibrated, members)), cells, raw, backend.name)
+            for raw, members, cells in zip(pooled.tolist(), logits.tolist(), mean_maps, strict=True)
         ]
 
-    def _run_members(self, crops: Sequence[Pixels]) -> tuple[Tensor, Tensor]:
-        """Images x members logits, and the mean map, both on the CPU."""
-        pixels = to_tensor(crops, self.bundle.manifest.preprocessing, self._device)
-        # Moving here, not at loading, lets a GPU too full for the weights fall back as well.
-        outputs = [network.to(self._device)(pixels) for network in self._networks]
-        finest = max(output.cells.shape[1:] for output in outputs)
-        maps = [
-            functional.interpolate(output.cells.sigmoid()[:, None], finest, mode="bilinear")
-            for output in outputs
-        ]
-        logits = torch.stack([output.image for output in outputs], dim=1)
-        return logits.cpu().double(), torch.cat(maps, dim=1).mean(dim=1).cpu()
 
-
-def _load(bundle: Bundle, member: Member) -> Network:
+def load_member(bundle: Bundle, member: Member) -> Network:
     network = build_network(member.architecture).eval()
     try:
         network.load_state_dict(safetensors.torch.load_file(bundle.path / member.file))
@@ -116,6 +143,4 @@ def _load(bundle: Bundle, member: Member) -> Network:
         raise BundleError(
             f"model bundle {bundle.path}: {member.file} holds no {member.architecture} weights"
         ) from error
-    fold_batch_norm(network)
-    network.to(memory_format=torch.channels_last)
     return network

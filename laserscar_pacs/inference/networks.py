@@ -25,6 +25,13 @@ class Network(nn.Module):
     backbone: nn.Module
     head: nn.Module
 
+    def forward(self, pixels: Tensor) -> Logits:
+        return self.read(self.backbone(pixels))
+
+    def read(self, features: Tensor) -> Logits:
+        """From the backbone's output."""
+        raise NotImplementedError
+
 
 class ScarMapNetwork(Network):
     """A logit for each cell. The image's is the mean of the highest, since scars may be few."""
@@ -37,8 +44,8 @@ class ScarMapNetwork(Network):
         nn.init.normal_(self.head.weight, std=0.002)
         nn.init.constant_(self.head.bias, -2)  # type: ignore[arg-type]
 
-    def forward(self, pixels: Tensor) -> Logits:
-        cells = self.head(self.backbone(pixels))[:, 0].float()
+    def read(self, features: Tensor) -> Logits:
+        cells = self.head(features)[:, 0].float()
         highest = cells.flatten(1).topk(round(TOP_CELLS_PER_ROW * cells.shape[1])).values
         return Logits(highest.mean(dim=1), cells)
 
@@ -55,8 +62,8 @@ class PooledNetwork(Network):
         self.backbone = backbone
         self.head = nn.Conv2d(channels, 2, kernel_size=1)
 
-    def forward(self, pixels: Tensor) -> Logits:
-        classes = self.head(self.backbone(pixels)).float()
+    def read(self, features: Tensor) -> Logits:
+        classes = self.head(features).float()
         cells = classes[:, 1] - classes[:, 0]
         return Logits(cells.mean(dim=(1, 2)), cells)
 

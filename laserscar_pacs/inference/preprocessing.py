@@ -22,7 +22,10 @@ def to_tensor(
     crops: Sequence[Pixels], preprocessing: Preprocessing, device: torch.device
 ) -> Tensor:
     """N x 3 x H x W float32, channels last. No image affects another."""
-    pixels = torch.from_numpy(np.stack(crops)).to(device).permute(0, 3, 1, 2) / 255
+    pixels = torch.from_numpy(np.stack(crops))
+    if device.type == "cuda":
+        pixels = pixels.pin_memory().to(device, non_blocking=True)
+    pixels = pixels.permute(0, 3, 1, 2).contiguous() / 255  # whole planes are faster to work on
     if preprocessing.normalisation == "local-contrast":
         pixels = local_contrast(pixels)
     else:
@@ -36,9 +39,9 @@ def local_contrast(pixels: Tensor) -> Tensor:
     inside = _erode(pixels[:, :1] > 0).float()
     background = local_mean(pixels, inside)
     # Half of the divisor is the overall brightness, since some cameras record almost no blue.
-    brightness = (background + background.mean(dim=1, keepdim=True)) / 2 + DARK_FLOOR
-    contrast = (pixels - background) / (brightness * FAINT_CONTRAST)
-    return contrast * (1 + contrast * contrast).rsqrt().sqrt() * inside
+    brightness = (background + background.mean(dim=1, keepdim=True)).div_(2).add_(DARK_FLOOR)
+    contrast = (pixels - background).div_(brightness.mul_(FAINT_CONTRAST))
+    return contrast.square().add_(1).rsqrt_().sqrt_().mul_(contrast).mul_(inside)
 
 
 def local_mean(pixels: Tensor, weight: Tensor) -> Tensor:

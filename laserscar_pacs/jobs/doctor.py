@@ -140,7 +140,7 @@ def _device(node: Node) -> str:
         bundle = bundle_to_serve(node)
     except LaserscarError:
         return f"{device}, not tried for want of a model"
-    ensemble = Ensemble(bundle, node.settings.worker.device)
+    ensemble = Ensemble(bundle, node.settings.worker)
     ensemble.score([np.ones((bundle.input_size, bundle.input_size, 3), np.uint8)])
     return f"scored a test picture with {ensemble.backend}"
 

@@ -2,22 +2,25 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pydicom import Dataset
 
-from laserscar_pacs.config import TriageSettings
 from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
 from laserscar_pacs.inference.bundle import fingerprint
-from laserscar_pacs.triage import URGENCY, ImageVerdict, judge_image
+from laserscar_pacs.triage import URGENCY, Defect, DefectKind, ImageVerdict, Thresholds, judge_image
 
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score
+
+FILES_A_THREAD = 4
 
 
 @dataclass(frozen=True)
@@ -37,19 +40,28 @@ def measure(ensemble: "Ensemble", files: Sequence[Sequence[Photograph]]) -> list
     return [[_frame_score(frame, scored) for frame in file] for file in files]
 
 
-def judge_file(ensemble: "Ensemble", file: Path, settings: TriageSettings) -> FileResult:
-    """What the node would say of this file. It never raises for the file's sake."""
-    try:
-        header = read_header(file)
-        photographs = list(read_photographs(file, ensemble.bundle.input_size))
-    except OSError as error:
-        reason = f"the file cannot be read: {error.strerror}"
-        return FileResult(file, None, ImageVerdict.UNGRADABLE, reason)
-    [frames] = measure(ensemble, [photographs])
+def judge_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileResult]:
+    """What the node would say of each file. It never raises for a file's sake."""
+
+    def read(file: Path) -> tuple[Dataset | None, list[Photograph]]:
+        try:
+            return read_header(file), list(read_photographs(file, ensemble.bundle.input_size))
+        except OSError as error:
+            reason = f"the file cannot be read: {error.strerror}"
+            return None, [Photograph(1, None, None, Defect(DefectKind.UNDECODABLE, reason))]
+
+    rest = iter(files)
+    while batch := list(islice(rest, FILES_A_THREAD * ensemble.threads)):
+        headers, photographs = zip(*ensemble.pool.map(read, batch), strict=True)
+        for each in zip(batch, headers, measure(ensemble, photographs), strict=True):
+            yield _judge(*each, ensemble.thresholds)
+
+
+def _judge(
+    file: Path, header: Dataset | None, frames: Sequence[FrameScore], thresholds: Thresholds
+) -> FileResult:
     if header is not None and (skipped := skip_reason(header)):
         return FileResult(file, frames[0].probability, ImageVerdict.SKIPPED, skipped)
-
-    thresholds = settings.override(ensemble.bundle.thresholds)
     document = header is not None and may_be_document(header)
     results = []
     for frame in frames:
@@ -73,4 +85,5 @@ def _frame_score(photograph: Photograph, scored: Iterator["Score"]) -> FrameScor
         photograph.field.box,
         scar_map.getvalue(),
         fingerprint(np.asarray(photograph.crop).tobytes()),
+        score.backend,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.db import queue, registry, runs
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.filters import Filters
@@ -109,11 +110,11 @@ def _usable(node: Node, name: str, actor: str) -> Model:
 def _try_out(node: Node, bundle: Bundle) -> None:
     import numpy as np
 
-    from laserscar_pacs.jobs.score import load_ensemble
+    from laserscar_pacs.inference.ensemble import Ensemble
 
-    node.settings.triage.override(bundle.thresholds)
+    ensemble = Ensemble(bundle, WorkerSettings(device="cpu"), node.settings.triage)
     grey = np.full((bundle.input_size, bundle.input_size, 3), 128, np.uint8)
-    [score] = load_ensemble(bundle, "cpu").score([grey])
+    [score] = ensemble.score([grey])
     if not math.isfinite(score.logit):
         raise BundleError(f"model bundle {bundle.path} is damaged: its scores are not numbers")
 

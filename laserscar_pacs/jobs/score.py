@@ -4,9 +4,10 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
+from laserscar_pacs.config import Settings
 from laserscar_pacs.db import leases, queue, receipts, registry, scores, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.queue import Batch, Item
@@ -17,7 +18,7 @@ from laserscar_pacs.imaging.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.jobs.assess import show_receipt
-from laserscar_pacs.jobs.measure import measure
+from laserscar_pacs.jobs.measure import FILES_A_THREAD, measure
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.jobs.reconcile import reconcile, supersede_twins
@@ -42,10 +43,10 @@ class Decoded:
     twin_pixels_sha256: str | None = None  # set when it is an earlier receipt, re-encoded
 
 
-def load_ensemble(bundle: Bundle, device: str) -> "Ensemble":
+def load_ensemble(bundle: Bundle, settings: Settings) -> "Ensemble":
     from laserscar_pacs.inference.ensemble import Ensemble
 
-    return Ensemble(bundle, device)
+    return Ensemble(bundle, settings.worker, settings.triage)
 
 
 class Scorer:
@@ -53,7 +54,7 @@ class Scorer:
         self,
         node: Node,
         stopping: Callable[[], bool] = lambda: False,
-        load: Callable[[Bundle, str], "Ensemble"] = load_ensemble,
+        load: Callable[[Bundle, Settings], "Ensemble"] = load_ensemble,
     ) -> None:
         self._node = node
         self._stopping = stopping
@@ -61,7 +62,7 @@ class Scorer:
         self._last_progress: float | None = None
         # The active model, and room for those that older studies still stand on.
         self._ensemble = lru_cache(maxsize=3)(
-            lambda model_hash: load(stored_bundle(node, model_hash), node.settings.worker.device)
+            lambda model_hash: load(stored_bundle(node, model_hash), node.settings)
         )
         self.notice: str | None = None
 
@@ -95,7 +96,9 @@ class Scorer:
             if closed or not queue.any_due(tx):
                 return None
         with self._node.database.write() as tx:
-            return queue.claim(tx, worker.batch_size, worker.lease_seconds)
+            return queue.claim(
+                tx, worker.batch_size or FILES_A_THREAD * worker.thread_count, worker.lease_seconds
+            )
 
     def _release(self) -> None:
         """Tried until the database is back, or an outage would pass for a crash."""
@@ -123,17 +126,9 @@ class Scorer:
     def _score(self, batch: Batch) -> None:
         ensemble = self._ensemble(batch.model_hash)
         log.debug("scoring", extra={"images": _uids(batch)})
-        decoded = []
-        for item in batch.items:
-            if self._stopping():
-                break
-            self._last_progress = time.monotonic()
-            try:
-                decoded.append(self._decode(item, ensemble.bundle.input_size))
-            except (LaserscarError, OSError, MemoryError) as error:
-                if isinstance(error, DatabaseError):
-                    raise
-                self._postpone(batch, item, error)
+        self._last_progress = time.monotonic()
+        decode = partial(self._decode_or_postpone, batch, ensemble.bundle.input_size)
+        decoded = [each for each in ensemble.pool.map(decode, batch.items) if each]
         frames = measure(ensemble, [each.photographs for each in decoded])
         self.notice = ensemble.degraded
         with self._node.database.write() as tx:
@@ -146,6 +141,17 @@ class Scorer:
         for item in kept:
             about = {"sop_instance_uid": item.sop_instance_uid, "model": batch.model_hash[:12]}
             log.info("scored", extra=about)
+
+    def _decode_or_postpone(self, batch: Batch, size: int, item: Item) -> Decoded | None:
+        try:
+            return None if self._stopping() else self._decode(item, size)
+        except DatabaseError:
+            raise
+        except (LaserscarError, OSError, MemoryError) as error:
+            self._postpone(batch, item, error)
+            return None
+        finally:
+            self._last_progress = self._last_progress and time.monotonic()
 
     def _decode(self, item: Item, size: int) -> Decoded:
         if item.crashes >= MAX_CRASHES:

@@ -75,7 +75,9 @@ def _results(tx: Transaction) -> Iterator[Metric]:
     states = (StudyState.REPORTED, StudyState.IN_PROGRESS)
     reported = (studies.c.state.in_(states), studies.c.origin != Origin.BACKFILL)
     verdict = standing_images.c.verdict
-    tally = select(verdict, func.count()).join(studies).where(verdict.is_not(None)).group_by(verdict)
+    tally = (
+        select(verdict, func.count()).join(studies).where(verdict.is_not(None)).group_by(verdict)
+    )
     rows = tx.all(tally.where(*reported, studies.c.last_received_at > tx.now - timedelta(days=1)))
     counts = dict.fromkeys(map(str, ImageVerdict), 0) | {row[0]: row[1] for row in rows}
     yield _gauge("verdicts", "Images of the studies of the last 24 hours.", "verdict", counts)

@@ -25,13 +25,14 @@ if sys.orig_argv[-1] == "scorer":
     import torch
     from laserscar_pacs.inference import ensemble
 
-    def run_members(self, crops, run=ensemble.Ensemble._run_members):
+    def run(self, backend, crops, run=ensemble.Ensemble._run):
         if self._device.type == "cuda":
             raise torch.OutOfMemoryError
-        return run(self, crops)
+        return run(self, backend, crops)
 
+    torch.cuda.mem_get_info = lambda device: (10**9, 10**9)
     ensemble.choose_device = lambda name: torch.device("cuda", 0)
-    ensemble.Ensemble._run_members = run_members
+    ensemble.Ensemble._run = run
 """
 
 
@@ -52,7 +53,6 @@ def test_a_full_gpu_hands_over_to_the_cpu_and_says_so(tmp_path, tiny_bundle, pac
     with LiveNode(tmp_path, tiny_bundle, **settings) as node:
         node.send(*(photograph(header, side) for side in "RRLL"))
         wait_until(node.is_idle)
-        assert node.sql("SELECT backend, count(probability) FROM scores GROUP BY 1") == [
-            ("cpu-float32", 4)
-        ]
+        kinds = "SELECT substr(backend, 1, 4), count(probability) FROM scores GROUP BY 1"
+        assert node.sql(kinds) == [("cpu-", 4)]
         assert "scoring is on the CPU" in wait_until(lambda: node.problems().get("degraded"))

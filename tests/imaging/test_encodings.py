@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.eligibility import skip_reason
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
 from laserscar_pacs.imaging.syntaxes import DECODABLE_SYNTAXES
@@ -17,7 +18,7 @@ from tests.support.photographs import healthy_eye
 @pytest.fixture(scope="module")
 def model():
     bundle = read_bundle(shipped_bundle_path())
-    return Ensemble(bundle), bundle.manifest
+    return Ensemble(bundle, WorkerSettings()), bundle.manifest
 
 
 def judge(path, model):

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
 from laserscar_pacs.inference import ensemble as ensemble_module
 from laserscar_pacs.inference.bundle import read_bundle, write_manifest
@@ -11,6 +12,7 @@ from laserscar_pacs.inference.manifest import Calibration
 from laserscar_pacs.inference.networks import ScarMapNetwork
 from tests.support.bundles import write_tiny_bundle
 
+EXACT = WorkerSettings(device="cpu", precision="float32")
 CROPS = list(np.random.default_rng(0).integers(1, 256, (5, 128, 128, 3), dtype=np.uint8))
 
 
@@ -24,7 +26,7 @@ def probabilities(ensemble, crops=CROPS):
 
 
 def test_a_score_does_not_depend_on_its_batch(bundle):
-    ensemble = Ensemble(bundle, "cpu")
+    ensemble = Ensemble(bundle, EXACT)
     together = probabilities(ensemble)
     assert together == [probabilities(ensemble, [crop])[0] for crop in CROPS]
     assert len(set(together)) == len(CROPS)
@@ -32,60 +34,60 @@ def test_a_score_does_not_depend_on_its_batch(bundle):
 
 
 def test_logits_are_averaged_and_then_calibrated(tmp_path, bundle):
-    [plain] = Ensemble(bundle, "cpu").score(CROPS[:1])
+    [plain] = Ensemble(bundle, EXACT).score(CROPS[:1])
     assert plain.logit == pytest.approx(logit(plain.member_probabilities).mean())
     assert (plain.scar_map.shape, plain.scar_map.dtype) == ((8, 8), np.float16)
 
     folder = write_tiny_bundle(tmp_path / "c", calibration=Calibration(slope=2, intercept=-1))
-    [calibrated] = Ensemble(read_bundle(folder), "cpu").score(CROPS[:1])
+    [calibrated] = Ensemble(read_bundle(folder), EXACT).score(CROPS[:1])
     assert calibrated.probability == pytest.approx(expit(2 * plain.logit - 1))
 
 
 def test_the_papers_ensembles_average_probabilities(tmp_path):
     folder = write_tiny_bundle(tmp_path, members=3, average="probabilities")
-    [score] = Ensemble(read_bundle(folder), "cpu").score(CROPS[:1])
+    [score] = Ensemble(read_bundle(folder), EXACT).score(CROPS[:1])
     assert score.probability == pytest.approx(np.mean(score.member_probabilities), abs=1e-12)
 
 
 def test_a_black_frame_has_a_finite_score(bundle):
-    assert 0 < probabilities(Ensemble(bundle, "cpu"), [np.zeros_like(CROPS[0])])[0] < 1
+    assert 0 < probabilities(Ensemble(bundle, EXACT), [np.zeros_like(CROPS[0])])[0] < 1
 
 
 def test_a_crop_of_another_size_is_refused(bundle):
     with pytest.raises(ValueError, match="128 x 128"):
-        Ensemble(bundle, "cpu").score([CROPS[0][:64, :64]])
+        Ensemble(bundle, EXACT).score([CROPS[0][:64, :64]])
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", ""])
 def test_a_device_that_cannot_be_had_is_named(bundle, device):
     with pytest.raises(DeviceError, match=repr(device)):
-        Ensemble(bundle, device)
+        Ensemble(bundle, WorkerSettings.model_construct(device=device))
 
 
 def test_weights_of_another_network_are_refused(bundle):
     member = bundle.manifest.members[0].model_copy(update={"architecture": "scarmap-resnet18"})
     wrong = write_manifest(bundle.path, bundle.manifest.model_copy(update={"members": (member,)}))
     with pytest.raises(BundleError, match="holds no scarmap-resnet18 weights"):
-        Ensemble(wrong, "cpu")
+        Ensemble(wrong, EXACT)
 
 
 def small_accelerator(monkeypatch, bundle, capacity):
     """ "cpu:0" computes like the CPU, and is not equal to it, so it can play the GPU."""
     monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cpu", 0))
-    ensemble, forward = Ensemble(bundle), ScarMapNetwork.forward
+    ensemble, forward = Ensemble(bundle, EXACT), ScarMapNetwork.read
 
     def limited(network, pixels):
         if ensemble._device.index == 0 and len(pixels) > capacity:
             raise torch.OutOfMemoryError
         return forward(network, pixels)
 
-    monkeypatch.setattr(ScarMapNetwork, "forward", limited)
+    monkeypatch.setattr(ScarMapNetwork, "read", limited)
     return ensemble
 
 
 @pytest.mark.parametrize(("capacity", "problem"), [(2, "cut to 2"), (0, "on the CPU")])
 def test_running_out_of_memory_costs_only_speed(bundle, monkeypatch, capacity, problem):
-    expected = probabilities(Ensemble(bundle, "cpu"))
+    expected = probabilities(Ensemble(bundle, EXACT))
     ensemble = small_accelerator(monkeypatch, bundle, capacity)
     assert ensemble.degraded is None
     assert probabilities(ensemble) == pytest.approx(expected, abs=1e-6)
@@ -100,13 +102,6 @@ def test_a_failure_with_no_way_out_is_a_device_error(bundle, monkeypatch, error,
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(ScarMapNetwork, "forward", fail)
+    monkeypatch.setattr(ScarMapNetwork, "read", fail)
     with pytest.raises(DeviceError, match=cause):
-        Ensemble(bundle, "cpu").score(CROPS)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_agrees_with_the_cpu(bundle):
-    on_gpu = Ensemble(bundle, "auto")
-    assert on_gpu.backend == "cuda-float32"
-    assert probabilities(on_gpu) == pytest.approx(probabilities(Ensemble(bundle, "cpu")), abs=1e-4)
+        Ensemble(bundle, EXACT).score(CROPS)

@@ -9,6 +9,7 @@ import json
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
+from types import SimpleNamespace
 
 import numpy as np
 from pydicom import dcmread
@@ -69,6 +70,7 @@ def read(content):
 class PatchEnsemble:
     backend = "test"
     degraded = None
+    pool = SimpleNamespace(map=map)
 
     def __init__(self, bundle, opinions):
         self.bundle = bundle
@@ -80,7 +82,10 @@ class PatchEnsemble:
         opinion = self._opinions.get(self.bundle.hash, lambda painted: painted)
         middle = self.bundle.input_size // 2
         probabilities = [opinion(min(1.0, int(crop[middle, middle, 1]) / 200)) for crop in crops]
-        return [Score(p, (p, p), np.full((4, 4), p, np.float16), 0.0) for p in probabilities]
+        return [
+            Score(p, (p, p), np.full((4, 4), p, np.float16), 0.0, self.backend)
+            for p in probabilities
+        ]
 
 
 class Site:
@@ -123,7 +128,7 @@ class Site:
         )
 
     def new_scorer(self, **options):
-        def load(bundle, _device):
+        def load(bundle, _settings):
             self.loads.append(bundle.hash)
             return PatchEnsemble(bundle, self.opinions)
 

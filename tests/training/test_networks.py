@@ -6,6 +6,7 @@ import safetensors.torch
 import torch
 import torchvision
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.manifest import Architecture, Preprocessing
@@ -66,7 +67,7 @@ def test_each_network_takes_a_step_and_survives_a_bundle(tmp_path, monkeypatch, 
         for kernel in kernels.values():
             kernel.copy_(kernel.half())  # as the bundle stores them
         expected = network.eval()(to_tensor([crop], SMALL, CPU))
-    [score] = Ensemble(bundle, "cpu").score([crop])
+    [score] = Ensemble(bundle, WorkerSettings(device="cpu", precision="float32")).score([crop])
     assert score.logit == pytest.approx(expected.image.item(), rel=1e-3, abs=1e-3)
     assert score.scar_map.shape == expected.cells.shape[1:]
 

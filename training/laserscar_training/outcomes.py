@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
@@ -83,7 +85,10 @@ def judge_across_folds(
 
 
 def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> list[Scored]:
-    ensemble, scored = Ensemble(bundle, device), []
+    """In float32, since thresholds are fitted to these scores."""
+    threads = torch.get_num_threads()
+    worker = WorkerSettings.model_construct(device=device, precision="float32", threads=threads)
+    ensemble, scored = Ensemble(bundle, worker), []
     starts = range(0, len(examples), SCORING_BATCH)
     for start in track(starts, f"Scoring batches with {bundle.name}", len(starts)):
         batch = examples[start : start + SCORING_BATCH]

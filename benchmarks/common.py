@@ -1,0 +1,67 @@
+"""What the benchmarks share: their photographs, and how they report."""
+
+import argparse
+import os
+import platform
+import re
+from io import BytesIO
+from pathlib import Path
+
+from PIL import Image
+
+from laserscar_pacs.dicom.wrap import wrap_photograph
+from laserscar_pacs.triage import Side
+from tests.support.photographs import healthy_eye
+from tests.support.site import study
+
+PIXELS = 8.2e6
+
+
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("photographs", nargs="*", type=Path, help="default: the demo's eye")
+    return parser
+
+
+def templates(photographs):
+    """Each photograph as an 8-megapixel JPEG DICOM object."""
+    made = []
+    for picture in [Image.open(file) for file in photographs] or [healthy_eye()]:
+        scale = (PIXELS / (picture.width * picture.height)) ** 0.5
+        if abs(scale - 1) > 0.02:
+            size = round(picture.width * scale), round(picture.height * scale)
+            picture = picture.resize(size, Image.Resampling.LANCZOS)
+        made.append(wrap_photograph(picture, study(), Side.LEFT, jpeg=True))
+    return made
+
+
+def objects(datasets, count, prefix="P"):
+    """Part 10 files with new UIDs, four to a study."""
+    for number in range(count):
+        if number % 4 == 0:
+            uid = study().study_instance_uid
+        dataset, file = datasets[number % len(datasets)], BytesIO()
+        dataset.PatientID, dataset.StudyInstanceUID = f"{prefix}{number // 4}", uid
+        dataset.SeriesInstanceUID = study().study_instance_uid
+        dataset.SOPInstanceUID = study().study_instance_uid
+        dataset.ImageLaterality = "RRLL"[number % 4]
+        dataset.save_as(file, enforce_file_format=True)
+        yield file.getvalue()
+
+
+def write_files(folder, datasets, count):
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / f"{number}.dcm" for number in range(count)]
+    for file, content in zip(files, objects(datasets, count), strict=True):
+        file.write_bytes(content)
+    os.sync()
+    return files
+
+
+def hardware():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def show(name, figure, target=""):
+    print(f"{name:<58}{figure:>22}  {target and f'(target {target})'}", flush=True)
