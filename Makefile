@@ -22,9 +22,10 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 soak: install
 	$(BIN)/python -m benchmarks.soak $(ARGS)
 
 bench: install
-	$(BIN)/python -m benchmarks.latency $(ARGS)
+	for each in scoring intake node; do $(BIN)/python -m benchmarks.$$each $(PHOTOGRAPHS) || exit; done

@@ -14,8 +14,6 @@ from laserscar_pacs.triage import Side
 from tests.support.photographs import healthy_eye
 from tests.support.site import study
 
-PIXELS = 8.2e6
-
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
@@ -23,11 +21,11 @@ def arguments(description):
     return parser
 
 
-def templates(photographs):
-    """Each photograph as an 8-megapixel JPEG DICOM object."""
+def templates(photographs, pixels=8.2e6):
+    """Each photograph as a JPEG DICOM object of that size."""
     made = []
     for picture in [Image.open(file) for file in photographs] or [healthy_eye()]:
-        scale = (PIXELS / (picture.width * picture.height)) ** 0.5
+        scale = (pixels / (picture.width * picture.height)) ** 0.5
         if abs(scale - 1) > 0.02:
             size = round(picture.width * scale), round(picture.height * scale)
             picture = picture.resize(size, Image.Resampling.LANCZOS)
@@ -65,3 +63,7 @@ def hardware():
 
 def show(name, figure, target=""):
     print(f"{name:<58}{figure:>22}  {target and f'(target {target})'}", flush=True)
+
+
+def megabytes(pid, field="VmRSS"):
+    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1000

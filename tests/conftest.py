@@ -1,12 +1,11 @@
 import os
-import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.peers import Pacs
 from tests.support.postgres import Postgres
+from tests.support.programs import find_program
 from tests.support.site import Site
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -22,17 +21,8 @@ def shared():
 
 @pytest.fixture(scope="session")
 def program():
-    """Find a system program. pynetdicom installs scripts with DCMTK's names, so skip those."""
-    folders = [
-        folder
-        for folder in [*os.get_exec_path(), "/usr/sbin"]
-        if Path(folder) != Path(sys.executable).parent and not Path(folder, "qrscp").exists()
-    ]
-
-    def find(name):
-        return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(f"needs {name}")
-
-    return find
+    """Finds a system program, or skips the test."""
+    return find_program
 
 
 def pytest_addoption(parser):

@@ -10,8 +10,8 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of, settings_of
 from laserscar_pacs.cli.output import Format, FormatOption
-from laserscar_pacs.errors import DatabaseError, InputError
-from laserscar_pacs.service import Role
+from laserscar_pacs.errors import DatabaseError, InputError, LaserscarError
+from laserscar_pacs.service import PROCESSES, Role
 
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.status import Status
@@ -51,6 +51,23 @@ def status(
             problem = Problem("database", str(error), "laserscar doctor")
             snapshot = Status(node.settings.mode, node.database.name, problems=[problem])
     print(output.to_json(asdict(snapshot), 2) if format_ == "json" else _status_text(snapshot))
+
+
+def health(
+    context: typer.Context,
+    role: Annotated[
+        list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
+    ] = None,
+) -> None:
+    """Exit 0 if the database answers and these roles are alive on this machine. For probes."""
+    from laserscar_pacs.jobs.node import runs_here
+
+    with node_of(context) as node:
+        dead = [
+            name for each in role or Role for name in PROCESSES[each] if not runs_here(node, name)
+        ]
+    if dead:
+        raise LaserscarError(f"no {' or '.join(dead)} is running on this machine")
 
 
 def resend(

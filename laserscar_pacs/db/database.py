@@ -31,6 +31,8 @@ from laserscar_pacs.config import Settings
 from laserscar_pacs.db.columns import UtcDateTime
 from laserscar_pacs.errors import DatabaseError, SettingsError
 
+SQLITE_FILE = "laserscar.db"
+
 Clock = Callable[[], datetime]
 Record = Row[*tuple[Any, ...]]
 
@@ -133,7 +135,7 @@ class Database:
 
 def _url(settings: Settings) -> URL:
     if not settings.database_url:
-        return URL.create("sqlite", database=str(settings.data_dir / "laserscar.db"))
+        return URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
     try:
         url = make_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):

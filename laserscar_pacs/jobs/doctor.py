@@ -19,6 +19,7 @@ from laserscar_pacs.config import (
     WebSettings,
 )
 from laserscar_pacs.db import schema
+from laserscar_pacs.db.database import SQLITE_FILE
 from laserscar_pacs.dicom import tls
 from laserscar_pacs.dicom.listener import bind
 from laserscar_pacs.dicom.sender import echo
@@ -104,7 +105,7 @@ def _folder(folder: Path) -> str:
     for each in (existing, *(folder / name for name in ("images", "incoming", "models"))):
         if each.exists() and not (each.is_dir() and os.access(each, os.R_OK | os.W_OK | os.X_OK)):
             raise StorageError(f"{each} is not a folder that this user can write to")
-    for each in (folder / "images", folder / "incoming", folder / "laserscar.db"):
+    for each in (folder / "images", folder / "incoming", folder / SQLITE_FILE):
         if each.exists() and each.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             raise StorageError(f"other users can reach {each}: chmod go= {each}")
     return str(folder) if existing == folder else f"{folder} will be created"

@@ -8,7 +8,7 @@ from shlex import quote
 
 from sqlalchemy import exists, func, select
 
-from laserscar_pacs.db import heartbeats, outbox, runs
+from laserscar_pacs.db import heartbeats, outbox, runs, site
 from laserscar_pacs.db.audit import Action
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
@@ -51,6 +51,12 @@ def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
         if beat.notice:
             detail = f"{beat.process} on {beat.host}: {beat.notice}"
             yield Problem("degraded", detail, "remove the cause, then restart the node")
+    if since := site.held_since(tx):
+        detail = (
+            f"the node was restored to {since:%Y-%m-%d %H:%M:%S} UTC, and sends nothing. Any later "
+            "images, reviews, corrections, erasures and changes of models or accounts are lost"
+        )
+        yield Problem("restored", detail, "repeat those, then: laserscar release")
     if node.store.root.is_dir() and not has_room(node.store.root):
         detail = f"the disk of {node.store.root} is full, so images are refused"
         yield Problem("disk_full", detail, "make room; the node goes on by itself")
@@ -150,7 +156,8 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
 def _late_delivery(node: Node, row: Record) -> Problem:
     uid = row.study_instance_uid
     if row.state == OutboxState.COMMITTING:
-        detail = f"{row.destination} has not committed to its {_what(row)}: {row.last_error or 'no answer'}"
+        cause = row.last_error or "no answer"
+        detail = f"{row.destination} has not committed to its {_what(row)}: {cause}"
         return Problem("uncommitted", detail, "check that it can call the listener back", uid)
     idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
     detail = (

@@ -7,3 +7,7 @@ class Role(StrEnum):
     LISTENER = "listener"
     WORKER = "worker"
     WEB = "web"
+
+
+# A worker is two processes, so that an image that kills the scorer delays no report or delivery.
+PROCESSES = {Role.LISTENER: ("listener",), Role.WORKER: ("scorer", "reporter"), Role.WEB: ("web",)}

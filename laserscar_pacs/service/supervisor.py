@@ -18,17 +18,13 @@ from laserscar_pacs.db import audit, heartbeats
 from laserscar_pacs.errors import DatabaseError, LaserscarError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.prepare import prepare
-from laserscar_pacs.service import Role
+from laserscar_pacs.service import PROCESSES, Role
 from laserscar_pacs.service.process import READY, STOP_SECONDS
 
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
 LONGEST_RESTART_DELAY = 30
-
-
-# A worker is two processes, so that an image that kills the scorer delays no report or delivery.
-PROCESSES = {Role.LISTENER: ("listener",), Role.WORKER: ("scorer", "reporter"), Role.WEB: ("web",)}
 
 
 class Child:

@@ -1,0 +1,53 @@
+"""Durable C-STORE from DCMTK's storescu, beside Orthanc with its default settings."""
+
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import arguments, hardware, show, templates, write_files
+from tests.support.live import LiveNode
+from tests.support.peers import Orthanc
+from tests.support.programs import find_program
+
+ROUNDS, IMAGES = 5, 80
+TARGETS = {1: "0.9x", 4: "0.6x"}
+
+
+def images_a_second(title, port, files, associations):
+    command = [find_program("storescu"), "-xy", "-R", "-aet", "LASERSCAR", "-aec", title]
+    start = time.perf_counter()
+    senders = [
+        subprocess.Popen([*command, "127.0.0.1", str(port), *files[number::associations]])
+        for number in range(associations)
+    ]
+    assert not any(sender.wait() for sender in senders)
+    return len(files) / (time.perf_counter() - start)
+
+
+def main():
+    datasets = templates(arguments(__doc__).parse_args().photographs)
+    # Otherwise DCMTK, in storescu and in Orthanc, idles for 40 ms after each image.
+    os.environ["TCP_NODELAY"] = "1"
+    print(hardware())
+    with (
+        tempfile.TemporaryDirectory() as name,
+        LiveNode(Path(name, "node"), roles=["listener"]) as node,
+        Orthanc(find_program, Path(name, "orthanc")) as orthanc,
+    ):
+        peers = [("LASERSCAR", node.port), (orthanc.ae_title, orthanc.port)]
+        for associations, target in TARGETS.items():
+            rounds = []
+            for _ in range(ROUNDS):
+                files = write_files(Path(name, "files"), datasets, IMAGES)
+                rounds.append([images_a_second(*peer, files, associations) for peer in peers])
+            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+            figure = f"{ours:.0f} and {theirs:.0f}, {ours / theirs:.2f}x"
+            show(f"Images a second, ours and Orthanc's, {associations} at once", figure, target)
+        assert node.sql("SELECT count(*) FROM receipts") == [(len(TARGETS) * ROUNDS * IMAGES,)]
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""A running node: a report's delay, rescoring beside `score`, memory, idling and start-up."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.common import arguments, hardware, megabytes, objects, show, templates
+from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path, write_manifest
+from tests.support.live import COMMAND, LiveNode
+from tests.support.peers import Pacs, wait_until
+
+QUIET_SECONDS, STORED, ROUNDS = 2, 240, 3
+
+
+def report_delay(node, pacs, datasets, count):
+    """From the last image of a study of four."""
+    seconds = []
+    for _ in range(count):
+        sent = len(pacs.received)
+        node.send(*list(objects(datasets, 4, f"LIVE{sent}-")))
+        seconds.append(timed(pacs.wait_for, sent + 1))
+    return seconds
+
+
+def timed(work, *arguments):
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def activate_copy(node, number):
+    """The same networks under another hash, so that every image is due."""
+    folder = shutil.copytree(shipped_bundle_path(), node.folder / f"copy-{number}")
+    manifest = read_bundle(folder).manifest
+    nudged = manifest.calibration.model_copy(
+        update={"intercept": manifest.calibration.intercept + 1e-6 * (number + 1)}
+    )
+    write_manifest(folder, manifest.model_copy(update={"calibration": nudged}))
+    node.run("models", "activate", folder).check_returncode()
+
+
+def rescoring_speed(node):
+    """Both as a user runs them; `score` has its start-up taken off."""
+    files = sorted((node.settings.data_dir / "images").glob("*/*"))
+    ratios = []
+    for number in range(ROUNDS):
+        one, every = (timed(node.run, "score", *some) for some in (files[:1], files))
+        activate_copy(node, number)
+        node.run("rescore", "--no-wait").check_returncode()
+        while node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL"):
+            time.sleep(1)
+        run = "SELECT (julianday(finished_at) - julianday(started_at)) * 86400 FROM rescoring_runs"
+        ratios.append((every - one, node.sql(run)[-1][0]))
+    scoring, rescoring = map(statistics.median, zip(*ratios, strict=True))
+    return f"{len(files) / rescoring:.1f} a second, {scoring / rescoring:.2f}x"
+
+
+def idle_share(node, seconds=60):
+    def ticks():
+        pids = [node.process.pid, *node.children().values()]
+        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+        return sum(int(each[11]) + int(each[12]) for each in fields)
+
+    before = ticks()
+    time.sleep(seconds)
+    return (ticks() - before) / os.sysconf("SC_CLK_TCK") / seconds
+
+
+def main():
+    datasets = templates(arguments(__doc__).parse_args().photographs)
+    print(hardware())
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Pacs() as pacs,
+        LiveNode(
+            Path(folder),
+            roles=[],
+            worker={"interval_seconds": 1, "lease_seconds": 20},  # the defaults
+            triage={"study_quiet_seconds": QUIET_SECONDS},
+            destinations=[pacs.destination()],
+        ) as node,
+    ):
+        delays = report_delay(node, pacs, datasets, 7)
+        figure = f"{statistics.median(delays):.1f} s, {max(delays):.1f} s"
+        show(f"Last image to report, quiet for {QUIET_SECONDS} s: median, longest", figure, "6 s")
+        seconds = timed(node.send, *list(objects(datasets, STORED)))
+        show("Intake while the worker is busy", f"{STORED / seconds:.0f} a second")
+        wait_until(node.is_idle, 3600)
+        show("Rescoring, beside `score`", rescoring_speed(node), "0.9x")
+        activate_copy(node, ROUNDS)
+        node.run("rescore", "--no-wait")
+        longest = max(report_delay(node, pacs, datasets, 4)) - QUIET_SECONDS
+        assert node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL")
+        show("A live report during rescoring, after its quiet time", f"{longest:.1f} s", "10 s")
+        node.run("rescore")
+        for name, pid in node.children().items():
+            show(f"Peak memory of the {name}", f"{megabytes(pid, 'VmHWM'):.0f} MB")
+        show("An idle node, all five processes", f"{idle_share(node):.1%} of a core", "2 %")
+        for command in (["--help"], ["--config", node.config, "results", "--patient", "P1"]):
+            times = [timed(subprocess.check_output, [*COMMAND, *command]) for _ in range(7)]
+            show(
+                f"`{command[2 if command[1:] else 0]}`", f"{statistics.median(times):.2f} s", "1 s"
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+# From the checkout's root:
+#   docker build -f deploy/Dockerfile -t laserscar-pacs .
+#   docker build -f deploy/Dockerfile -t laserscar-pacs:cuda --build-arg TORCH=cu130 .
+# PyTorch's CUDA build carries its own libraries, so the host needs only the driver.
+
+FROM python:3.11-slim-bookworm AS build
+ARG TORCH=cpu
+COPY constraints.txt /source/
+RUN python -m venv /opt/laserscar \
+    && /opt/laserscar/bin/pip install --no-cache-dir -c /source/constraints.txt \
+        --index-url "https://download.pytorch.org/whl/${TORCH}" --no-deps torch torchvision
+COPY . /source
+RUN /opt/laserscar/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[postgres]"
+
+FROM python:3.11-slim-bookworm
+RUN useradd --uid 10001 --no-create-home laserscar \
+    && install -d -o laserscar -g laserscar -m 700 /var/lib/laserscar
+COPY --from=build /opt/laserscar /opt/laserscar
+ENV PATH=/opt/laserscar/bin:$PATH HOME=/tmp LASERSCAR_DATA_DIR=/var/lib/laserscar
+USER 10001
+VOLUME /var/lib/laserscar
+EXPOSE 11112 8080
+# A container that runs one role needs the same --role here.
+HEALTHCHECK --interval=30s --timeout=15s --start-period=90s CMD ["laserscar", "health"]
+ENTRYPOINT ["laserscar"]
+CMD ["serve"]

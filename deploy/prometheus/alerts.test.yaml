@@ -1,0 +1,18 @@
+rule_files: [alerts.yaml]
+tests:
+  - input_series:
+      - { series: 'up{job="laserscar"}', values: 1x10 0x10 }
+      - { series: 'laserscar_processes{process="scorer"}', values: 1x3 0x10 }
+    alert_rule_test:
+      - { eval_time: 10m, alertname: LaserscarUnreachable }
+      - eval_time: 20m
+        alertname: LaserscarUnreachable
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations: { summary: The web role or the database is down. }
+      - { eval_time: 3m, alertname: LaserscarProcessDown }
+      - eval_time: 10m
+        alertname: LaserscarProcessDown
+        exp_alerts:
+          - exp_labels: { severity: critical, process: scorer }
+            exp_annotations: { summary: No scorer is running. }
