@@ -1,4 +1,4 @@
-"""The files in deploy/, checked with their own tools as far as those go with no container engine."""
+"""The files in deploy/, checked as far as their own tools go with no container engine."""
 
 import json
 import os
