@@ -1,4 +1,4 @@
-"""What the quality gate rejects among real photographs: python benchmarks/gate.py LABELS.csv"""
+"""What the quality gate rejects among real photographs: python -m benchmarks.gate LABELS.csv"""
 
 import csv
 import statistics

@@ -12,6 +12,7 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.triage import Side
 
 DELIMITERS = ",;\t|"
+END_MARK = ["end of the sheet"]  # an unclosed quote swallows it, as it does every later row
 MAX_BYTES = 256 * 1024**2
 
 YES_OR_NO = {
@@ -64,7 +65,7 @@ def read_sheet(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
     names = {other: name for name, others in columns.items() for other in others}
 
     def as_header(cells: Sequence[str]) -> list[str]:
-        words = [re.sub(r"[\s_-]+", "_", cell.casefold()).strip(".:") for cell in cells]
+        words = [re.sub(r"[\s_-]+", "_", cell.casefold()).strip(".:?") for cell in cells]
         return [word if names.get(word) in words else names.get(word, word) for word in words]
 
     text = _read_text(path)
@@ -76,6 +77,8 @@ def read_sheet(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
     else:
         wanted = " and ".join(map(repr, required))
         raise InputError(f"{path} has no header row with the columns {wanted}")
+    if END_MARK not in _split(path, f"{text}\n{END_MARK[0]}", delimiter).values():
+        raise InputError(f"{path} has a quotation mark that is never closed")
     header, sheet = as_header(lines[start]), Sheet(path, {})
     if repeated := [name for name in columns if header.count(name) > 1]:
         raise InputError(f"{path} has more than one column named {repeated[0]!r}")

@@ -22,7 +22,7 @@ from laserscar_pacs.cli import (
     setup,
     training,
 )
-from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.errors import InputError, LaserscarError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -105,3 +105,6 @@ def main() -> None:
     except LaserscarError as error:
         print(f"laserscar: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
+    except UnicodeEncodeError as error:
+        print(f"laserscar: some text is not valid {error.encoding}", file=sys.stderr)
+        sys.exit(InputError.exit_code)

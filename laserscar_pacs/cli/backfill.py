@@ -77,7 +77,7 @@ def backfill(
     if wanted:
         print(f"Done: {len(wanted) - failed}. Failed: {failed}.")
     if plan.searches_cut_short:
-        _say(f"The PACS cut short {plan.searches_cut_short} searches that cannot be narrowed.")
+        _say(f"Searches that may be cut short, and cannot be narrowed: {plan.searches_cut_short}")
     if failed or plan.searches_cut_short:
         raise typer.Exit(1)
 

@@ -80,7 +80,9 @@ def erase(
         done = erase(node, name, actor())
     print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
     for uid in done.still_named_in:
-        print(f"Study {uid} is another patient's, and its files bear this name.", file=sys.stderr)
+        print(f"Study {uid} is another patient's, and still bears this name.", file=sys.stderr)
+    if done.others_files:
+        print(f"Of the files, set aside as other patients': {done.others_files}.", file=sys.stderr)
 
 
 @studies.command()

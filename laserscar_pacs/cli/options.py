@@ -11,9 +11,12 @@ from laserscar_pacs.triage import Pathway, Side
 
 def parse_day(text: str) -> date:
     try:
-        return datetime.fromisoformat(text).date()
+        day = datetime.fromisoformat(text).date()
     except ValueError:
         raise typer.BadParameter(f"write a date as 2026-01-31, not {text!r}") from None
+    if not 1880 <= day.year <= 2999:
+        raise typer.BadParameter(f"the year {day.year} is not plausible")
+    return day
 
 
 def parse_side(text: str) -> Side:

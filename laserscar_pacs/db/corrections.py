@@ -38,17 +38,25 @@ def is_withdrawn(own: Sequence[Record]) -> bool:
 def corrected(
     tx: Transaction, header: StudyHeader, study_id: int | None, default_issuer: str
 ) -> StudyHeader:
-    """The header after each merge, and each move of this study, in the order of their making."""
-    applies = IS_MERGE | (corrections.c.study_id == study_id) if study_id else IS_MERGE
-    last = 0
-    while True:
-        named = corrections.c.source_id == header.patient_id
-        for each in standing(tx, applies, named, corrections.c.id > last):
-            if not identities_conflict(header, load_header(each.source), default_issuer):
-                header, last = with_patient_of(header, load_header(each.target)), each.id
-                break
-        else:
-            return header
+    """The header after this study's latest move, and after each merge in the order of making."""
+    merged = _merged(tx, header, 0, default_issuer)
+    own = of_study(tx, study_id) if study_id else ()
+    for move in reversed([each for each in own if each.kind == CorrectionKind.MOVE]):
+        # Its source is the patient as sent, so it outlasts the undoing of any merge.
+        source = _merged(tx, load_header(move.source), 0, default_issuer)
+        if not identities_conflict(merged, source, default_issuer):
+            moved = with_patient_of(header, load_header(move.target))
+            return _merged(tx, moved, move.id, default_issuer)
+    return merged
+
+
+def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: str) -> StudyHeader:
+    named = corrections.c.source_id == header.patient_id
+    for merge in standing(tx, IS_MERGE, named, corrections.c.id > after):
+        if not identities_conflict(header, load_header(merge.source), default_issuer):
+            target = with_patient_of(header, load_header(merge.target))
+            return _merged(tx, target, merge.id, default_issuer)
+    return header
 
 
 def former_ids(tx: Transaction, patient_id: str) -> set[str]:

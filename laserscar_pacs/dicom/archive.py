@@ -27,6 +27,7 @@ Method = Literal["move", "get"]
 FIND = UID("1.2.840.10008.5.1.4.1.2.2.1")
 RETRIEVE = {"move": UID("1.2.840.10008.5.1.4.1.2.2.2"), "get": UID("1.2.840.10008.5.1.4.1.2.2.3")}
 PENDING = (0xFF00, 0xFF01)
+OUT_OF_RESOURCES = 0xA7  # the first byte of a status
 UNKNOWN_DESTINATION = 0xA801
 LOW_PRIORITY = 2
 SECONDS_TO_RETRIEVE = 600  # an old study may have to come from slow storage
@@ -71,7 +72,7 @@ class Archive:
             AccessionNumber=search.accession or "",
             ModalitiesInStudy=list(self._modalities),
         )
-        if status and not rows:
+        if status and not rows and status >> 8 != OUT_OF_RESOURCES:
             raise NetworkError(f"{self._peer.name} refused the search with status {status:04X}")
         return Answer([found for found in map(_found, rows) if found], cut_short=bool(status))
 

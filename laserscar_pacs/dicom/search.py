@@ -19,6 +19,9 @@ class Search:
     patient_prefix: str = ""
     accession: str | None = None
 
+    def spans(self, day: date | None) -> bool:
+        return not day or (self.since or date.min) <= day <= (self.until or date.max)
+
 
 @dataclass(frozen=True)
 class Found:
@@ -41,12 +44,16 @@ class Searcher:
     def __init__(self, ask: Callable[[Search], Answer]) -> None:
         self._ask = ask
         self._longest = 2
-        self.incomplete: list[Search] = []  # cut short, and too narrow to divide
+        self._asked: set[Search] = set()
+        self.incomplete: list[Search] = []  # perhaps cut short, and too narrow to divide
 
     def find_all(self, search: Search) -> list[Found]:
         return list({found.study_instance_uid: found for found in self._find(search)}.values())
 
     def _find(self, search: Search) -> Iterator[Found]:
+        if search in self._asked:
+            return
+        self._asked.add(search)
         answer = self._ask(search)
         yield from answer.studies
         if len(answer.studies) < self._longest and not answer.cut_short:
@@ -54,8 +61,13 @@ class Searcher:
         self._longest = max(self._longest, len(answer.studies))
         # An archive that ignores a key would otherwise be asked about it for ever.
         obeyed = all(_fits(found, search) for found in answer.studies)
-        parts = _divide(search, answer.studies) if obeyed and answer.studies else []
-        if answer.cut_short and not parts:
+        if not obeyed:
+            parts = []
+        elif not all(_fits_time(found, search) for found in answer.studies):
+            parts = _by_patient(replace(search, seconds=None), answer.studies)
+        else:
+            parts = _divide(search, answer.studies)
+        if not parts and (answer.cut_short or not obeyed):
             self.incomplete.append(search)
         for part in parts:
             yield from self._find(part)
@@ -64,6 +76,10 @@ class Searcher:
 def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
     """By date, then by time, then by the patient ID's next character."""
     days = [found.day for found in sample if found.day]
+    if not sample:  # it refused so wide a search outright
+        if not (search.since and search.until and search.since < search.until):
+            return []
+        days = [search.since + (search.until - search.since) // 2]
     if days and (search.since is None or search.since != search.until):
         day, one = median_low(days), timedelta(1)
         spans = [(search.since, day - one), (day, day), (day + one, search.until)]
@@ -74,6 +90,10 @@ def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
         second = median_low(seconds)
         ranges = [(first, second - 1), (second, second), (second + 1, last)]
         return [replace(search, seconds=(a, b)) for a, b in ranges if a <= b]
+    return _by_patient(search, sample)
+
+
+def _by_patient(search: Search, sample: Sequence[Found]) -> list[Search]:
     if search.patient_id is not None:
         return []
     prefix = search.patient_prefix
@@ -84,9 +104,9 @@ def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
 
 
 def _fits(found: Found, search: Search) -> bool:
+    return search.spans(found.day) and found.patient_id.startswith(search.patient_prefix)
+
+
+def _fits_time(found: Found, search: Search) -> bool:
     first, last = search.seconds or (0, LAST_SECOND)
-    return (
-        (not found.day or (search.since or date.min) <= found.day <= (search.until or date.max))
-        and (found.second is None or first <= found.second <= last)
-        and found.patient_id.startswith(search.patient_prefix)
-    )
+    return found.second is None or first <= found.second <= last

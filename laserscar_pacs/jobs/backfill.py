@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
-from laserscar_pacs.db import audit, backfills, heartbeats, studies
+from laserscar_pacs.db import audit, backfills, heartbeats, site, studies
 from laserscar_pacs.dicom.archive import Archive, Method
 from laserscar_pacs.dicom.search import Found, Search, Searcher
 from laserscar_pacs.errors import (
@@ -75,13 +75,15 @@ def make_plan(node: Node, archive: Archive, searches: Sequence[Search]) -> Plan:
             # An archive may ignore a key that it does not support.
             if search.patient_id in (None, each.patient_id)
             and search.accession in (None, each.accession)
+            and search.spans(each.day)
         ]
         plan.searches_without_match += not matches
         found |= {each.study_instance_uid: each for each in matches}
     with node.database.read() as tx:
+        restored = site.held_since(tx)  # its backup may hold only half of a study
         for uid, study in found.items():
-            asked = backfills.find(tx, uid)
-            if asked.fetched_at if asked else studies.find_id(tx, uid):
+            asked, known = backfills.find(tx, uid), studies.find_id(tx, uid)
+            if (asked.fetched_at if asked else known) and not (known and restored):
                 plan.here_already += 1
             else:
                 plan.studies.append(study)

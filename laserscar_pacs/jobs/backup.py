@@ -1,8 +1,11 @@
 """Back up a running SQLite node into a folder that is laid out like its data folder."""
 
+import fcntl
 import json
+import os
 import sqlite3
-from contextlib import AbstractContextManager, closing
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,6 +48,21 @@ def back_up(node: Node, folder: Path, actor: str) -> Copied:
     else:
         Store(folder).prepare()
         _write_manifest(folder, manifest)
+    with _alone_in(folder):
+        return _bring_up_to_date(node, folder, manifest, actor)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _bring_up_to_date(node: Node, folder: Path, manifest: dict[str, object], actor: str) -> Copied:
     with node.database.write() as tx:  # first, so that the copy itself says when it was made
         audit.record(tx, audit.Action.BACKED_UP, None, actor)
     try:

@@ -63,7 +63,8 @@ def move(node: Node, study_instance_uid: str, target: PatientName, name: str, ac
         new = _target(node, tx, target, name)
         if not identities_conflict(old, new, node.default_issuer):
             raise InputError("the study is that patient's already")
-        return _make(node, tx, CorrectionKind.MOVE, actor, study_id=study.id, **_between(old, new))
+        sent = patient_only(next(iter(receipts.study_headers(tx, study.id)), old))
+        return _make(node, tx, CorrectionKind.MOVE, actor, study_id=study.id, **_between(sent, new))
 
 
 def withdraw(node: Node, study_instance_uid: str, actor: str) -> int:

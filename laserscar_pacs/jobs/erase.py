@@ -21,7 +21,8 @@ from laserscar_pacs.jobs.reconcile import header_of, reconcile
 class Erased:
     studies: int
     files: int
-    still_named_in: list[str]  # other patients' studies that first arrived under this one's name
+    still_named_in: list[str]  # other patients' studies that were once filed under this one
+    others_files: int  # other patients' images that had been set aside in these studies
 
 
 def erase(node: Node, name: PatientName, actor: str) -> Erased:
@@ -37,6 +38,16 @@ def erase(node: Node, name: PatientName, actor: str) -> Erased:
         studies.lock(tx, naming | twins, patient_ids)
 
         own, strays, misfiled = _sort_out(node, tx, patient, naming)
+        moved_in = select(tables.corrections.c.study_id).where(
+            tables.corrections.c.target_id.in_(patient_ids), ~corrections.IS_MERGE
+        )
+        misfiled |= set(tx.execute(moved_in).scalars()) - own
+        still_named_in = [studies.get(tx, each).study_instance_uid for each in sorted(misfiled)]
+        others = sum(
+            not same_patient(header_of(node, tx, receipt), patient, node.default_issuer)
+            for study_id in own
+            for receipt in receipts.of_study(tx, study_id)
+        )
         files = doom_files(
             tx, tables.objects.c.study_id.in_(own) | tables.objects.c.id.in_(r.id for r in strays)
         )
@@ -53,18 +64,19 @@ def erase(node: Node, name: PatientName, actor: str) -> Erased:
         audit.record(tx, audit.Action.PATIENT_ERASED, None, actor, studies=len(own), files=files)
     unlink_doomed(node)
     node.database.scrub()
-    return Erased(len(own), files, misfiled)
+    return Erased(len(own), files, still_named_in, others)
 
 
 def _sort_out(
     node: Node, tx: Transaction, patient: StudyHeader, study_ids: Collection[int]
-) -> tuple[set[int], list[Record], list[str]]:
+) -> tuple[set[int], list[Record], set[int]]:
     """Their studies; their images that were set aside in others'; and studies moved to others."""
 
     def is_theirs(header: StudyHeader) -> bool:
         return same_patient(header, patient, node.default_issuer)
 
-    own, strays, misfiled = set(), [], []
+    ids = corrections.former_ids(tx, patient.patient_id)
+    own, strays, misfiled = set(), [], set()
     for study in (studies.get(tx, study_id) for study_id in sorted(study_ids)):
         received = receipts.of_study(tx, study.id)
         theirs = [each for each in received if is_theirs(header_of(node, tx, each))]
@@ -77,8 +89,8 @@ def _sort_out(
             own.add(study.id)
             continue
         strays += theirs
-        if any(r.sent_patient_id == patient.patient_id != r.patient_id for r in received):
-            misfiled.append(uid)
+        if any(r.sent_patient_id in ids and r.patient_id not in ids for r in received):
+            misfiled.add(study.id)
     return own, strays, misfiled
 
 
@@ -107,7 +119,9 @@ def _delete_merges(
 def _delete_studies(tx: Transaction, study_ids: Collection[int]) -> None:
     for study_id in study_ids:
         studies.update(tx, study_id, state=StudyState.ERASING)
-        backfills.forget(tx, studies.get(tx, study_id).study_instance_uid)
+        uid = studies.get(tx, study_id).study_instance_uid
+        backfills.begin(tx, uid, sends=False)
+        backfills.finish(tx, uid)  # so that no backfill brings it back
     _delete_with_dependants(tx, tables.studies, tables.studies.c.id.in_(study_ids))
 
 

@@ -1,17 +1,20 @@
 """Import the eyes that a site knows to be treated, from a spreadsheet."""
 
+import re
 from dataclasses import asdict, dataclass
 from datetime import date
 from pathlib import Path
 
 from sqlalchemy import select
 
-from laserscar_pacs.db import corrections
+from laserscar_pacs.db import corrections, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.tables import corrections as corrections_table
-from laserscar_pacs.db.tables import studies, treated_eyes
+from laserscar_pacs.db.tables import treated_eyes
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.identity import same_patient
 from laserscar_pacs.jobs.correct import recompute, record
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.sheets import (
@@ -60,7 +63,7 @@ def import_treated(node: Node, file: Path, actor: str) -> Imported:
     sheet = read_sheet(file, COLUMNS, ("patient", "eye"))
     eyes = _read_eyes(sheet)
     with node.database.read() as tx:
-        _find_lost_zeros(tx, sheet)
+        _find_near_misses(tx, sheet, eyes, node.default_issuer)
     sheet.refuse_problems()
     if not eyes:
         raise InputError(f"{file} lists no treated eyes")
@@ -68,16 +71,21 @@ def import_treated(node: Node, file: Path, actor: str) -> Imported:
         corrections.lock(tx)
         standing = select(*(treated_eyes.c[name] for name in TreatedEye.__annotations__))
         standing = standing.join(corrections_table).where(corrections_table.c.undone_at.is_(None))
-        new = eyes - {TreatedEye(*row) for row in tx.execute(standing)}
+        listed = {eye for row in eyes.values() for eye in row}
+        new = listed - {TreatedEye(*row) for row in tx.execute(standing)}
         number = record(tx, CorrectionKind.IMPORT, actor) if new else None
         if number:
             tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
             recompute(node, tx, number)
-    return Imported(number, len(new), len(eyes) - len(new))
+    return Imported(number, len(new), len(listed) - len(new))
 
 
-def _read_eyes(sheet: Sheet) -> set[TreatedEye]:
-    born, treated, eyes = sheet.dates("birth_date"), sheet.dates("treated_on"), set()
+def _read_eyes(sheet: Sheet) -> dict[int, list[TreatedEye]]:
+    born, treated, eyes = sheet.dates("birth_date"), sheet.dates("treated_on"), {}
+    for row in sheet.rows.values():
+        for name in row.keys() - COLUMNS.keys():
+            if re.search("laser|treat", name) and YES_OR_NO.get(row[name].casefold()) is False:
+                raise InputError(f"if column {name!r} says whether it was treated, call it 'laser'")
     says_whether = any(row["laser"] for row in sheet.rows.values())
     for number, row in sheet.rows.items():
         lasered = YES_OR_NO.get(row["laser"].casefold()) if says_whether else True
@@ -93,17 +101,31 @@ def _read_eyes(sheet: Sheet) -> set[TreatedEye]:
         elif lasered and sides:
             birth = f"{born[number]:%Y%m%d}" if number in born else ""
             who = row["patient"], row["issuer"], birth
-            eyes |= {TreatedEye(*who, side, treated.get(number)) for side in sides}
+            eyes[number] = [TreatedEye(*who, side, treated.get(number)) for side in sides]
     return eyes
 
 
-def _find_lost_zeros(tx: Transaction, sheet: Sheet) -> None:
-    for number, row in sheet.rows.items():
-        if padded := with_leading_zeros(row["patient"]):
-            query = select(studies.c.patient_id).where(
-                studies.c.patient_id.in_([row["patient"], *padded])
-            )
-            known = set(tx.execute(query).scalars())
-            if known and row["patient"] not in known:
-                text = "the node knows this ID only with leading zeros: format its column as text"
-                sheet.problems.append((number, text))
+def _find_near_misses(
+    tx: Transaction, sheet: Sheet, eyes: dict[int, list[TreatedEye]], default_issuer: str
+) -> None:
+    """Rows that seem to mean a known patient, and would quietly match nobody."""
+    for number, (eye, *_) in eyes.items():
+        visits = studies.of_patients(tx, [eye.patient_id, *with_leading_zeros(eye.patient_id)])
+        known = [studies.load_header(each.header) for each in visits]
+        listed = StudyHeader("", eye.patient_id, eye.issuer, birth_date=eye.birth_date)
+        namesakes = [each for each in known if each.patient_id == eye.patient_id]
+        if not known or any(same_patient(each, listed, default_issuer) for each in namesakes):
+            continue
+        if not namesakes:
+            text = "the node knows this ID only with leading zeros: format its column as text"
+        elif any((eye.issuer or default_issuer) == (n.issuer or default_issuer) for n in namesakes):
+            text = "the images of this ID give another birth date"
+        elif (
+            eye.issuer
+            and not any(n.birth_date in ("", eye.birth_date) for n in namesakes)
+            and eye.birth_date
+        ):
+            continue  # plainly somebody else
+        else:
+            text = "the images of this ID give another issuer: put theirs in an issuer column"
+        sheet.problems.append((number, text))

@@ -1,7 +1,7 @@
 """A study's whole answer under one model: its images, its reviews and its patient's history."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from sqlalchemy import exists, select
@@ -90,9 +90,11 @@ def judge(
     if study.patient_id and eyes:
         patient = studies.load_header(study.header)
         sightings = [
-            Sighting(_moment(other), eye)
+            Sighting(_moment(other), replace(eye, decided_by=Decider.MODEL) if held else eye)
             for other in _telling_studies(tx, study, also)
             if same_patient(patient, studies.load_header(other.header), node.default_issuer)
+            # A held study may be partly another patient's: it raises doubt, and settles nothing.
+            for held in [other.state == StudyState.HELD]
             for seen_by in [model_hash if other.id in also else other.model_hash]
             for eye in _own_eyes(node, tx, other.id, assess_study(node, tx, other.id, seen_by))
         ]
@@ -118,7 +120,7 @@ def _telling_studies(tx: Transaction, study: Record, also: Collection[int]) -> S
     return tx.all(
         select(studies_table)
         .where(other.patient_id == study.patient_id, other.id != study.id)
-        .where(other.state != StudyState.HELD, scarred | reviewed | other.id.in_(also))
+        .where(scarred | reviewed | other.id.in_(also))
     )
 
 

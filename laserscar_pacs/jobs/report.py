@@ -20,6 +20,7 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.report_content import content_of
 from laserscar_pacs.jobs.route import evidence_wanted, route
 from laserscar_pacs.jobs.sampling import sampling_columns
+from laserscar_pacs.jobs.switch import leave_rejected_model
 from laserscar_pacs.logs import describe
 from laserscar_pacs.triage import Pathway
 
@@ -55,7 +56,7 @@ def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: Fals
 
 
 def report_study(node: Node, study_id: int) -> None:
-    drafted = draft(node, study_id)
+    drafted = None if leave_rejected_model(node, study_id) else draft(node, study_id)
     if not drafted:
         return
     content = drafted.content

@@ -1,6 +1,6 @@
 """Start, approve and describe rescoring runs. `rescore_steps` carries them out."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import date, timedelta
 from typing import Any
 
@@ -50,7 +50,8 @@ def start_nightly(node: Node) -> None:
 def start_by_hand(node: Node, filters: Filters, actor: str, window: timedelta | None = None) -> int:
     with node.database.write() as tx:
         runs.lock(tx)
-        candidates(tx, _active(tx), filters)  # refuses a model that is not known
+        if filters.model:  # a name may come to mean two
+            filters = replace(filters, model=registry.find(tx, filters.model).hash)
         return runs.begin(tx, RunJob.MANUAL, _active(tx), filters, actor, window=window)
 
 

@@ -52,5 +52,6 @@ def review(
         made = Review(verdict, frozenset(keys), of_whole_eye=image is None)
         number = reviews.add(tx, study_id, side, made, reviewer)
         show_study(node, tx, study_id)
+        studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
         studies.raise_version(tx, study_id)
         audit.record(tx, audit.Action.REVIEWED, study_id, reviewer, review=number)

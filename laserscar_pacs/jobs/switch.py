@@ -2,10 +2,11 @@
 
 from sqlalchemy import ColumnElement, exists, select
 
-from laserscar_pacs.db import queue, receipts, reports, standing, studies
+from laserscar_pacs.db import queue, receipts, registry, reports, standing, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Priority, ReceiptState, StudyState
 from laserscar_pacs.db.tables import objects, scores, standing_images
+from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.tables import receipts as receipts_table
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.jobs.assess import show_study
@@ -64,13 +65,27 @@ def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> No
     )
 
 
-def switch(node: Node, tx: Transaction, study: Record, model_hash: str, *, rescored: bool) -> None:
-    """The study must be locked. It is triaged again, after any image that came meanwhile."""
+def leave_rejected_model(node: Node, study_id: int) -> bool:
+    """A study that was held or arriving during a rollback must not be reported by that model."""
+    with node.database.read() as tx:
+        study, line = studies.find(tx, study_id), registry.lineage(tx)
+    if not study or study.model_hash in line:
+        return False
+    with node.database.write() as tx:
+        studies.lock(tx, [study_id])
+        return switch(node, tx, study, registry.lineage(tx)[-1], rescored=False)
+
+
+def switch(node: Node, tx: Transaction, study: Record, model_hash: str, *, rescored: bool) -> bool:
+    """The study must be locked, and is triaged again. False if it lacks pixels that are needed."""
     gone = (objects.c.study_id == study.id, objects.c.deleted_at.is_not(None))
     if receipts.find(tx, *gone, unscored_by(model_hash)):
-        return
+        return False
     studies.update(tx, study.id, model_hash=model_hash)
+    not_shadow = queue_table.c.model_hash.is_distinct_from(registry.shadow_hash(tx))
+    queue.drop(tx, queue_table.c.study_id == study.id, not_shadow)
     queue_unscored(tx, study.id, model_hash, Priority.LIVE)
     queue.hasten(tx, study.id, model_hash)
     show_study(node, tx, study.id)
     studies.raise_version(tx, study.id, by_rescoring=rescored)
+    return True

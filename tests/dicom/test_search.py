@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 
 from hypothesis import given, settings
@@ -52,3 +53,16 @@ def test_an_archive_that_ignores_the_keys_is_given_up_and_reported():
     searcher = Searcher(lambda _: Answer(same, cut_short=True))
     assert searcher.find_all(Search()) == same
     assert searcher.incomplete
+
+
+def test_an_archive_that_ignores_the_time_or_refuses_wide_searches():
+    studies = [Found(str(n), f"P{n:03}", "", date(2026, 1, 9), n) for n in range(120)]
+    ask = capped(studies, 50, False)
+
+    def awkward(search):
+        too_wide = (search.until - search.since).days > 7
+        return Answer([], cut_short=True) if too_wide else ask(replace(search, seconds=None))
+
+    searcher = Searcher(awkward)
+    assert len(searcher.find_all(Search(date(2026, 1, 1), date(2026, 1, 31)))) == 120
+    assert searcher.incomplete == []

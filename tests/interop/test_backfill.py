@@ -80,6 +80,12 @@ def test_it_keeps_to_its_rate_and_goes_on_where_it_stopped(sqlite_site, orthanc)
     assert waits == [0, 10]
     assert ([each.patient_id for each in left.studies], left.here_already) == (["P3"], 2)
 
+    sqlite_site.run("patients", "erase", "P4", "--yes")
+    sqlite_site.run("restore", "--in-place")  # P5 may now be incomplete, and P4 must stay erased
+    with Archive(orthanc.destination(), "LASERSCAR", ["OP"], "get", store) as archive:
+        again = backfill.make_plan(node, archive, searches).studies
+    assert [each.patient_id for each in again] == ["P5", "P3"]
+
 
 def test_c_move_to_the_running_listener(tmp_path, tiny_bundle, orthanc):
     with LiveNode(tmp_path, tiny_bundle, roles=["listener"]) as node:

@@ -160,3 +160,38 @@ def test_every_bad_row_of_an_import_is_listed_and_nothing_is_kept(sqlite_site):
     ran = sqlite_site.run("patients", "import", sheet(sqlite_site, "\n".join(rows)))
     assert [f"row {n}:" in ran.err for n in range(2, 7)] == [False, True, True, True, True]
     assert (ran.code, sqlite_site.count("treated_eyes")) == (2, 0)
+
+
+def test_holding_the_earlier_study_does_not_clear_the_later_one(site):
+    earlier, later = site.visit(day="20250101", left=SCARRED), site.visit()
+    do(site, "studies", "review", earlier.study_instance_uid, "L", "present")
+    site.settle(photograph(earlier, "R", PatientID="OTHER"))
+    assert (site.study(earlier)["state"], site.eyes(later)["L"]) == ("held", "undetermined")
+
+
+@pytest.mark.parametrize("then", [("corrections", "undo", 1), ("patients", "erase", "B", "--yes")])
+def test_a_move_outlasts_the_merge_before_it(site, then):
+    moved, _, _ = site.visit("A"), site.visit("B"), site.visit("C")
+    do(site, "patients", "merge", "A", "B")
+    do(site, "studies", "move", moved.study_instance_uid, "C")
+    ran = do(site, *then)
+    site.settle(photograph(moved, "R"))
+    assert site.study(moved)["patient_id"] == "C"
+    assert (moved.study_instance_uid in ran.err) == ("erase" in then)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("patient,eye\nP1,L", "another issuer"),
+        ("patient,eye,issuer\nP1,L,nhs", "another issuer"),
+        ("patient,eye,issuer,dob\nP1,L,NHS,1961-01-02", "another birth date"),
+        ("patient,eye,Laser done\nP2,L,no", "call it 'laser'"),
+        ("patient,eye,Lasered?\nP2,L,no", "no treated eyes"),
+        ('patient,eye,note\nP2,L,"open\nP3,R,', "never closed"),
+    ],
+)
+def test_an_import_that_would_quietly_go_wrong_is_refused(sqlite_site, text, cause):
+    sqlite_site.receive(photograph(study(issuer="NHS"), "L"))
+    ran = sqlite_site.run("patients", "import", sheet(sqlite_site, text))
+    assert (ran.code, cause in ran.err) == (2, True)

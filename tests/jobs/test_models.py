@@ -143,3 +143,24 @@ def test_two_rollbacks_in_a_row_leave_no_study_on_either_model(sqlite_site):
 def test_bad_usage_exits_2_with_one_line(sqlite_site, arguments):
     ran = sqlite_site.run("models", *arguments)
     assert (ran.code, ran.err.count("\n")) == (2, 1)
+
+
+def test_a_study_that_was_held_during_a_rollback_is_not_reported_by_the_rejected_model(site):
+    models.activate(site.node, site.new_model(lambda _: CLEAR), "admin")
+    header = study()
+    site.settle(photograph(header, "L", SCARRED), photograph(header, "R", PatientID="OTHER"))
+    models.rollback(site.node, "admin")
+    site.finish_runs()
+    site.run("resolve", header.study_instance_uid, "--keep", 1)
+    site.settle(), site.settle()
+    assert (site.eyes(header), site.study(header)["revision"]) == ({"L": "present"}, 1)
+
+
+def test_rolling_back_a_model_that_cannot_score_leaves_nothing_behind(site):
+    models.activate(site.node, site.new_model(), "admin")
+    (site.node.store.bundle_folder(*site.opinions) / "tiny-1.safetensors").unlink()
+    header = site.visit()
+    models.rollback(site.node, "admin")
+    for _ in range(3):
+        site.finish_runs()
+    assert (site.study(header)["revision"], site.count("queue"), site.problems()) == (1, 0, [])

@@ -110,6 +110,9 @@ def test_an_old_study_gets_its_result_and_no_revision(site, pacs):
         for row in map(site.study, (old, recent))
     ]
     assert shown == [("stability_check", 1, True), ("stability_check", 2, False)]
+    review(site.node, old.study_instance_uid, Side.LEFT, EyeVerdict.PRESENT, "grader")
+    site.settle()
+    assert site.study(old)["revision"] == 2
 
 
 def test_newest_first_within_the_window_and_on_the_next_night(site, monkeypatch):
