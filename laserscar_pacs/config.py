@@ -207,6 +207,8 @@ class Destination(Section):
     def _verdicts_choose_photographs(self) -> Self:
         if set(self.eye_verdicts) != set(EyeVerdict) and "photographs" not in self.content:
             raise ValueError('eye_verdicts chooses photographs, so content needs "photographs"')
+        if "overlays" in self.content and not {"report", "pdf"} & set(self.content):
+            raise ValueError('overlays need "report" or "pdf", or nothing could retract them')
         return self
 
     @model_validator(mode="after")

@@ -49,6 +49,8 @@ BY_PERSON = {
     EyeVerdict.ABSENT: ImageFinding(ImageVerdict.ABSENT, "a person found no laser scars"),
     EyeVerdict.UNDETERMINED: ImageFinding(ImageVerdict.UNGRADABLE, "a person could not judge it"),
 }
+# Triage passes over an ungradable image, which must not clear one that the model suspected.
+STILL_SUSPECTED = ImageFinding(ImageVerdict.UNCERTAIN, "a person could not judge possible scars")
 REGROUPED = ImageFinding(
     ImageVerdict.UNCERTAIN, "a person saw laser scars in an eye whose images have since changed"
 )
@@ -60,7 +62,10 @@ def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[st
     for image in images:
         if not (review := latest.get(image.key)):
             continue
-        if review.verdict is not EyeVerdict.PRESENT or len(review.images) == 1:
+        suspected = image.finding.verdict in (ImageVerdict.PRESENT, ImageVerdict.UNCERTAIN)
+        if review.verdict is EyeVerdict.UNDETERMINED and suspected:
+            found[image.key] = STILL_SUSPECTED
+        elif review.verdict is not EyeVerdict.PRESENT or len(review.images) == 1:
             found[image.key] = BY_PERSON[review.verdict]
         # Scars in an eye of several images do not say which of them shows the scars.
         elif image.finding.verdict is not ImageVerdict.PRESENT and not _vouches(
@@ -87,6 +92,8 @@ def review_eyes(
         own = [image for image in images if image.side is eye.side]
         model = judge_eye(eye.side, [image.finding for image in own], min_gradable_images).verdict
         verdict = EyeVerdict.PRESENT if eye.side in confirmed else _cleared(eye, own, latest)
+        if verdict is EyeVerdict.ABSENT and STILL_SUSPECTED in (findings[i.key] for i in own):
+            verdict = EyeVerdict.UNDETERMINED
         decided = Eye(eye.side, eye.verdict, eye.reason, Decider.MODEL, model)
         if verdict:
             reason = BY_PERSON[verdict].reason

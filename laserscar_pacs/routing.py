@@ -16,8 +16,8 @@ def sides_to_forward(
 ) -> set[Side]:
     if "photographs" not in destination.content or pathway not in destination.pathways:
         return set()
-    # A photograph of unknown side that was not cleared may be of either eye.
-    unplaced_doubt = eyes.get(Side.UNKNOWN, EyeVerdict.ABSENT) is not EyeVerdict.ABSENT
+    # A doubtful photograph of unknown side may be of either eye.
+    unplaced_doubt = eyes.get(Side.UNKNOWN) is EyeVerdict.UNDETERMINED
     return {
         side
         for side, verdict in eyes.items()

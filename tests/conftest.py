@@ -58,7 +58,10 @@ def database_url(request):
     """An empty database of each kind. None means the default, SQLite in the data folder."""
     if request.param == "sqlite":
         return None
-    return request.getfixturevalue("postgres").new_database()
+    postgres = request.getfixturevalue("postgres")
+    url = postgres.new_database()
+    request.addfinalizer(lambda: postgres.drop(url))
+    return url
 
 
 @pytest.fixture(scope="session")

@@ -66,3 +66,15 @@ def test_a_review_does_not_clear_an_image_that_was_not_shown(images, verdict):
     late = Image("late", images[0].side, ImageFinding(verdict, ""))
     [eye] = [e for e in review_eyes([*images, late], [cleared], 1) if e.side is late.side]
     assert eye.verdict is not EyeVerdict.ABSENT
+
+
+@quick
+@given(photographs, st.booleans())
+def test_failing_to_judge_suspected_scars_never_clears_them(images, cleared_before):
+    side = images[0].side
+    suspect = Image("suspect", side, ImageFinding(ImageVerdict.PRESENT, ""))
+    keys = frozenset(image.key for image in [*images, suspect] if image.side is side)
+    reviews = [Review(EyeVerdict.ABSENT, keys, True)] * cleared_before
+    reviews.append(Review(EyeVerdict.UNDETERMINED, frozenset(["suspect"]), False))
+    [eye] = [each for each in review_eyes([*images, suspect], reviews, 1) if each.side is side]
+    assert eye.verdict is not EyeVerdict.ABSENT

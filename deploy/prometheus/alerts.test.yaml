@@ -1,6 +1,7 @@
 rule_files: [alerts.yaml]
 tests:
-  - input_series:
+  - interval: 1m
+    input_series:
       - { series: 'up{job="laserscar"}', values: 1x10 0x10 }
       - { series: 'laserscar_processes{process="scorer"}', values: 1x3 0x10 }
     alert_rule_test:

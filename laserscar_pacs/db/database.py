@@ -137,7 +137,7 @@ def _url(settings: Settings) -> URL:
     if not settings.database_url:
         return URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
     try:
-        url = make_url(settings.database_url.get_secret_value())
+        url = make_url(settings.database_url.get_secret_value().strip())
     except (exc.ArgumentError, ValueError):
         raise SettingsError("setting database_url: not a database URL") from None
     if url.get_backend_name() in ("postgresql", "postgres"):

@@ -13,6 +13,10 @@ from laserscar_pacs.db.tables import studies as studies_table
 
 OPEN = (OutboxState.PENDING, OutboxState.COMMITTING)
 UNSENT = (OutboxState.PENDING, OutboxState.REFUSED)
+# A failed attempt may have arrived all the same, and so may one that is under way.
+MAY_HAVE_ARRIVED = (
+    outbox.c.delivered_at.is_not(None) | (outbox.c.attempts > 0) | outbox.c.lease_token.is_not(None)
+)
 
 
 def add(

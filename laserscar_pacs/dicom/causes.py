@@ -6,7 +6,6 @@ import ssl
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS
 
 # A-ASSOCIATE-RJ: source and reason.
-NO_REASON = (1, 1)
 UNKNOWN_APPLICATION = (1, 2)
 UNKNOWN_CALLER = (1, 3)
 UNKNOWN_CALLED = (1, 7)

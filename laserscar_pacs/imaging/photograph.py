@@ -1,6 +1,9 @@
 """The one way from a file to the networks' input, for the node, `score` and training alike."""
 
+import math
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -22,6 +25,10 @@ from laserscar_pacs.triage import Defect, DefectKind
 HEADER_BYTES = 16 * 1024**2
 OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop
 
+LARGE_BYTES, LARGE_PIXELS = 48 * 10**6, 16 * 10**6
+
+_few_at_once = threading.Semaphore(2)  # a 50-megapixel image takes half a gigabyte
+
 T = TypeVar("T")
 
 
@@ -41,12 +48,17 @@ def read_photographs(path: Path, size: int) -> Iterator[Photograph]:
     What says nothing about the image is raised: OSError for the disk, MemoryError, and DeviceError
     for a decoder that could not run.
     """
-    frames = _find_frames(path)
-    if isinstance(frames, Defect):
-        yield Photograph(1, None, None, frames)
-        return
-    for number, frame in enumerate(frames, 1):
-        yield _photograph(number, frame, size)
+    large_file = path.stat().st_size > LARGE_BYTES
+    with _few_at_once if large_file else nullcontext():
+        frames = _find_frames(path)
+        if isinstance(frames, Defect):
+            yield Photograph(1, None, None, frames)
+            return
+        for number, frame in enumerate(frames, 1):
+            large_frame = math.prod(frame.size) > LARGE_PIXELS and not large_file
+            with _few_at_once if large_frame else nullcontext():
+                photograph = _photograph(number, frame, size)
+            yield photograph
 
 
 def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:

@@ -1,5 +1,6 @@
 """Decoders for the compressed frames that Pillow cannot read. Each gives the samples as stored."""
 
+import io
 import signal
 import struct
 import subprocess
@@ -21,7 +22,8 @@ from laserscar_pacs.imaging.limits import CutShortError, UnreadableError
 CODESTREAM = b"\xff\x4f\xff\x51"
 JP2_FILE = b"\0\0\0\x0cjP  "
 MAX_TILES = 4096  # OpenJPEG allocates kilobytes for each tile that a stream claims
-GDCM_SECONDS = 300
+DECODER_SECONDS = 300
+QUICK_PIXELS = 1_000_000  # these decode in about the time that a process takes to start
 
 
 def read_codestream(stream: bytes) -> tuple[bytes, JpegLayout]:
@@ -70,7 +72,11 @@ def rle_length(stream: bytes) -> int:
 
 
 def decode_jpeg_2000(codestream: bytes) -> NDArray[Any]:
-    return np.asarray(decode(codestream))
+    _, layout = read_codestream(codestream)
+    if layout.width * layout.height <= QUICK_PIXELS:
+        return np.asarray(decode(codestream))
+    samples, _ = _in_a_process("jpeg_2000_decoder.py", codestream)
+    return np.asarray(np.load(io.BytesIO(samples), allow_pickle=False))
 
 
 def decode_jpeg_ls(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
@@ -81,27 +87,34 @@ def decode_jpeg_ls(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
 def decode_with_gdcm(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
     syntax = uid.JPEGLossless if layout.process == LOSSLESS else uid.JPEGExtended12Bit
     shape = layout.width, layout.height, layout.components, layout.precision
-    program = Path(__file__).with_name("gdcm_decoder.py")
+    pixels, complaints = _in_a_process("gdcm_decoder.py", stream, syntax, *map(str, shape))
+    if b"Corrupt" in complaints:
+        raise UnreadableError("the JPEG data is malformed")
+    return _shape(pixels, layout, planar=False)
+
+
+def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, bytes]:
+    """Its output and its complaints."""
     try:
         child = subprocess.run(
-            [sys.executable, "-P", program, syntax, *map(str, shape)],
+            [sys.executable, "-P", Path(__file__).with_name(program), *arguments],
             input=stream,
             capture_output=True,
-            timeout=GDCM_SECONDS,
+            timeout=DECODER_SECONDS,
             start_new_session=True,  # a Ctrl-C meant for the node must not look like bad data
         )
     except OSError as error:
-        raise DeviceError("the lossless JPEG decoder could not be started") from error
-    ready, _, pixels = child.stdout.partition(b"\n")
+        raise DeviceError("a JPEG decoder could not be started") from error
+    ready, _, output = child.stdout.partition(b"\n")
     if b"MemoryError" in child.stderr or b"bad_alloc" in child.stderr:
         raise MemoryError
     if not ready or -child.returncode in (signal.SIGKILL, signal.SIGTERM):
-        raise DeviceError("the lossless JPEG decoder did not run; try `laserscar doctor`")
+        raise DeviceError("a JPEG decoder did not run; try `laserscar doctor`")
     if b"premature end" in child.stderr.lower():
         raise CutShortError
-    if child.returncode or b"Corrupt" in child.stderr:
+    if child.returncode:
         raise UnreadableError("the JPEG data is malformed")
-    return _shape(pixels, layout, planar=False)
+    return output, child.stderr
 
 
 def _shape(buffer: bytes, layout: JpegLayout, *, planar: bool) -> NDArray[Any]:

@@ -38,10 +38,6 @@ class Bundle:
     def thresholds(self) -> Thresholds:
         return self.manifest.thresholds
 
-    @property
-    def member_names(self) -> tuple[str, ...]:
-        return tuple(member.name for member in self.manifest.members)
-
 
 def shipped_bundle_path() -> Path:
     return Path(str(resources.files("laserscar_pacs") / "models")).resolve()

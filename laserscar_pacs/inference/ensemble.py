@@ -1,8 +1,10 @@
 """Score field crops with every member of a bundle."""
 
 import math
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,32 +68,47 @@ class Ensemble:
                     scores += self.pool.map(lambda crop: self._score_batch([crop])[0], rest)
                 else:
                     scores += self._score_batch(rest[: self._batch_size])
-            except (torch.OutOfMemoryError, MemoryError) as error:
-                self._use_less_memory(min(len(rest), self._batch_size), error)
-            except RuntimeError as error:
-                cause = str(error).partition("\n")[0]
-                raise DeviceError(f"scoring failed on {self._device}: {cause}") from error
+            except (RuntimeError, MemoryError) as error:
+                self._recover(error, min(len(rest), self._batch_size))
         return scores
 
+    def try_out(self) -> None:
+        """Raises unless a plain picture gets a score."""
+        size = self.bundle.input_size
+        if not math.isfinite(self.score([np.full((size, size, 3), 128, np.uint8)])[0].logit):
+            raise BundleError(f"model bundle {self.bundle.path} is damaged: it gives no numbers")
+
     def _use(self, device: torch.device) -> None:
-        networks = [load_member(self.bundle, member) for member in self.bundle.manifest.members]
-        self._device = device
-        self._exact = backends.in_floats(networks, device, torch.float32)
-        fast = self._worker.precision == "auto"
-        self._fast = backends.fastest(networks, device, self.bundle.input_size) if fast else None
-        self._batch_size = backends.batch_size_for(device, self.bundle.input_size)
+        self._device, size = device, self.bundle.input_size
+        try:
+            networks = [load_member(self.bundle, each) for each in self.bundle.manifest.members]
+            self._exact = backends.in_floats(networks, device, torch.float32)
+            fast = self._worker.precision == "auto"
+            self._fast = backends.fastest(networks, device, size) if fast else None
+            self._batch_size = backends.batch_size_for(device, size)
+        except (RuntimeError, MemoryError) as error:
+            self._recover(error, 1)
         if device != CPU:
             torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
 
-    def _use_less_memory(self, failed_batch: int, error: Exception) -> None:
+    def _recover(self, error: Exception, failed_batch: int) -> None:
+        """A GPU's other faults spoil it for the whole process, so the CPU takes over."""
+        cause = str(error).partition("\n")[0]
+        no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(
+            re.search("out of memory|ALLOC(ATION)?_FAILED", cause)
+        )
         if self._device == CPU:
-            raise DeviceError("there is not enough memory to score one image") from error
-        if failed_batch > 1:
+            cause = "there is not enough memory for one image" if no_memory else cause
+            raise DeviceError(f"scoring failed on the CPU: {cause}") from error
+        if no_memory and failed_batch > 1:
             self._batch_size = failed_batch // 2
             self.degraded = f"The GPU ran out of memory, so batches are cut to {self._batch_size}."
-        else:
-            self._use(CPU)
-            self.degraded = "The GPU ran out of memory, so scoring is on the CPU until a restart."
+            return
+        fault = "ran out of memory" if no_memory else f"failed ({cause})"
+        self.degraded = f"The GPU {fault}, so scoring is on the CPU until a restart."
+        self._use(CPU)
+        with suppress(RuntimeError):
+            torch.cuda.empty_cache()
 
     def _score_batch(self, crops: Sequence[Pixels]) -> list[Score]:
         scores = self._run(self._fast or self._exact, crops)

@@ -12,6 +12,7 @@ from pathlib import Path
 from laserscar_pacs.db import audit, backfills, heartbeats, site, studies
 from laserscar_pacs.dicom.archive import Archive, Method
 from laserscar_pacs.dicom.search import Found, Search, Searcher
+from laserscar_pacs.dicom.spool import CANNOT_UNDERSTAND, OUT_OF_RESOURCES
 from laserscar_pacs.errors import (
     InputError,
     LaserscarError,
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 ROOM_FOR_LIVE_WORK = 2 * 10**9
 FAILURES_IN_A_ROW = 10
-OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0xA700, 0xC000
 LIST_COLUMNS = {"patient": PATIENT_COLUMN, "accession": ACCESSION_COLUMN}
 
 

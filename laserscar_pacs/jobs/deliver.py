@@ -7,7 +7,7 @@ from dataclasses import asdict
 from sqlalchemy import select
 
 from laserscar_pacs.config import Destination, SrClass
-from laserscar_pacs.db import audit, corrections, leases, outbox, receipts, reports, site, studies
+from laserscar_pacs.db import audit, leases, outbox, receipts, reports, site, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import objects
@@ -17,6 +17,7 @@ from laserscar_pacs.dicom.report import SR_CLASSES, as_sr_class
 from laserscar_pacs.dicom.sender import Outcome, SendResult, send
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.commit import ask_for_commitment
+from laserscar_pacs.jobs.forward import obstacle
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.logs import describe
 
@@ -31,6 +32,8 @@ def deliver(
     """Send until nothing is due, or the destination fails."""
     seconds = node.settings.worker.lease_seconds
     while not stopping() and (row := _claim(node, destination)):
+        if row.state == OutboxState.PENDING and _hold_back(node, destination, row):
+            continue
         with leases.renewing(node.database, outbox_table, row.lease_token, seconds):
             if row.state == OutboxState.COMMITTING:
                 ask_for_commitment(node, destination, row)
@@ -51,6 +54,19 @@ def _claim(node: Node, destination: Destination) -> Record | None:
         return outbox.claim(tx, destination.name, node.settings.worker.lease_seconds)
 
 
+def _hold_back(node: Node, destination: Destination, claimed: Record) -> bool:
+    """Refuse a photograph that must not go. It counts as no attempt, since nothing can arrive."""
+    if claimed.report_id:
+        return False
+    with node.database.write() as tx:
+        if not (row := outbox.lock_if_held(tx, claimed)):
+            return True
+        if reason := obstacle(node, tx, receipts.get(tx, row.object_id), destination):
+            state = OutboxState.REFUSED if row.state == OutboxState.PENDING else row.state
+            outbox.update(tx, row, state=state, lease_token=None, last_error=reason)
+    return bool(reason)
+
+
 def _attempt(node: Node, destination: Destination, row: Record) -> SendResult:
     try:
         return _send(node, destination, row)
@@ -65,8 +81,6 @@ def _send(node: Node, destination: Destination, row: Record) -> SendResult:
     own_title = node.settings.listener.ae_title
     with node.database.read() as tx:
         stored = tx.execute(select(objects).where(objects.c.id == row.object_id)).one()
-        if not stored.report_id and _names_another_patient(tx, stored):
-            return SendResult(Outcome.REFUSED, "its file names another patient, so it is not sent")
     if stored.path:
         if fault := node.store.fault(stored.path, stored.sha256):
             return SendResult(Outcome.REFUSED, fault)  # waiting would hold up the rest
@@ -82,14 +96,6 @@ def _send(node: Node, destination: Destination, row: Record) -> SendResult:
         if result.outcome is not Outcome.CLASS_REFUSED:
             return result
     return SendResult(Outcome.REFUSED, "the peer accepts no class of structured report")
-
-
-def _names_another_patient(tx: Transaction, photograph: Record) -> bool:
-    """A photograph goes on unchanged, so that of a moved study would be misfiled again."""
-    patient_id = studies.get(tx, photograph.study_id).patient_id
-    return receipts.get(tx, photograph.id).sent_patient_id not in corrections.former_ids(
-        tx, patient_id
-    )
 
 
 def _switch_class(node: Node, row: Record, sr_class: SrClass) -> Record:

@@ -9,8 +9,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from laserscar_pacs.config import (
     Destination,
     DestinationTls,
@@ -142,7 +140,9 @@ def _device(node: Node) -> str:
     except LaserscarError:
         return f"{device}, not tried for want of a model"
     ensemble = Ensemble(bundle, node.settings.worker)
-    ensemble.score([np.ones((bundle.input_size, bundle.input_size, 3), np.uint8)])
+    ensemble.try_out()
+    if ensemble.degraded:
+        raise LaserscarError(ensemble.degraded)
     return f"scored a test picture with {ensemble.backend}"
 
 

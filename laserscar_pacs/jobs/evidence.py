@@ -13,7 +13,6 @@ from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.db.tables import scores
 from laserscar_pacs.dicom.own_objects import Encoded
 from laserscar_pacs.dicom.report_content import ReportContent
-from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging import outlines
 from laserscar_pacs.imaging.photograph import read_picture
 from laserscar_pacs.jobs.judge import Judgement
@@ -45,7 +44,7 @@ def picture_of(node: Node, image: StandingImage, longest: int) -> Image.Image | 
         return None
     try:
         return read_picture(node.store.path(image.receipt.path), image.frame, longest)
-    except (OSError, DeviceError):
+    except FileNotFoundError:  # any other fault may pass, so it is raised and shown
         return None
 
 

@@ -50,7 +50,7 @@ def export_dataset(node: Node, folder: Path, filters: Filters, actor: str) -> Co
         with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([COLUMNS, *sorted(rows)])  # the order hides the dates
     except OSError as error:
-        raise StorageError(f"cannot write to {folder}: {error.strerror}") from None
+        raise StorageError(f"cannot export to {folder}: {error}") from None
     with node.database.write() as tx:
         audit.record(tx, audit.Action.DATASET_EXPORTED, None, actor, images=counts[EXPORTED])
     return counts

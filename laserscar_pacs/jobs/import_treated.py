@@ -120,11 +120,7 @@ def _find_near_misses(
             text = "the node knows this ID only with leading zeros: format its column as text"
         elif any((eye.issuer or default_issuer) == (n.issuer or default_issuer) for n in namesakes):
             text = "the images of this ID give another birth date"
-        elif (
-            eye.issuer
-            and not any(n.birth_date in ("", eye.birth_date) for n in namesakes)
-            and eye.birth_date
-        ):
+        elif eye.issuer and eye.birth_date not in ("", *(n.birth_date for n in namesakes)):
             continue  # plainly somebody else
         else:
             text = "the images of this ID give another issuer: put theirs in an issuer column"

@@ -137,7 +137,8 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     columns["pixels_sha256"] = arrival.digests.pixels
     columns |= {"patient_id": patient.patient_id, "issuer": patient.issuer or node.default_issuer}
     # Re-encoded by a router, or with private tags added: kept, and nothing else changes.
-    mere_copy = any(_says_the_same(twin, columns, header) for twin in twins)
+    standing = [twin for twin in twins if twin.state != ReceiptState.SUPERSEDED]
+    mere_copy = any(_says_the_same(twin, columns, header) for twin in standing)
     state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
     object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
     if mere_copy:

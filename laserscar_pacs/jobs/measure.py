@@ -12,9 +12,11 @@ import numpy as np
 from pydicom import Dataset
 
 from laserscar_pacs.db.scores import FrameScore
+from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
 from laserscar_pacs.inference.bundle import fingerprint
+from laserscar_pacs.logs import describe
 from laserscar_pacs.triage import URGENCY, Defect, DefectKind, ImageVerdict, Thresholds, judge_image
 
 if TYPE_CHECKING:
@@ -46,8 +48,8 @@ def judge_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileRes
     def read(file: Path) -> tuple[Dataset | None, list[Photograph]]:
         try:
             return read_header(file), list(read_photographs(file, ensemble.bundle.input_size))
-        except OSError as error:
-            reason = f"the file cannot be read: {error.strerror}"
+        except (OSError, MemoryError, DeviceError) as error:
+            reason = f"the file cannot be read: {describe(error)}"
             return None, [Photograph(1, None, None, Defect(DefectKind.UNDECODABLE, reason))]
 
     rest = iter(files)

@@ -1,6 +1,5 @@
 """The model lifecycle: add, activate, shadow and roll back. A bundle is tried before it counts."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from laserscar_pacs.db.registry import Model
 from laserscar_pacs.db.states import RunJob, RunState
 from laserscar_pacs.db.tables import models, studies
 from laserscar_pacs.db.tables import queue as queue_table
-from laserscar_pacs.errors import BundleError, InputError
+from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import add_model, stored_bundle
@@ -108,15 +107,9 @@ def _usable(node: Node, name: str, actor: str) -> Model:
 
 
 def _try_out(node: Node, bundle: Bundle) -> None:
-    import numpy as np
-
     from laserscar_pacs.inference.ensemble import Ensemble
 
-    ensemble = Ensemble(bundle, WorkerSettings(device="cpu"), node.settings.triage)
-    grey = np.full((bundle.input_size, bundle.input_size, 3), 128, np.uint8)
-    [score] = ensemble.score([grey])
-    if not math.isfinite(score.logit):
-        raise BundleError(f"model bundle {bundle.path} is damaged: its scores are not numbers")
+    Ensemble(bundle, WorkerSettings(device="cpu"), node.settings.triage).try_out()
 
 
 def _refuse_if_pinned(node: Node) -> None:

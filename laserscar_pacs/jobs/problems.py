@@ -67,12 +67,10 @@ def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 def _held_studies(tx: Transaction) -> Iterator[Problem]:
     for study in tx.all(select(studies).where(studies.c.state == StudyState.HELD)):
-        # A failed attempt may have arrived all the same.
-        tried = outbox_table.c.delivered_at.is_not(None) | (outbox_table.c.attempts > 0)
         rows = tx.all(
             select(outbox_table, reports.c.revision, reports.c.pathway)
             .outerjoin(reports, reports.c.id == outbox_table.c.report_id)
-            .where(outbox_table.c.study_id == study.id, tried)
+            .where(outbox_table.c.study_id == study.id, outbox.MAY_HAVE_ARRIVED)
             .order_by(outbox_table.c.id)
         )
         sent = ", ".join(
@@ -175,7 +173,7 @@ def _misrouted(tx: Transaction) -> Iterator[Problem]:
     names = (studies.c.study_instance_uid, outbox_table.c.destination)
     query = select(*names, func.count()).join_from(outbox_table, studies).group_by(*names)
     for uid, name, count in tx.all(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
-        detail = f"{name} was sent {_count(count, 'photograph')} whose verdict has since changed"
+        detail = f"{name} was sent {_count(count, 'photograph')} that it should no longer have"
         remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
         yield Problem("misrouted", detail, remedy, uid)
 

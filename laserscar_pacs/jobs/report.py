@@ -15,6 +15,7 @@ from laserscar_pacs.dicom.report_content import ReportContent
 from laserscar_pacs.dicom.summary import summarise
 from laserscar_pacs.errors import DatabaseError, LaserscarError
 from laserscar_pacs.jobs.evidence import Evidence, add_evidence, stored_evidence
+from laserscar_pacs.jobs.forward import forward
 from laserscar_pacs.jobs.judge import Judgement, judge
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.report_content import content_of
@@ -123,6 +124,9 @@ def commit(
         )
         if draft.content and encoded:
             _add_report(node, tx, judgement, draft.content.revision, encoded, evidence)
+        elif study.sends:  # photographs can be due elsewhere without a new revision
+            for destination in node.settings.destinations:
+                forward(node, tx, judgement, destination, again=False)
         outbox.show_delivery(tx, study_id)
     return True
 
@@ -167,7 +171,7 @@ def _add_report(
         studies.update(tx, study.id, turnaround_seconds=waited.total_seconds())
     outbox.supersede(tx, study.id)
     if study.sends:
-        route(tx, judgement, report_id, node.settings.destinations)
+        route(node, tx, judgement, report_id, node.settings.destinations)
     audit.record(
         tx,
         audit.Action.REPORT_CREATED,

@@ -78,7 +78,7 @@ def _resend_study(
             return len(destinations)
         add_evidence(tx, study_id, report.id, evidence)
         outbox.supersede(tx, study_id, outbox_table.c.destination.in_(names))
-        queued = route(tx, judgement, report.id, destinations, again=True)
+        queued = route(node, tx, judgement, report.id, destinations, again=True)
         outbox.show_delivery(tx, study_id)
     return queued
 

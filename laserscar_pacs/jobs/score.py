@@ -13,7 +13,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.queue import Batch, Item
 from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.db.tables import queue as queue_table
-from laserscar_pacs.errors import DatabaseError, LaserscarError, StorageError
+from laserscar_pacs.errors import DatabaseError, DeviceError, LaserscarError, StorageError
 from laserscar_pacs.imaging.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.inference.bundle import Bundle
@@ -60,6 +60,7 @@ class Scorer:
         self._stopping = stopping
         self._unreleased: str | None = None
         self._last_progress: float | None = None
+        self._in_decoder: set[int] = set()
         # The active model, and room for those that older studies still stand on.
         self._ensemble = lru_cache(maxsize=3)(
             lambda model_hash: load(stored_bundle(node, model_hash), node.settings)
@@ -75,6 +76,11 @@ class Scorer:
         """A decoder that never returns would otherwise renew its lease for ever."""
         since = self._last_progress
         return since is not None and time.monotonic() - since > STUCK_AFTER_SECONDS
+
+    def give_up(self) -> None:
+        """Before a stuck process ends. A hung disk or GPU must not pass for an image's crash."""
+        if not self._in_decoder:
+            self._release()
 
     def run(self) -> bool:
         """Score until nothing is due. Returns whether anything was."""
@@ -124,13 +130,16 @@ class Scorer:
             self._unreleased = None
 
     def _score(self, batch: Batch) -> None:
-        ensemble = self._ensemble(batch.model_hash)
+        try:
+            ensemble = self._ensemble(batch.model_hash)
+        except Exception as error:  # no image is to blame
+            raise DeviceError(f"the model cannot be loaded: {describe(error)}") from error
         log.debug("scoring", extra={"images": _uids(batch)})
         self._last_progress = time.monotonic()
         decode = partial(self._decode_or_postpone, batch, ensemble.bundle.input_size)
         decoded = [each for each in ensemble.pool.map(decode, batch.items) if each]
         frames = measure(ensemble, [each.photographs for each in decoded])
-        self.notice = ensemble.degraded
+        self.notice = ensemble.degraded or self.notice
         with self._node.database.write() as tx:
             studies.lock(tx, {each.item.study_id for each in decoded})
             kept = [
@@ -158,7 +167,11 @@ class Scorer:
             return Decoded(item, [Photograph(1, None, None, CRASHED)])
         if fault := self._node.store.fault(item.path, item.sha256):
             raise StorageError(fault)
-        photographs = list(read_photographs(self._node.store.path(item.path), size))
+        self._in_decoder.add(item.id)
+        try:
+            photographs = list(read_photographs(self._node.store.path(item.path), size))
+        finally:
+            self._in_decoder.discard(item.id)
         return Decoded(item, photographs, self._pixels_of_reencoded_twin(item))
 
     def _pixels_of_reencoded_twin(self, item: Item) -> str | None:

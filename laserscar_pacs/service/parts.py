@@ -125,7 +125,10 @@ def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
 
     def end_if_stuck() -> None:
         if scorer.stuck:
-            log.error("an image is taking far too long, so the scorer ends")
+            log.error("a batch is taking far too long, so the scorer ends")
+            giving_up = threading.Thread(target=scorer.give_up, daemon=True)  # it may hang too
+            giving_up.start()
+            giving_up.join(30)
             os._exit(1)
 
     score = Job(scorer.run, node.settings.worker.interval_seconds)

@@ -19,6 +19,8 @@ STOP_SECONDS = 20  # after this, work in hand is left to its lease
 def main(name: str) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us through the supervisor
     settings: Settings = pickle.load(sys.stdin.buffer)  # from our parent, never from a file
+    to_supervisor = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # a library's stray print must not pass for our answer
     logs.configure(settings.log, name)
     started, stopping = threading.Event(), threading.Event()
     threading.Thread(target=_follow_supervisor, args=[started, stopping], daemon=True).start()
@@ -26,7 +28,7 @@ def main(name: str) -> int:
     def announce() -> None:
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         started.set()
-        print(READY, flush=True)
+        print(READY, file=to_supervisor, flush=True)
 
     from laserscar_pacs.service.parts import run
 
@@ -35,7 +37,7 @@ def main(name: str) -> int:
     except Exception as error:  # the traceback's own text could quote a header
         if started.is_set() or not isinstance(error, LaserscarError):
             logging.getLogger("laserscar_pacs").exception("failed")
-        print(logs.describe(error), flush=True)
+        print(logs.describe(error), file=to_supervisor, flush=True)
         return 1
     return 0
 

@@ -63,7 +63,7 @@ def test_doctor_passes_a_sound_node_and_changes_nothing(tmp_path, tiny_bundle, p
     checks = laserscar("--config", node.config, "doctor", "--format", "json").json
     assert [check["name"] for check in checks if check["passed"]] == [
         *("settings", "folder", "free space", "database", "model", "device", "decoders"),
-        *("listener", "destination pacs"),
+        *("listener", "web", "destination pacs"),
     ]
     assert not node.settings.data_dir.exists()
 

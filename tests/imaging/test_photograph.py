@@ -1,6 +1,9 @@
 """Frames, picture files, damage and limits."""
 
+import os
 import struct
+import subprocess
+import sys
 import tracemalloc
 import zlib
 
@@ -12,7 +15,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging import dicom_file, limits
+from laserscar_pacs.imaging import dicom_file, limits, streams
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
 from laserscar_pacs.triage import DefectKind
 from tests.imaging.encodings import Converted, write
@@ -261,3 +264,22 @@ def test_only_dicom_has_a_header(tmp_path):
     assert "PixelData" not in header
     for content in (encode(EYE), b"", bytes(128) + b"DICM"):
         assert read_header(save(content, tmp_path / "eye.dcm")) is None
+
+
+def test_the_largest_photograph_passes_and_a_larger_is_refused_under_a_memory_cap(tmp_path):
+    large = save(as_dicom(healthy_eye(400).resize((7100, 7100), 0)), tmp_path / "large.dcm")
+    program = (
+        "import pathlib, resource, sys; from laserscar_pacs.imaging.photograph import *;"
+        "resource.setrlimit(resource.RLIMIT_DATA, (10**9, 10**9));"
+        "print([next(read_photographs(pathlib.Path(f), 64)).crop is None for f in sys.argv[1:]])"
+    )
+    files = [large, save(huge_png(60000), tmp_path / "larger.png")]
+    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    said = subprocess.check_output([sys.executable, "-c", program, *files], env=environment)
+    assert said == b"[False, True]\n"
+
+
+def test_a_large_jpeg_2000_is_decoded_alike_in_its_own_process(monkeypatch):
+    stream = encode(EYE, "JPEG2000", no_jp2=True)
+    monkeypatch.setattr(streams, "QUICK_PIXELS", 0)
+    assert np.array_equal(streams.decode_jpeg_2000(stream), EYE)

@@ -36,7 +36,8 @@ def exact(bundle, crops):
 
 def assert_agrees(ensemble, crops, exact):
     together = ensemble.score(crops)
-    assert [s.logit for s in together] == pytest.approx([s.logit for s in exact], abs=0.15)
+    margin = ensemble._fast.margin if ensemble._fast else 1e-3
+    assert [s.logit for s in together] == pytest.approx([s.logit for s in exact], abs=margin)
     assert {score.backend for score in together} == {ensemble.backend}
     for fast, slow in zip(together, exact, strict=True):
         assert np.abs(fast.scar_map - slow.scar_map).max() < 0.1

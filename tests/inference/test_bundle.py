@@ -28,7 +28,7 @@ def test_a_copy_of_its_files_is_the_same_bundle(folder, tmp_path):
     copy = read_bundle(tmp_path)
     assert copy.hash == bundle.hash
     assert (copy.name, copy.input_size) == ("tiny-0", 128)
-    assert copy.member_names == ("tiny-1", "tiny-2")
+    assert [member.name for member in copy.manifest.members] == ["tiny-1", "tiny-2"]
     assert copy.thresholds == Thresholds(0.2, 0.8)
 
 

@@ -3,8 +3,9 @@ import pytest
 import torch
 from scipy.special import expit, logit
 
-from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.config import TriageSettings, WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
+from laserscar_pacs.inference import backends
 from laserscar_pacs.inference import ensemble as ensemble_module
 from laserscar_pacs.inference.bundle import read_bundle, write_manifest
 from laserscar_pacs.inference.ensemble import Ensemble
@@ -105,3 +106,24 @@ def test_a_failure_with_no_way_out_is_a_device_error(bundle, monkeypatch, error,
     monkeypatch.setattr(ScarMapNetwork, "read", fail)
     with pytest.raises(DeviceError, match=cause):
         Ensemble(bundle, EXACT).score(CROPS)
+
+
+@pytest.mark.parametrize("cause", ["CUDA error: out of memory", "an illegal memory access"])
+def test_a_gpu_that_fails_from_the_start_hands_over_to_the_cpu(bundle, monkeypatch, cause):
+    def fail(_):
+        raise RuntimeError(cause)
+
+    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cuda", 0))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", fail)
+    ensemble = Ensemble(bundle, EXACT)
+    assert (len(ensemble.score(CROPS)), "on the CPU" in ensemble.degraded) == (5, True)
+
+
+def test_a_batch_in_half_precision_settles_its_close_calls_alone(bundle, monkeypatch):
+    exact = Ensemble(bundle, EXACT).score(CROPS)
+    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cpu", 0))
+    monkeypatch.setattr(backends, "fastest", lambda n, d, _: backends.in_floats(n, d, torch.half))
+    triage = TriageSettings(absent_below=exact[2].probability, present_from=1)
+    assert Ensemble(bundle, WorkerSettings(), triage).score(CROPS)[2].logit == pytest.approx(
+        exact[2].logit, abs=1e-6
+    )

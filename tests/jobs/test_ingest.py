@@ -194,3 +194,12 @@ def test_a_refusal_stops_being_a_problem_when_the_object_arrives(site):
     assert [problem.kind for problem in site.problems()] == ["object_refused"]
     site.receive(image)
     assert site.problems() == []
+
+
+def test_a_correction_that_is_put_back_is_not_lost(site):
+    header = study()
+    image = photograph(header, "R", SCARRED)
+    for side, comment in [("R", "first"), ("L", "second"), ("R", "third")]:
+        image.ImageLaterality, image.ImageComments = side, comment
+        site.settle(image)
+        assert site.eyes(header) == {side: "present"}

@@ -191,3 +191,55 @@ def test_an_outline_lies_around_the_maps_strongest_cell(strength):
     [outline] = trace(file.getvalue(), (0.2, 0.0, 0.8, 1.0))
     assert np.mean(outline, axis=0) == pytest.approx((0.65, 0.25), abs=0.005)
     assert np.ptp(outline, axis=0).max() < 0.15
+
+
+@pytest.mark.parametrize("sent_before", [False, True])
+@pytest.mark.parametrize("corrected", ["side", "issuer"])
+def test_a_file_that_is_known_to_be_wrong_is_held_back_or_shown(
+    site, grader, corrected, sent_before
+):
+    header = study()
+    site.receive(image := photograph(header, "R"))
+    if sent_before:
+        site.settle()
+    elsewhere = (header.study_instance_uid, "P1", "--issuer", "B", "--name", "Other^Olga")
+    change = (
+        ("set-side", image.SOPInstanceUID, "L") if corrected == "side" else ("move", *elsewhere)
+    )
+    assert site.run("studies", *change).code == 0
+    site.settle()
+    kinds = [problem.kind for problem in site.problems()]
+    assert (len(grader.received), kinds) == (
+        sent_before,
+        ["misrouted" if sent_before else "refused"],
+    )
+    site.run("corrections", "undo", 1)
+    site.settle()
+    assert (len(grader.received), site.problems()) == (1, [])
+
+
+def test_scars_of_unknown_side_hold_the_other_eyes_back_visibly(site, grader, pacs):
+    header = study()
+    site.settle(photograph(header, "R"), unplaced := photograph(header, "U", SCARRED))
+    assert (grader.received, "set-side" in site.problems()[0].detail) == ([], True)
+    site.run("studies", "set-side", unplaced.SOPInstanceUID, "L")
+    site.settle()
+    assert (sides(grader), len(pacs.received), site.problems()) == (["R"], 1, [])
+
+
+def test_the_photograph_that_a_person_kept_is_the_one_sent(site, grader):
+    header = study()
+    site.receive(first := photograph(header, "R"))
+    site.score(), site.advance(60), site.report()
+    site.settle(kept := photograph(header, "R", 0.1, SOPInstanceUID=first.SOPInstanceUID))
+    site.run("resolve", header.study_instance_uid, "--keep", 3)
+    site.settle()
+    assert [each.PixelData for each in received(grader)] == [kept.PixelData]
+
+
+def test_a_verdict_that_swings_back_and_forth_is_still_shown(site, grader):
+    uid = site.visit().study_instance_uid
+    for verdict, problems in [("present", 1), ("absent", 0), ("present", 1)]:
+        site.run("studies", "review", uid, "L", verdict)
+        site.report()
+        assert len(site.problems()) == problems

@@ -150,3 +150,34 @@ def test_a_cron_window_keeps_the_device_free_by_day(site):
     site.advance(hours=1)
     site.score()
     assert site.count("scores") == 1
+
+
+def test_a_model_that_fails_to_load_blames_no_image(site):
+    def load(*_):
+        raise RuntimeError
+
+    site.receive(photograph(study(), "R"))
+    for _ in range(5):
+        score.Scorer(site.node, load=load).run()
+        site.advance(minutes=1)
+    assert "cannot be loaded" in site.problems()[0].detail
+    site.score()
+    assert list(verdicts(site).values()) == ["absent"]
+
+
+@pytest.mark.parametrize(("step", "blamed"), [("measure", False), ("read_photographs", True)])
+def test_only_a_stall_in_the_decoder_counts_against_an_image(
+    sqlite_site, monkeypatch, step, blamed
+):
+    site, real, seen = sqlite_site, getattr(score, step), []
+    monkeypatch.setattr(score, "STUCK_AFTER_SECONDS", -1)
+
+    def stall(*arguments):
+        if not seen:
+            site.scorer.give_up()
+            seen.extend([site.scorer.stuck, site.sql("SELECT count(lease_token) FROM queue")])
+        return real(*arguments)
+
+    monkeypatch.setattr(score, step, stall)
+    site.settle(photograph(study(), "R"))
+    assert (seen, site.scorer.stuck) == ([True, [(blamed,)]], False)

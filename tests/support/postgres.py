@@ -48,13 +48,20 @@ class Postgres:
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
     def new_database(self):
+        name = f"test_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name}")
+        return f"postgresql+psycopg://laserscar@127.0.0.1:{self.port}/{name}"
+
+    def drop(self, url):
+        """Quick while its files have not reached the disk."""
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
         import psycopg
 
-        name = f"test_{next(self._numbers)}"
-        server = f"laserscar@127.0.0.1:{self.port}"
-        with psycopg.connect(f"postgresql://{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"postgresql+psycopg://{server}/{name}"
+        url = f"postgresql://laserscar@127.0.0.1:{self.port}/postgres"
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         command = [self.bin / program, "-D", self.folder, *arguments]

@@ -6,10 +6,10 @@ the ensemble: it reads its probability from a patch that `photograph` paints int
 
 import itertools
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
-from types import SimpleNamespace
 
 import numpy as np
 from pydicom import dcmread
@@ -70,7 +70,7 @@ def read(content):
 class PatchEnsemble:
     backend = "test"
     degraded = None
-    pool = SimpleNamespace(map=map)
+    pool = ThreadPoolExecutor(2)
 
     def __init__(self, bundle, opinions):
         self.bundle = bundle

@@ -87,7 +87,7 @@ def test_folds_set_three_models_side_by_side(trained, other_site, tmp_path, caps
     assert list(figures["comparison"]) == ["first as it is", "recalibrated", "fine-tuned"]
     assert figures["comparison"]["fine-tuned"]["gain"]["auc"].keys() == {"value", "low", "high"}
     assert figures["auc"] > 0.95  # two steps from a random start would not reach this
-    assert tuned.member_names == trained.member_names
+    assert tuned.files == trained.files
     assert tuned.manifest.members != trained.manifest.members
     assert set(tuned.manifest.training_images) > set(trained.manifest.training_images)
     assert "This bundle is a rehearsal" in (tmp_path / "MODEL_CARD.md").read_text()

@@ -47,8 +47,9 @@ function review(verdict, ofImage) {
   form?.querySelector(`button[value="${verdict}"]`)?.click();
 }
 
-// Doubt cannot be confirmed: an undetermined eye needs 1, 2 or 3.
-const confirmEye = () => eye.dataset.verdict !== "undetermined" && review(eye.dataset.verdict, false);
+// Neither doubt nor what an earlier visit showed can be confirmed from these photographs.
+const confirmEye = () =>
+  eye.dataset.verdict !== "undetermined" && eye.dataset.decidedBy !== "history" && review(eye.dataset.verdict, false);
 const bySide = (side) => eyes.find((each) => each.dataset.side === side);
 const onPage = {
   n: () => saving || document.getElementById("next").click(),
@@ -74,7 +75,8 @@ document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
   const key = event.key.toLowerCase();
   // By its place, since a digit's key gives another character with Shift.
-  const verdict = ["present", "absent", "undetermined"][event.code.match(/^(?:Digit|Numpad)(\d)$/)?.[1] - 1];
+  const digit = event.code.match(/^Digit(\d)$/)?.[1] ?? key;
+  const verdict = ["present", "absent", "undetermined"][digit - 1];
   const action = onPage[key] ?? (eye && (onEye[key] ?? (verdict && (() => review(verdict, event.shiftKey)))));
   // A key that is held down must not go on to review the next eye.
   if (!action || (event.repeat && (verdict || "cn".includes(key)))) return;
@@ -85,10 +87,9 @@ document.addEventListener("keydown", (event) => {
 for (const form of document.querySelectorAll(".review")) {
   form.addEventListener("submit", (event) => {
     const images = [...(form.closest("figure") ?? form.closest(".eye")).querySelectorAll("img")];
-    // Nobody can have judged a photograph that has not appeared yet.
-    if (saving || images.some((image) => !image.complete && !image.src.includes("?"))) {
-      return event.preventDefault();
-    }
+    // Nobody can have judged a photograph that has not appeared.
+    const unseen = images.some((image) => !image.naturalWidth) && event.submitter.value !== "undetermined";
+    if (saving || unseen) return event.preventDefault();
     saving = true;
     sessionStorage.image = [...form.closest(".eye").querySelectorAll("figure")].indexOf(form.closest("figure"));
   });
