@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import CorrectionKind
@@ -14,6 +14,11 @@ from laserscar_pacs.identity import identities_conflict, same_patient, with_pati
 from laserscar_pacs.triage import Side
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
+_STANDING = select(corrections).where(corrections.c.undone_at.is_(None)).order_by(corrections.c.id)
+_OF_STUDY = _STANDING.where(corrections.c.study_id == bindparam("study_id"))
+_MERGES_AWAY = _STANDING.where(
+    IS_MERGE, corrections.c.source_id == bindparam("patient"), corrections.c.id > bindparam("after")
+)
 
 
 def lock(tx: Transaction) -> None:
@@ -23,12 +28,11 @@ def lock(tx: Transaction) -> None:
 
 def standing(tx: Transaction, *which: ColumnElement[bool]) -> Sequence[Record]:
     """Those that were not undone, oldest first."""
-    query = select(corrections).where(corrections.c.undone_at.is_(None), *which)
-    return tx.all(query.order_by(corrections.c.id))
+    return tx.all(_STANDING.where(*which))
 
 
 def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
-    return standing(tx, corrections.c.study_id == study_id)
+    return tx.all(_OF_STUDY, study_id=study_id)
 
 
 def is_withdrawn(own: Sequence[Record]) -> bool:
@@ -51,8 +55,7 @@ def corrected(
 
 
 def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: str) -> StudyHeader:
-    named = corrections.c.source_id == header.patient_id
-    for merge in standing(tx, IS_MERGE, named, corrections.c.id > after):
+    for merge in tx.all(_MERGES_AWAY, patient=header.patient_id, after=after):
         if not identities_conflict(header, load_header(merge.source), default_issuer):
             target = with_patient_of(header, load_header(merge.target))
             return _merged(tx, target, merge.id, default_issuer)

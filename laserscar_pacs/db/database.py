@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,9 @@ _NOW = {
 
 
 class Transaction:
+    """`values` fill a statement's bindparams. Building one costs more than running it, so those
+    that every image needs are built once."""
+
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         self.connection = connection
         self.is_postgresql = connection.dialect.name == "postgresql"
@@ -55,40 +58,47 @@ class Transaction:
             return self._clock()
         return self.connection.execute(_NOW[self.connection.dialect.name]).scalar_one()
 
-    def execute(self, statement: Executable) -> CursorResult[*tuple[Any, ...]]:
-        return self.connection.execute(statement)
+    def execute(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
+        return self.connection.execute(statement, values)
 
-    def all(self, query: Executable) -> Sequence[Record]:
-        return self.execute(query).all()
+    def all(self, query: Executable, /, **values: Any) -> Sequence[Record]:
+        return self.execute(query, **values).all()
 
-    def first(self, query: Executable) -> Record | None:
-        return self.execute(query).first()
+    def first(self, query: Executable, /, **values: Any) -> Record | None:
+        return self.execute(query, **values).first()
 
-    def scalar(self, query: Executable) -> Any:
-        return self.execute(query).scalar()
+    def scalar(self, query: Executable, /, **values: Any) -> Any:
+        return self.execute(query, **values).scalar()
 
     def insert(self, table: Table, **values: Any) -> Any:
         """Returns the new row's key."""
-        key = self.connection.execute(table.insert(), values).inserted_primary_key
+        key = self.connection.execute(_insert(table), values).inserted_primary_key
         return key and key[0]
 
     def insert_many(self, table: Table, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
-            self.connection.execute(table.insert(), rows)
+            self.connection.execute(_insert(table), rows)
 
     def insert_if_new(self, table: Table, **values: Any) -> None:
-        self.connection.execute(self.insert_ignoring_duplicates(table), values)
-
-    def insert_ignoring_duplicates(self, table: Table) -> Insert:
-        from sqlalchemy.dialects import postgresql, sqlite
-
-        insert = postgresql.insert(table) if self.is_postgresql else sqlite.insert(table)
-        return insert.on_conflict_do_nothing()
+        self.execute(_insert_if_new(table, self.is_postgresql), **values)
 
     def lock_name(self, name: str) -> None:
         """Serialise writers on something that has no row yet. SQLite has one writer anyway."""
         if self.is_postgresql:
             self.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+@cache
+def _insert(table: Table) -> Insert:
+    return table.insert()
+
+
+@cache
+def _insert_if_new(table: Table, is_postgresql: bool) -> Insert:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+    insert = postgresql.insert(table) if is_postgresql else sqlite.insert(table)
+    return insert.on_conflict_do_nothing()
 
 
 class Database:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, case, exists, func, select
+from sqlalchemy import ColumnElement, bindparam, case, exists, func, select
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
@@ -12,6 +12,11 @@ from laserscar_pacs.db.tables import corrections, objects, receipts
 from laserscar_pacs.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
+_ALL = select(objects, receipts).join(receipts).order_by(objects.c.id)
+_BY_ID, _BY_STUDY, _BY_UID = (
+    _ALL.where(objects.c[name] == bindparam("key"))
+    for name in ("id", "study_id", "sop_instance_uid")
+)
 
 
 def patient_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
@@ -37,26 +42,25 @@ def header_columns(header: Header, default_issuer: str) -> dict[str, Any]:
 
 def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
     """Receipts with their objects, oldest first."""
-    query = select(objects, receipts).join(receipts).where(*conditions)
-    return tx.all(query.order_by(objects.c.id))
+    return tx.all(_ALL.where(*conditions))
 
 
 def get(tx: Transaction, object_id: int) -> Record:
-    return find(tx, objects.c.id == object_id)[0]
+    return tx.execute(_BY_ID, key=object_id).one()
 
 
 def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
-    return find(tx, objects.c.study_id == study_id)
+    return tx.all(_BY_STUDY, key=study_id)
 
 
 def with_uid(tx: Transaction, sop_instance_uid: str) -> Sequence[Record]:
-    return find(tx, objects.c.sop_instance_uid == sop_instance_uid)
+    return tx.all(_BY_UID, key=sop_instance_uid)
 
 
 def current_twins(tx: Transaction, receipt: Record) -> list[Record]:
     """Other current receipts with its SOP Instance UID, in any study."""
-    same_uid = objects.c.sop_instance_uid == receipt.sop_instance_uid
-    return list(find(tx, same_uid, _CURRENT, objects.c.id != receipt.id))
+    twins = with_uid(tx, receipt.sop_instance_uid)
+    return [each for each in twins if each.state == ReceiptState.CURRENT and each.id != receipt.id]
 
 
 def twins_studies(tx: Transaction, study_id: int) -> set[int]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
@@ -12,6 +12,14 @@ from laserscar_pacs.triage import Thresholds
 
 ACTIVE, SHADOW = "active", "shadow"
 SHORTEST_PREFIX = 6
+
+_BY_HASH = select(models).where(models.c.hash == bindparam("hash"))
+_HOLDER = (
+    select(model_changes.c.model_hash)
+    .where(model_changes.c.role == bindparam("role"))
+    .order_by(model_changes.c.id.desc())
+    .limit(1)
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ def add(tx: Transaction, model: Model, actor: str = audit.NODE) -> None:
 
 
 def get(tx: Transaction, model_hash: str) -> Model:
-    row = tx.execute(select(models).where(models.c.hash == model_hash)).one()
+    row = tx.execute(_BY_HASH, hash=model_hash).one()
     return Model(row.hash, row.name, Thresholds(row.absent_below, row.present_from))
 
 
@@ -104,6 +112,5 @@ def _change(tx: Transaction, role: str, model_hash: str | None, is_rollback: boo
 
 
 def _holder(tx: Transaction, role: str) -> str | None:
-    changes = select(model_changes.c.model_hash).where(model_changes.c.role == role)
-    model_hash: str | None = tx.scalar(changes.order_by(model_changes.c.id.desc()).limit(1))
+    model_hash: str | None = tx.scalar(_HOLDER, role=role)
     return model_hash

@@ -3,13 +3,16 @@
 import hashlib
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.tables import KEPT_FILE, objects, outbox, reports
 
 EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
 _STRUCTURED = objects.c.path.is_(None)
+_OURS = select(objects.c.id).where(
+    objects.c.sop_instance_uid == bindparam("uid"), objects.c.report_id.is_not(None)
+)
 
 
 def latest(tx: Transaction, study_id: int) -> Record | None:
@@ -63,8 +66,7 @@ def evidence_of(tx: Transaction, report_id: int) -> Sequence[Record]:
 
 
 def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
-    ours = (objects.c.sop_instance_uid == sop_instance_uid, objects.c.report_id.is_not(None))
-    return tx.first(select(objects.c.id).where(*ours)) is not None
+    return tx.first(_OURS, uid=sop_instance_uid) is not None
 
 
 def predecessors(tx: Transaction, previous: Record) -> Sequence[Record]:

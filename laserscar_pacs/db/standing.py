@@ -40,6 +40,10 @@ def replace_images(
     tx: Transaction, which: ColumnElement[bool], images: Sequence[StandingImage]
 ) -> None:
     tx.execute(standing_images.delete().where(which))
+    add_images(tx, images)
+
+
+def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
     rows = [
         {
             "object_id": image.receipt.id,

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
 from datetime import date, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, case, exists, literal, or_, select
+from sqlalchemy import Boolean, Select, bindparam, case, exists, or_, select
 
 from laserscar_pacs.db.columns import UtcDateTime
 from laserscar_pacs.db.database import Record, Transaction
@@ -15,9 +14,26 @@ from laserscar_pacs.db.tables import queue, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.header import StudyHeader
 
+_BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
+_ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
+_UPDATE = studies.update().where(studies.c.id == bindparam("study_id"))
+_SETTLED = or_(*(studies.c.state == state for state in AT_REST))
+_MARK_CHANGED = studies.update().values(
+    version=studies.c.version + 1,
+    only_rescored=(_SETTLED | studies.c.only_rescored) & bindparam("by_rescoring", type_=Boolean),
+    state=case((_SETTLED, StudyState.IN_PROGRESS.value), else_=studies.c.state),
+    state_since=case((_SETTLED, bindparam("now", type_=UtcDateTime)), else_=studies.c.state_since),
+)
+# Wider than the rule for one patient, which is safe: an unchanged study is not reported.
+_MARK_WITH_LATER = _MARK_CHANGED.where(
+    (studies.c.id == bindparam("study_id"))
+    | (studies.c.patient_id == bindparam("patient"))
+    & (studies.c.study_date.is_(None) | (studies.c.study_date >= bindparam("day")))
+)
+
 
 def dump_header(header: StudyHeader) -> str:
-    return json.dumps(asdict(header), ensure_ascii=False)
+    return json.dumps(vars(header), ensure_ascii=False)
 
 
 def load_header(stored: str) -> StudyHeader:
@@ -37,17 +53,16 @@ def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
 
 
 def get(tx: Transaction, study_id: int) -> Record:
-    return tx.execute(select(studies).where(studies.c.id == study_id)).one()
+    return tx.execute(_BY_ID, study_id=study_id).one()
 
 
 def find(tx: Transaction, study_id: int) -> Record | None:
     """None when its patient has been erased meanwhile."""
-    return tx.first(select(studies).where(studies.c.id == study_id))
+    return tx.first(_BY_ID, study_id=study_id)
 
 
 def find_id(tx: Transaction, study_instance_uid: str) -> int | None:
-    named = studies.c.study_instance_uid == study_instance_uid
-    study_id: int | None = tx.scalar(select(studies.c.id).where(named))
+    study_id: int | None = tx.scalar(_ID_BY_UID, uid=study_instance_uid)
     return study_id
 
 
@@ -86,7 +101,7 @@ def create(
 
 
 def update(tx: Transaction, study_id: int, **values: object) -> None:
-    tx.execute(studies.update().where(studies.c.id == study_id).values(**values))
+    tx.execute(_UPDATE, study_id=study_id, **values)
 
 
 def lock(tx: Transaction, study_ids: Collection[int], patient_ids: Collection[str] = ()) -> None:
@@ -116,38 +131,19 @@ def raise_version(tx: Transaction, study_id: int, *, by_rescoring: bool = False)
     Any report that is being built from the older version will fail to commit.
     """
     study = get(tx, study_id)
-    affected: ColumnElement[bool] = studies.c.id == study_id
-    if study.patient_id:
-        # Wider than the rule for one patient, which is safe: an unchanged study is not reported.
-        not_earlier = studies.c.study_date.is_(None) | (
-            studies.c.study_date >= (study.study_date or date.min)
-        )
-        affected |= (studies.c.patient_id == study.patient_id) & not_earlier
-    _mark_changed(tx, affected, by_rescoring)
+    later = {"patient": study.patient_id or None, "day": study.study_date or date.min}
+    tx.execute(_MARK_WITH_LATER, study_id=study_id, by_rescoring=by_rescoring, now=tx.now, **later)
 
 
 def raise_patients_versions(tx: Transaction, patient_ids: Collection[str]) -> None:
-    _mark_changed(tx, studies.c.patient_id.in_({*patient_ids} - {""}), by_rescoring=False)
+    theirs = studies.c.patient_id.in_({*patient_ids} - {""})
+    tx.execute(_MARK_CHANGED.where(theirs), by_rescoring=False, now=tx.now)
 
 
 def of_patients(tx: Transaction, patient_ids: Collection[str]) -> Sequence[Record]:
     """Whatever their issuers and birth dates, oldest first."""
     named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
     return tx.all(named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id))
-
-
-def _mark_changed(tx: Transaction, affected: ColumnElement[bool], by_rescoring: bool) -> None:
-    settled = studies.c.state.in_(AT_REST)
-    tx.execute(
-        studies.update()
-        .where(affected)
-        .values(
-            version=studies.c.version + 1,
-            only_rescored=(settled | studies.c.only_rescored) if by_rescoring else False,
-            state=case((settled, StudyState.IN_PROGRESS.value), else_=studies.c.state),
-            state_since=case((settled, literal(tx.now, UtcDateTime)), else_=studies.c.state_since),
-        )
-    )
 
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:

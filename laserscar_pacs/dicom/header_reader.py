@@ -8,6 +8,7 @@ from pathlib import Path
 
 from pydicom import Dataset
 from pydicom.charset import convert_encodings, decode_bytes, default_encoding, python_encoding
+from pydicom.datadict import keyword_dict
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import BaseTag, Tag
 from pydicom.valuerep import TEXT_VR_DELIMS
@@ -42,7 +43,7 @@ class StoredValues:
         ]
 
     def raw(self, keyword: str) -> bytes:
-        element = self._elements.get(Tag(keyword))
+        element = self._elements.get(BaseTag(keyword_dict[keyword]))
         return element.value or b"" if element else b""
 
     def ascii(self, keyword: str) -> str:
@@ -128,7 +129,7 @@ def _load_small_values(
 
 
 def _small_value(walker: ElementWalker, element: Element) -> bytes | None:
-    if BaseTag(element.tag).is_private:
+    if element.tag & 0x10000:  # private
         return None
     if element.end - element.start <= MAX_VALUE_BYTES:
         return walker.value(element)

@@ -4,6 +4,7 @@ import re
 from collections.abc import MutableSequence
 
 from pydicom import Dataset, uid
+from pydicom.datadict import tag_for_keyword
 
 from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.triage import Side
@@ -98,6 +99,7 @@ SIDE_NAMES = {
 
 def skip_reason(header: Dataset) -> str | None:
     """Why this is no colour fundus photograph, in fixed words; None if it may be one."""
+    silence_libraries()
     sop_class = _sop_class(header)
     if sop_class and sop_class not in PHOTOGRAPH_CLASSES:
         return OTHER_CLASSES.get(sop_class, NOT_PHOTOGRAPH)
@@ -108,12 +110,14 @@ def skip_reason(header: Dataset) -> str | None:
 
 def read_side(header: Dataset) -> Side:
     """Both eyes, a conflict or nothing at all means unknown."""
+    silence_libraries()
     sides = _stated_sides(header)
     return Side.UNKNOWN if not sides or {Side.RIGHT, Side.LEFT} <= set(sides) else sides[0]
 
 
 def may_be_document(header: Dataset) -> bool:
     """Whether the pixels alone may have it skipped: a general class, and no word of any eye."""
+    silence_libraries()
     return _sop_class(header) in GENERAL_CLASSES and not _stated_sides(header)
 
 
@@ -132,8 +136,9 @@ def _named_reason(header: Dataset) -> str | None:
 
 
 def _coded_reason(header: Dataset) -> str | None:
+    stated = {sequence: set(_codes(header, sequence)) for sequence in {each[0] for each in CODES}}
     for sequence, reason, codes in CODES:
-        if set(_codes(header, sequence)) & set(codes.split()):
+        if stated[sequence] & set(codes.split()):
             return reason
     return None
 
@@ -187,9 +192,9 @@ def _text(item: object, keyword: str) -> str:
 
 
 def _values(item: object, keyword: str) -> list[object]:
-    silence_libraries()
     try:
-        value = getattr(item, keyword, None)
+        tag = tag_for_keyword(keyword)  # pydicom is slow to find that a keyword is absent
+        value = item[tag].value if isinstance(item, Dataset) and tag and tag in item else None
     except Exception:  # noqa: BLE001 - pydicom parses on first use, and fails in many ways
         return []
     return list(value) if isinstance(value, MutableSequence) else [value]

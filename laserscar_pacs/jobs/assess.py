@@ -66,6 +66,13 @@ def show_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str) -
     return standing.replace_images(tx, standing_images.c.object_id == object_id, images)
 
 
+def show_arrival(tx: Transaction, object_id: int) -> None:
+    """The same for a new receipt, which has no row, score or review yet."""
+    receipt = receipts.get(tx, object_id)
+    made = corrections.of_study(tx, receipt.study_id)
+    standing.add_images(tx, _assess(receipt, [], Thresholds(0, 1), made))
+
+
 def _assess(
     receipt: Record, frames: Sequence[Record], thresholds: Thresholds, made: Sequence[Record]
 ) -> list[StandingImage]:

@@ -66,6 +66,7 @@ def _bring_up_to_date(node: Node, folder: Path, manifest: dict[str, object], act
     with node.database.write() as tx:  # first, so that the copy itself says when it was made
         audit.record(tx, audit.Action.BACKED_UP, None, actor)
     try:
+        assert node.database.file
         _snapshot(node.database.file, folder / PARTIAL)
         with open_copy(node, folder, PARTIAL) as snapshot:
             copied = copy_files(snapshot, node.store)

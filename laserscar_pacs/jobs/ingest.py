@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,12 +27,15 @@ from laserscar_pacs.dicom.header_reader import read_file_header
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.header import Header
 from laserscar_pacs.inference.bundle import file_sha256
-from laserscar_pacs.jobs.assess import show_receipt
+from laserscar_pacs.jobs.assess import show_arrival
 from laserscar_pacs.jobs.commit import record_answer
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.reconcile import reconcile, supersede_twins
+from laserscar_pacs.jobs.store import sync
 
 log = logging.getLogger(__name__)
+
+_helpers = ThreadPoolExecutor(16, "ingest")  # hashing and syncing run beside Python
 
 
 @dataclass(frozen=True)
@@ -71,8 +75,9 @@ class Intake:
 
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
     """`file` is moved into the store, unless it is a resend."""
+    digesting, syncing = _helpers.submit(digests, file), _helpers.submit(_sync_and_hash, file)
     header = read_file_header(file)
-    arrival = Arrival(header, digests(file), file_sha256(file), file.stat().st_size, calling_ae)
+    arrival = Arrival(header, digesting.result(), syncing.result(), file.stat().st_size, calling_ae)
     about = {
         "sop_instance_uid": header.sop_instance_uid,
         "study": header.study.study_instance_uid,
@@ -90,6 +95,11 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
     else:
         _keep(node, file, stored, arrival)
         log.info("received", extra=about)
+
+
+def _sync_and_hash(file: Path) -> str:
+    sync(file)
+    return file_sha256(file)
 
 
 def _original(twins: Sequence[Record], arrival: Arrival) -> Record | None:
@@ -147,10 +157,13 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     study = studies.get(tx, study_id)
     if not header.skip_reason:
         _queue(tx, study, object_id)
-    show_receipt(node, tx, object_id, study.model_hash)
+    show_arrival(tx, object_id)
     studies.update(tx, study_id, last_received_at=tx.now)
     if twins:
         supersede_twins(node, tx, object_id)
+    elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
+        studies.raise_version(tx, study_id)
+        return True
     for each in touched:
         reconcile(node, tx, each)
     return True

@@ -43,5 +43,7 @@ def test_it_opens_whole_and_its_work_goes_on(archive, database_url, tmp_path, pa
     with open_node(settings) as node:
         assert accounts.log_in(node, "grader", PASSWORD, "127.0.0.1")
         Scorer(node).run(), report_ready_studies(node), deliver(node, pacs.destination())
-    reports = {read(each).patient_id: read(each).pathway for each in pacs.received}
+    reports = {
+        read(each).patient_id: read(each).pathway for each in pacs.received if b"%PDF" not in each
+    }
     assert reports == {"UNSENT": "dr_grading", "P2": "stability_check"}
