@@ -242,7 +242,10 @@ class Wire:
         buffer = bytearray(count)
         rest = memoryview(buffer)
         while rest:
-            self.socket.settimeout(max(deadline - time.monotonic(), 0.001))
+            left = max(deadline - time.monotonic(), 0.001)
+            # Setting it is a system call, and there are several reads for each PDU.
+            if abs(left - (self.socket.gettimeout() or 0)) > left / 100:
+                self.socket.settimeout(left)
             if not (received := self.socket.recv_into(rest)):
                 raise ConnectionResetError("the peer closed the connection")
             rest = rest[received:]

@@ -1,6 +1,7 @@
 """File a received object. When `ingest` returns, the file and its rows survive a power cut."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ from laserscar_pacs.jobs.store import sync
 log = logging.getLogger(__name__)
 
 _helpers = ThreadPoolExecutor(16, "ingest")  # hashing and syncing run beside Python
+_parsing = threading.Lock()  # threads that all run Python only get in one another's way
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ class Intake:
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
     """`file` is moved into the store, unless it is a resend."""
     digesting, syncing = _helpers.submit(digests, file), _helpers.submit(_sync_and_hash, file)
-    header = read_file_header(file)
+    with _parsing:
+        header = read_file_header(file)
     arrival = Arrival(header, digesting.result(), syncing.result(), file.stat().st_size, calling_ae)
     about = {
         "sop_instance_uid": header.sop_instance_uid,

@@ -4,7 +4,6 @@ import logging
 import os
 import shutil
 import socket
-import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -100,8 +99,6 @@ def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.dicom.listener import Listener
     from laserscar_pacs.jobs.ingest import Intake
 
-    # By default, a thread with the write lock can wait 5 ms for its turn after each statement.
-    sys.setswitchinterval(0.0005)
     address = node.settings.listener
     home = node.store.root / "incoming" / f"{socket.gethostname()}-{address.host}-{address.port}"
     home.mkdir(exist_ok=True)
