@@ -1,6 +1,6 @@
 """Serve the web application from a thread, on a socket that we opened."""
 
-import ssl
+import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,10 +27,12 @@ def serving(node: Node) -> Iterator[threading.Thread]:
         timeout_graceful_shutdown=5,
     )
     config.load()
-    context: ssl.SSLContext | None = server_context(settings.tls) if settings.tls else None
-    config.ssl = context
+    config.ssl = server_context(settings.tls) if settings.tls else None
     server = uvicorn.Server(config)
     with bind(settings.host, settings.port) as listening:
+        listening.setsockopt(
+            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
+        )  # or each answer idles 40 ms
         thread = threading.Thread(target=server.run, args=[[listening]], name="web", daemon=True)
         thread.start()
         try:
