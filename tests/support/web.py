@@ -1,7 +1,7 @@
 """The real web server over a test's site, and a client that fills in its forms."""
 
 import re
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 
@@ -19,7 +19,7 @@ def served(site, **settings):
     site.restart(web={"port": free_port()} | settings)
     for role in UserRole:
         accounts.add_user(site.node, role, role, PASSWORD, "test")
-    with serving(site.node):
+    with closing(site.database), serving(site.node):  # it outlives a restart of the site
         yield f"{'https' if site.settings.web.tls else 'http'}://127.0.0.1:{site.settings.web.port}"
 
 
