@@ -19,7 +19,7 @@ CUDA_BYTES_A_PIXEL = 2000  # an upper estimate of one image's working memory
 class Backend:
     name: str
     run: Callable[[Tensor], list[Logits]]  # a result for each member
-    margin: float  # about four times its usual error in the logit, before calibration
+    margin: float  # about five times its usual error in the logit, before calibration
 
 
 def in_floats(networks: Sequence[Network], device: torch.device, dtype: torch.dtype) -> Backend:
@@ -45,7 +45,8 @@ def fastest(networks: Sequence[Network], device: torch.device, size: int) -> Bac
     flags = processor_flags()
     if "avx2" in flags and all(map(int8.suits, networks)):
         # Without VNNI, pairs of products are summed in 16 bits, which full weights overflow.
-        levels, margin = (127, 0.1) if flags & {"avx512_vnni", "avx_vnni"} else (63, 0.2)
+        levels, margin = (127, 0.2) if flags & {"avx512_vnni", "avx_vnni"} else (63, 0.4)
+        margin /= len(networks) ** 0.5  # the members' errors partly cancel
         return Backend("cpu-int8", int8.Int8Members(deepcopy(networks), size, levels), margin)
     if flags & {"avx512_bf16", "amx_bf16"}:
         return in_floats(networks, device, torch.bfloat16)
