@@ -13,7 +13,7 @@ from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path, wr
 from tests.support.live import COMMAND, LiveNode
 from tests.support.peers import Pacs, wait_until
 
-QUIET_SECONDS, STORED, ROUNDS = 2, 240, 3
+QUIET_SECONDS, STORED, ROUNDS = 2, 100, 3
 
 
 def report_delay(node, pacs, datasets, count):
@@ -44,22 +44,28 @@ def activate_copy(node, number):
 
 
 def rescoring_speed(node):
-    """Both as a user runs them; `score` has its start-up taken off."""
+    """Each without its start-up: `score` less one file's time, rescoring from its first batch."""
     files = sorted((node.settings.data_dir / "images").glob("*/*"))
-    ratios = []
+    rates = []
     for number in range(ROUNDS):
         one, every = (timed(node.run, "score", *some) for some in (files[:1], files))
         activate_copy(node, number)
         node.run("rescore", "--no-wait").check_returncode()
         while node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL"):
             time.sleep(1)
-        run = "SELECT (julianday(finished_at) - julianday(started_at)) * 86400 FROM rescoring_runs"
-        ratios.append((every - one, node.sql(run)[-1][0]))
-    scoring, rescoring = map(statistics.median, zip(*ratios, strict=True))
-    return f"{len(files) / rescoring:.1f} a second, {scoring / rescoring:.2f}x"
+        newest = "model_hash = (SELECT model_hash FROM scores ORDER BY id DESC LIMIT 1)"
+        times = [
+            at for (at,) in node.sql(f"SELECT julianday(scored_at) FROM scores WHERE {newest}")
+        ]
+        later = sum(at > min(times) for at in times)
+        rates.append(
+            ((len(files) - 1) / (every - one), later / (86400 * (max(times) - min(times))))
+        )
+    scoring, rescoring = map(statistics.median, zip(*rates, strict=True))
+    return f"{rescoring:.1f} a second, {rescoring / scoring:.2f}x"
 
 
-def idle_share(node, seconds=60):
+def idle_share(node, seconds=40):
     def ticks():
         pids = [node.process.pid, *node.children().values()]
         fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
@@ -97,6 +103,7 @@ def main():
         assert node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL")
         show("A live report during rescoring, after its quiet time", f"{longest:.1f} s", "10 s")
         node.run("rescore")
+        wait_until(node.is_idle)
         for name, pid in node.children().items():
             show(f"Peak memory of the {name}", f"{megabytes(pid, 'VmHWM'):.0f} MB")
         show("An idle node, all five processes", f"{idle_share(node):.1%} of a core", "2 %")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, exists, func, or_, select
 
 from laserscar_pacs.db import leases, studies
 from laserscar_pacs.db.database import Record, Transaction
@@ -13,6 +13,13 @@ from laserscar_pacs.db.tables import studies as studies_table
 
 OPEN = (OutboxState.PENDING, OutboxState.COMMITTING)
 UNSENT = (OutboxState.PENDING, OutboxState.REFUSED)
+_ANY_OPEN = (
+    select(outbox.c.id)
+    .where(
+        or_(*(outbox.c.state == each for each in OPEN)), outbox.c.destination == bindparam("name")
+    )
+    .limit(1)
+)
 # A failed attempt may have arrived all the same, and so may one that is under way.
 MAY_HAVE_ARRIVED = (
     outbox.c.delivered_at.is_not(None) | (outbox.c.attempts > 0) | outbox.c.lease_token.is_not(None)
@@ -55,6 +62,8 @@ def supersede(tx: Transaction, study_id: int, *which: ColumnElement[bool]) -> No
 
 
 def any_due(tx: Transaction, destination: str) -> bool:
+    if not tx.first(_ANY_OPEN, name=destination):  # all that an idle node asks
+        return False
     return any(tx.first(_next_due(tx, destination, state)) for state in OPEN)
 
 

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, select
 
 from laserscar_pacs.db import leases
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import Priority
 from laserscar_pacs.db.tables import objects, queue, studies
+
+_ANY_DUE = select(queue.c.id).where(queue.c.due_at <= bindparam("now")).limit(1)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ def drop(tx: Transaction, *which: ColumnElement[bool]) -> None:
 
 
 def any_due(tx: Transaction) -> bool:
-    return tx.first(select(queue.c.id).where(queue.c.due_at <= tx.now).limit(1)) is not None
+    return tx.first(_ANY_DUE, now=tx.now) is not None
 
 
 def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:

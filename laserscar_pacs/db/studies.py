@@ -17,6 +17,7 @@ from laserscar_pacs.header import StudyHeader
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
 _UPDATE = studies.update().where(studies.c.id == bindparam("study_id"))
+_ANY_IN_PROGRESS = select(studies.c.id).where(studies.c.state == StudyState.IN_PROGRESS).limit(1)
 _SETTLED = or_(*(studies.c.state == state for state in AT_REST))
 _MARK_CHANGED = studies.update().values(
     version=studies.c.version + 1,
@@ -148,6 +149,8 @@ def of_patients(tx: Transaction, patient_ids: Collection[str]) -> Sequence[Recor
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
     """Changed studies that have gone quiet and are wholly scored by their standing model."""
+    if not tx.first(_ANY_IN_PROGRESS):  # all that an idle node asks
+        return []
     # Fresh arrivals go before old studies that were changed in bulk.
     query = _ready(tx, quiet_seconds).order_by(studies.c.last_received_at.desc()).limit(limit)
     return tx.execute(query).scalars().all()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import safetensors.torch
@@ -48,8 +49,7 @@ class Ensemble:
         self.thresholds = (triage or TriageSettings()).override(bundle.thresholds)
         self.degraded: str | None = None
         self.threads = worker.thread_count
-        # A core for each image is faster than all cores for one, and its scores repeat exactly.
-        self.pool = ThreadPoolExecutor(self.threads, "score", torch.set_num_threads, (1,))
+        self.pool = _pool(self.threads)
         self._use(choose_device(worker.device))
 
     @property
@@ -150,6 +150,15 @@ class Ensemble:
             Score(calibrated(raw), tuple(map(calibrated, members)), cells, raw, backend.name)
             for raw, members, cells in zip(pooled.tolist(), logits.tolist(), mean_maps, strict=True)
         ]
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """A core for each image is faster than all cores for one, and its scores repeat exactly.
+
+    Models share it, since each thread keeps buffers of its own.
+    """
+    return ThreadPoolExecutor(threads, "score", torch.set_num_threads, (1,))
 
 
 def load_member(bundle: Bundle, member: Member) -> Network:

@@ -158,7 +158,7 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
         | {
             "report": Job(partial(report_ready_studies, node, stopping.is_set), 0.5),
             "start the night's rescoring": Job(partial(start_nightly, node), 15),
-            "rescore": Job(partial(advance_runs, node, stopping.is_set), 1),
+            "rescore": Job(partial(advance_runs, node, stopping.is_set), 2),
             "number changes": Job(partial(changes.stamp, node.database), 30),
             "retention": Job(partial(purge, node, stopping.is_set), 60),
         }
