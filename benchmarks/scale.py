@@ -69,6 +69,8 @@ def measure(site, browser, uid):
     site.receive(*(photograph(header, "R") for _ in range(8)))
     show("  A queue claim", milliseconds(partial(claim, site)))
     site.settle()
+    site.advance(days=2)  # or the metrics would take the whole archive for today's work
+    browser.log_in("viewer")
     for name, path in {
         "The worklist": "/",
         "A pathway's list": "/?pathway=stability_check",
@@ -92,7 +94,6 @@ def main():
                 header = study()
                 site.settle(*(photograph(header, side, SCARRED) for side in "RRLL"))
                 with served(site) as address, Visitor(address) as browser:
-                    browser.log_in("viewer")
                     for first, last in ((1, 25_000), (25_010, 250_000)):
                         grow(site.database, first, last)
                         os.sync()

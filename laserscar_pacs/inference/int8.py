@@ -60,6 +60,7 @@ class _Member:
                 shortcut = block.downsample and _Convolution(block.downsample[0], side, levels)
                 side = -(-side // block.stride)
                 self._blocks.append((first, _Convolution(block.conv2, side, levels), shortcut))
+        del network.backbone  # only its head is still needed
 
     def __call__(self, stem: Tensor) -> Logits:
         features = torch.addcmul(self._shift, stem, self._gain).relu_()

@@ -1,5 +1,6 @@
 """Claim queued images, run the ensemble, and store the scores."""
 
+import ctypes
 import logging
 import time
 from collections.abc import Callable
@@ -46,7 +47,9 @@ class Decoded:
 def load_ensemble(bundle: Bundle, settings: Settings) -> "Ensemble":
     from laserscar_pacs.inference.ensemble import Ensemble
 
-    return Ensemble(bundle, settings.worker, settings.triage)
+    ensemble = Ensemble(bundle, settings.worker, settings.triage)
+    ctypes.CDLL(None).malloc_trim(0)  # or each load keeps some 100 MB that it has finished with
+    return ensemble
 
 
 class Scorer:
