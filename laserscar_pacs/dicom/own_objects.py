@@ -36,6 +36,7 @@ def new_object(sop_class: uid.UID, content: ReportContent, series_number: int) -
     dataset.ConversionType = "WSD"
     dataset.BurnedInAnnotation = "YES"
     set_times(dataset, content.created_at, content.study)
+    declare_character_set(dataset)  # all that is added later is ASCII
     return dataset
 
 
@@ -52,7 +53,6 @@ def set_times(dataset: Dataset, created_at: datetime, study: StudyHeader) -> Non
 
 
 def encode(dataset: Dataset) -> Encoded:
-    declare_character_set(dataset)
     dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
     dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
     file = io.BytesIO()

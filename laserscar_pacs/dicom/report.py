@@ -13,7 +13,7 @@ from laserscar_pacs.dicom.own_objects import PRODUCT, Encoded, encode, set_times
 from laserscar_pacs.dicom.report_codes import PRIVATE_SCHEME
 from laserscar_pacs.dicom.report_content import Algorithm, Predecessor, ReportContent, ReportedImage
 from laserscar_pacs.dicom.report_tree import build_tree
-from laserscar_pacs.dicom.study_attributes import study_attributes
+from laserscar_pacs.dicom.study_attributes import declare_character_set, study_attributes
 from laserscar_pacs.dicom.uids import derived_uid, new_uid
 from laserscar_pacs.header import StudyHeader
 
@@ -67,6 +67,7 @@ def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
     report.DeviceUID = content.device_uid
     report.CodingSchemeIdentificationSequence = [_private_scheme()]
     set_times(report, content.created_at, content.study)
+    declare_character_set(report)
     return encode(report)
 
 
