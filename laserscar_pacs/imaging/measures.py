@@ -94,7 +94,8 @@ def _variety(patches: Floats) -> float:
     brightness = patches.sum(axis=1, keepdims=True)
     knots = np.percentile(brightness, [0, 3, 15, 40, 70, 90, 97, 99])
     terms = np.hstack([np.ones_like(brightness), np.maximum(brightness - knots, 0)])
-    residual = patches - terms @ np.linalg.lstsq(terms, patches)[0]
+    # The normal equations are too small to wake the BLAS threads, which would then spin.
+    residual = patches - terms @ np.linalg.lstsq(terms.T @ terms, terms.T @ patches)[0]
     return float(np.sqrt((residual**2).mean()))
 
 

@@ -5,6 +5,7 @@ needed, and no image affects another.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +14,15 @@ from torchvision.models.resnet import BasicBlock
 
 from laserscar_pacs.inference.networks import Logits, Network, fold_batch_norm
 
-HALF = torch.tensor(0.5)
+FLOATS_OUT = (1, 0, torch.float32)  # the output's step, zero and type
 
-Quantised = tuple[Tensor, float]  # bytes, and what one step of them is worth
+
+class Quantised(NamedTuple):
+    """It stands for (`whole` - `zero`) * `step`."""
+
+    whole: Tensor
+    step: float
+    zero: int
 
 
 def suits(network: Network) -> bool:
@@ -23,35 +30,45 @@ def suits(network: Network) -> bool:
 
 
 class Int8Members:
-    """`networks` still have their batch norms. It takes one image at a time."""
+    """`networks` still have their batch norms, and are used up. It takes one image at a time."""
 
     def __init__(self, networks: Sequence[Network], size: int, weight_levels: int) -> None:
-        self._stems: list[Tensor] = []
-        self._members = [_Member(each, self._stems, size, weight_levels) for each in networks]
+        self._stems: list[_Stem] = []
+        self._members = []
+        for network in networks:
+            stem = _Stem(network, size, weight_levels)
+            shared = next((each for each in self._stems if each.weight.equal(stem.weight)), None)
+            if not shared:
+                self._stems.append(stem)
+            self._members.append((shared or stem, _Member(network, size, weight_levels)))
 
     def __call__(self, pixels: Tensor) -> list[Logits]:
-        stems = [
-            functional.max_pool2d(functional.conv2d(pixels, weight, None, 2, 3), 3, 2, 1)
-            for weight in self._stems
-        ]
-        return [member(stems[member.stem]) for member in self._members]
+        quantised = _quantise_signed(pixels)
+        pooled = {stem: stem(quantised) for stem in self._stems}
+        return [member(pooled[stem]) for stem, member in self._members]
+
+
+class _Stem:
+    """The first convolution and the pooling, which members that froze that layer share.
+
+    Each member's batch norm, made positive, can wait until after the pooling.
+    """
+
+    def __init__(self, network: Network, size: int, levels: int) -> None:
+        conv = network.backbone.get_submodule("conv1")
+        assert isinstance(conv, nn.Conv2d)
+        gain, _ = _first_norm(network)
+        self.weight = conv.weight.detach().mul_(gain.sign()[..., None])
+        self._convolution = _Convolution(conv, size, levels)
+
+    def __call__(self, pixels: Quantised) -> Tensor:
+        return functional.max_pool2d(self._convolution(pixels), 3, 2, 1)
 
 
 class _Member:
-    def __init__(self, network: Network, stems: list[Tensor], size: int, levels: int) -> None:
-        # Members that froze their first convolution share it. Its batch norm, made positive,
-        # can then wait until after the pooling.
-        conv, norm = (network.backbone.get_submodule(name) for name in ("conv1", "bn1"))
-        assert isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-        assert norm.running_mean is not None and norm.running_var is not None
-        gain = norm.weight.detach() * (norm.running_var + norm.eps).rsqrt()
-        weight = conv.weight.detach() * gain.sign()[:, None, None, None]
-        if not any(map(weight.equal, stems)):
-            stems.append(weight.contiguous(memory_format=torch.channels_last))
-        self.stem = [weight.equal(each) for each in stems].index(True)
-        self._gain = gain.abs()[:, None, None]
-        self._shift = (norm.bias.detach() - norm.running_mean * gain)[:, None, None]
-
+    def __init__(self, network: Network, size: int, levels: int) -> None:
+        gain, self._shift = _first_norm(network)
+        self._gain = gain.abs()
         fold_batch_norm(network)
         self._read, self._blocks, side = network.read, [], size // 4
         for block in network.modules():
@@ -62,34 +79,49 @@ class _Member:
                 self._blocks.append((first, _Convolution(block.conv2, side, levels), shortcut))
         del network.backbone  # only its head is still needed
 
-    def __call__(self, stem: Tensor) -> Logits:
-        features = torch.addcmul(self._shift, stem, self._gain).relu_()
+    def __call__(self, pooled: Tensor) -> Logits:
+        features = torch.addcmul(self._shift, pooled, self._gain).relu_()
         for first, second, shortcut in self._blocks:
             quantised = _quantise(features)
-            residual = second(_quantise(first(quantised, "relu")))
-            features = residual.add_(shortcut(quantised) if shortcut else features).relu_()
+            middle = _quantise(first(quantised, "relu"))
+            features = second.add_to(shortcut(quantised) if shortcut else features, middle)
         return self._read(features)
 
 
 class _Convolution:
     def __init__(self, conv: nn.Conv2d, side: int, levels: int) -> None:
-        assert conv.bias is not None
-        weight, self._bias = conv.weight.detach(), conv.bias.detach()
-        self._steps = (weight.abs().amax(dim=(1, 2, 3)) / levels).clamp_min(1e-12)
-        self._zeros = torch.zeros(len(weight), dtype=torch.long)
+        weight = conv.weight.detach()
+        steps = (weight.abs().amax(dim=(1, 2, 3)) / levels).clamp_min(1e-12)
+        whole = _round_keeping_sums(weight / steps[:, None, None, None], levels)
         self._layout = (conv.stride, conv.padding, conv.dilation, conv.groups)
-        whole = _round_keeping_sums(weight / self._steps[:, None, None, None], levels)
         shape = [1, conv.in_channels, side, side]
-        self._weight = torch.ops.onednn.qconv_prepack(
-            whole, self._steps, 1, 0, *self._layout, shape
-        )
+        packed = torch.ops.onednn.qconv_prepack(whole, steps, 1, 0, *self._layout, shape)
+        self._weights = (packed, steps, torch.zeros(len(weight), dtype=torch.long))
+        self._bias = None if conv.bias is None else conv.bias.detach()
 
     def __call__(self, features: Quantised, then: str = "none") -> Tensor:
-        weights = (self._weight, self._steps, self._zeros, self._bias)
         result: Tensor = torch.ops.onednn.qconv2d_pointwise(
-            *features, 0, *weights, *self._layout, 1, 0, torch.float32, then, [], ""
+            *features, *self._weights, self._bias, *self._layout, *FLOATS_OUT, then, [], ""
         )
         return result
+
+    def add_to(self, total: Tensor, features: Quantised) -> Tensor:
+        """In place, with a ReLU after it."""
+        then = (1, 0, "sum", None, "relu", [], "")
+        result: Tensor = torch.ops.onednn.qconv2d_pointwise.binary(
+            *features, *self._weights, total, self._bias, *self._layout, *FLOATS_OUT, *then
+        )
+        return result
+
+
+def _first_norm(network: Network) -> tuple[Tensor, Tensor]:
+    """Its gain and its shift, each as channels x 1 x 1."""
+    norm = network.backbone.get_submodule("bn1")
+    assert isinstance(norm, nn.BatchNorm2d)
+    assert norm.running_mean is not None and norm.running_var is not None
+    gain = norm.weight.detach() * (norm.running_var + norm.eps).rsqrt()
+    shift = norm.bias.detach() - norm.running_mean * gain
+    return gain[:, None, None], shift[:, None, None]
 
 
 def _round_keeping_sums(weight: Tensor, levels: int) -> Tensor:
@@ -105,6 +137,14 @@ def _round_keeping_sums(weight: Tensor, levels: int) -> Tensor:
 
 def _quantise(features: Tensor) -> Quantised:
     """They follow a ReLU, so none is negative."""
-    step = max(float(features.amax()), 1e-6) / 255
+    return _to_bytes(features, max(float(features.amax()), 1e-6) / 255, 0)
+
+
+def _quantise_signed(pixels: Tensor) -> Quantised:
+    return _to_bytes(pixels, max(float(pixels.abs().amax()), 1e-6) / 127, 128)
+
+
+def _to_bytes(values: Tensor, step: float, zero: int) -> Quantised:
     # PyTorch goes from floats to bytes eight times faster by way of int16.
-    return torch.add(HALF, features, alpha=1 / step).to(torch.int16).to(torch.uint8), step
+    rounded = torch.add(torch.tensor(zero + 0.5), values, alpha=1 / step).to(torch.int16)
+    return Quantised(rounded.to(torch.uint8), step, zero)
