@@ -23,13 +23,9 @@ def to_eight_bits(samples: NDArray[Any], bits: int) -> NDArray[np.uint8]:
 def to_rgb(samples: Image.Image, *, labelled_ycbcr: bool) -> Image.Image:
     """`samples` has three channels just as they were stored, whatever its mode says."""
     if not _is_ycbcr(samples, labelled_ycbcr):
-        return samples if samples.mode == "RGB" else _relabel(samples)
+        return samples if samples.mode == "RGB" else Image.merge("RGB", samples.split())
     matrix = np.column_stack([YCBCR_TO_RGB, -YCBCR_TO_RGB @ YCBCR_BLACK])
-    return _relabel(samples).convert("RGB", tuple(matrix.ravel().tolist()))
-
-
-def _relabel(samples: Image.Image) -> Image.Image:
-    return Image.merge("RGB", samples.split())
+    return samples.convert("RGB", tuple(matrix.ravel().tolist()))
 
 
 def _is_ycbcr(samples: Image.Image, labelled_ycbcr: bool) -> bool:

@@ -107,7 +107,7 @@ class _Convolution:
 
     def add_to(self, total: Tensor, features: Quantised) -> Tensor:
         """In place, with a ReLU after it."""
-        then = (1, 0, "sum", None, "relu", [], "")
+        then: tuple[object, ...] = (1, 0, "sum", None, "relu", [], "")
         result: Tensor = torch.ops.onednn.qconv2d_pointwise.binary(
             *features, *self._weights, total, self._bias, *self._layout, *FLOATS_OUT, *then
         )

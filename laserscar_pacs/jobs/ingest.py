@@ -77,32 +77,29 @@ class Intake:
 
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
     """`file` is moved into the store, unless it is a resend."""
-    digesting, syncing = _helpers.submit(digests, file), _helpers.submit(_sync_and_hash, file)
+    syncing = _helpers.submit(sync, file)
+    digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
     with _parsing:
         header = read_file_header(file)
-    arrival = Arrival(header, digesting.result(), syncing.result(), file.stat().st_size, calling_ae)
+    with node.database.read() as tx:
+        ours = reports.is_ours(tx, header.sop_instance_uid)
+        twins = receipts.with_uid(tx, header.sop_instance_uid)
+        stored = node.store.new_name(tx.now.date())
+    arrival = Arrival(header, digesting.result(), hashing.result(), file.stat().st_size, calling_ae)
+    syncing.result()
     about = {
         "sop_instance_uid": header.sop_instance_uid,
         "study": header.study.study_instance_uid,
         "calling_ae": calling_ae,
     }
-    with node.database.read() as tx:
-        ours = reports.is_ours(tx, header.sop_instance_uid)
-        original = _original(receipts.with_uid(tx, header.sop_instance_uid), arrival)
-        stored = node.store.new_name(tx.now.date())
     if ours:
         log.info("our own object came back, and changes nothing", extra=about)
-    elif original:
+    elif original := _original(twins, arrival):
         _restore_if_lost(node, original, file, arrival)
         log.info("received again, and changes nothing", extra=about)
     else:
         _keep(node, file, stored, arrival)
         log.info("received", extra=about)
-
-
-def _sync_and_hash(file: Path) -> str:
-    sync(file)
-    return file_sha256(file)
 
 
 def _original(twins: Sequence[Record], arrival: Arrival) -> Record | None:
@@ -113,7 +110,7 @@ def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival)
     """Success says that we have the image, so a resend mends a missing or damaged file."""
     if original.deleted_at or not node.store.fault(original.path, original.sha256):
         return
-    node.store.keep(file, original.path)
+    node.store.move_in(file, original.path)
     with node.database.write() as tx:
         studies.lock(tx, [original.study_id])
         restored = objects.update().where(objects.c.id == original.id)
@@ -123,7 +120,7 @@ def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival)
 
 
 def _keep(node: Node, file: Path, stored: str, arrival: Arrival) -> None:
-    node.store.keep(file, stored)
+    node.store.move_in(file, stored)
     filed = False
     try:
         with node.database.write() as tx:

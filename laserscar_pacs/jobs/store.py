@@ -36,12 +36,16 @@ class Store:
 
     def keep(self, file: Path, stored: str) -> None:
         """Move `file` in. On return it survives a power cut."""
+        sync(file)
+        self.move_in(file, stored)
+
+    def move_in(self, file: Path, stored: str) -> None:
+        """The same for a file that has been synced already."""
         target = self.path(stored)
         if target.parent not in self._durable_folders or not target.parent.is_dir():
             target.parent.mkdir(mode=0o700, exist_ok=True)
             sync(target.parent.parent)
             self._durable_folders.add(target.parent)
-        sync(file)
         file.replace(target)
         sync(target.parent)
 

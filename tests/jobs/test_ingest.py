@@ -45,7 +45,7 @@ def test_the_file_and_its_folders_are_synced_before_the_row_is_committed(site, m
     monkeypatch.setattr(os, "fsync", fsync)
     site.receive(photograph(study(), "L"))
     [file] = stored_files(site)
-    assert synced[-3:] == [(path.stat().st_ino, 0) for path in (file.parents[1], file, file.parent)]
+    assert synced[-3:] == [(path.stat().st_ino, 0) for path in (file, file.parents[1], file.parent)]
 
 
 def test_a_resend_changes_nothing_not_even_the_quiet_timer(site):
