@@ -57,7 +57,9 @@ def _resend_study(
         study = studies.get(tx, study_id)
         judgement, report = judge(node, tx, study, study.model_hash), reports.latest(tx, study_id)
         assert report
-        holds = judgement.agrees_with(report) and not judgement.unscored
+        if judgement.unscored:  # it is not yet known whether a fresh report will follow
+            raise ConflictError(f"study {study.study_instance_uid} is being scored: try again")
+        holds = judgement.agrees_with(report)
         made = {EVIDENCE[each.sop_class_uid] for each in reports.evidence_of(tx, report.id)}
         missing = evidence_wanted(tx, judgement, destinations) - made if holds else set()
         content = replace(content_of(node, tx, judgement, report), revision=report.revision)

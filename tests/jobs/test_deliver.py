@@ -6,7 +6,7 @@ from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage, Enhanc
 
 from laserscar_pacs.db import outbox
 from laserscar_pacs.dicom.commitment import CommitmentAnswer
-from laserscar_pacs.errors import InputError
+from laserscar_pacs.errors import ConflictError, InputError
 from laserscar_pacs.jobs.commit import record_answer
 from laserscar_pacs.jobs.resend import cancel_deliveries, resend_failed, resend_studies
 from tests.support.peers import Pacs
@@ -160,6 +160,22 @@ def test_silent_studies_stay_unsent_after_going_live_until_someone_asks(site, pa
     site.deliver()
     site.settle(photograph(header, "L"))
     assert [read(report).revision for report in pacs.received] == [2, 3]
+
+
+def test_a_resend_is_not_promised_while_the_study_is_being_scored(sqlite_site, pacs):
+    site, header = sqlite_site, study()
+    site.restart(mode="silent")
+    site.send_to(pacs)
+    site.settle(image := photograph(header, "R"))
+    site.restart(mode="live")
+    image.StationName = "RENAMED"  # scored again, and no reason for a revision
+    site.receive(image)
+    with pytest.raises(ConflictError, match="being scored"):
+        resend_studies(site.node, [header.study_instance_uid], None, "ann")
+    site.settle()
+    resend_studies(site.node, [header.study_instance_uid], None, "ann")
+    site.deliver()
+    assert [read(report).revision for report in pacs.received] == [1]
 
 
 def test_silent_mode_also_holds_back_what_was_queued_while_live(site, pacs):
