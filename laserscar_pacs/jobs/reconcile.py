@@ -83,9 +83,16 @@ def _hold(tx: Transaction, study: Record, reason: str) -> None:
     studies.update(tx, study.id, problem=reason)
     if study.state == StudyState.HELD:
         return
-    # Nobody may route from a result that could be another patient's.
-    studies.update(tx, study.id, state=StudyState.HELD, state_since=tx.now)
-    studies.update(tx, study.id, pathway=None, awaits_review=False)
+    # Nobody may route from, or review, a result that could be another patient's.
+    studies.update(
+        tx,
+        study.id,
+        state=StudyState.HELD,
+        state_since=tx.now,
+        pathway=None,
+        awaits_review=False,
+        sample_open=False,
+    )
     standing.replace_eyes(tx, study.id, [])
     outbox.show_delivery(tx, study.id)
     audit.record(tx, audit.Action.STUDY_HELD, study.id, reason=reason)

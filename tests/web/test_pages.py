@@ -30,6 +30,16 @@ def test_doubt_and_the_longest_wait_come_first(site, visit, monkeypatch):
     assert pages == [["FIRST"], ["SAMPLED"], ["TREATED"], []]
 
 
+def test_a_sampled_study_leaves_the_worklist_while_it_is_held(site, visit):
+    site.restart(triage={"sample_share": 1})
+    header, viewer = site.visit("SAMPLED"), visit("viewer")
+    site.settle(photograph(header, "L", PatientID="OTHER"))
+    assert listed(viewer.get("/")) == []
+    site.run("resolve", header.study_instance_uid, "--keep", 1)
+    site.settle()
+    assert listed(viewer.get("/")) == ["SAMPLED"]
+
+
 def test_two_graders_do_not_overwrite_each_other_unseen(site, visit):
     header = site.visit(left=DOUBTFUL)
     path, one, other = (
