@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import SecretStr
-from sqlalchemy import select, text
+from sqlalchemy import URL, select, text
 
 from laserscar_pacs.db import audit, schema, site
 from laserscar_pacs.db.database import SQLITE_FILE
@@ -106,7 +106,8 @@ def _snapshot(source: Path, target: Path) -> None:
 
 
 def open_copy(node: Node, folder: Path, name: str) -> AbstractContextManager[Node]:
-    place = {"data_dir": folder, "database_url": SecretStr(f"sqlite:///{folder.absolute() / name}")}
+    url = URL.create("sqlite", database=str(folder.absolute() / name))
+    place = {"data_dir": folder, "database_url": SecretStr(url.render_as_string())}
     return connect(node.settings.model_copy(update=place))
 
 

@@ -61,6 +61,14 @@ def test_a_restored_node_is_whole_and_silent_until_released(sqlite_site, pacs, t
     assert not any(f.stat().st_mode & 0o077 for f in (tmp_path / "backup").rglob("*.d[bc]*"))
 
 
+@pytest.mark.parametrize("name", ["why?not", "100%25"])
+def test_a_folders_name_is_not_read_as_part_of_a_url(sqlite_site, tmp_path, name):
+    sqlite_site.visit()
+    ran = sqlite_site.run("backup", tmp_path / "backups" / name)
+    assert (ran.code, "Files: 2." in ran.out) == (0, True)
+    assert [each.name for each in (tmp_path / "backups").iterdir()] == [name]
+
+
 def test_a_second_backup_follows_erasures_and_mends_itself(sqlite_site, tmp_path):
     site, folder = sqlite_site, tmp_path / "backup"
     site.visit("GONE"), site.visit("KEPT")
