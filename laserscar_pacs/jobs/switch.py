@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, exists, select
 
 from laserscar_pacs.db import queue, receipts, registry, reports, standing, studies
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.states import Priority, ReceiptState, StudyState
+from laserscar_pacs.db.states import Origin, Priority, ReceiptState, StudyState
 from laserscar_pacs.db.tables import objects, scores, standing_images
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.tables import receipts as receipts_table
@@ -84,8 +84,11 @@ def switch(node: Node, tx: Transaction, study: Record, model_hash: str, *, resco
     studies.update(tx, study.id, model_hash=model_hash)
     not_shadow = queue_table.c.model_hash.is_distinct_from(registry.shadow_hash(tx))
     queue.drop(tx, queue_table.c.study_id == study.id, not_shadow)
-    queue_unscored(tx, study.id, model_hash, Priority.LIVE)
-    queue.hasten(tx, study.id, model_hash)
+    if study.origin == Origin.BACKFILL:  # an archive's studies stay behind live work
+        queue_unscored(tx, study.id, model_hash, Priority.BACKFILL)
+    else:
+        queue_unscored(tx, study.id, model_hash, Priority.LIVE)
+        queue.hasten(tx, study.id, model_hash)
     show_study(node, tx, study.id)
     studies.raise_version(tx, study.id, by_rescoring=rescored)
     return True

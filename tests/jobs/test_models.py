@@ -1,6 +1,8 @@
 import pytest
 import safetensors.torch
 
+from laserscar_pacs.db import backfills
+from laserscar_pacs.db.states import Priority
 from laserscar_pacs.errors import BundleError, InputError
 from laserscar_pacs.inference.bundle import file_sha256, read_bundle, write_manifest
 from laserscar_pacs.jobs import models
@@ -164,3 +166,16 @@ def test_rolling_back_a_model_that_cannot_score_leaves_nothing_behind(site):
     for _ in range(3):
         site.finish_runs()
     assert (site.study(header)["revision"], site.count("queue"), site.problems()) == (1, 0, [])
+
+
+@pytest.mark.parametrize("priority", [Priority.LIVE, Priority.BACKFILL])
+def test_a_study_that_changes_model_keeps_its_place_before_or_behind_live_work(site, priority):
+    models.activate(site.node, site.new_model(), "admin")
+    header = study()
+    if priority is Priority.BACKFILL:
+        with site.database.write() as tx:
+            backfills.begin(tx, header.study_instance_uid, sends=False)
+    site.receive(photograph(header, "R"))
+    models.rollback(site.node, "admin")
+    site.settle()
+    assert site.sql("SELECT priority FROM queue") == [(priority,)]
