@@ -16,6 +16,7 @@ studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a stu
 corrections = typer.Typer(no_args_is_help=True, help="List corrections, and undo them.")
 
 PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID")]
+SideArgument = Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")]
 Issuer = Annotated[str | None, typer.Option(help="Needed only if the ID is ambiguous.")]
 NewName = Annotated[
     str, typer.Option(metavar="FAMILY^GIVEN", help="For a patient who is new to the node.")
@@ -89,7 +90,7 @@ def erase(
 def review(
     context: typer.Context,
     study: options.StudyArgument,
-    side: Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")],
+    side: SideArgument,
     verdict: Annotated[EyeVerdict, typer.Argument(case_sensitive=False)],
     image: Annotated[str | None, typer.Option(metavar="UID", help="Only this image.")] = None,
 ) -> None:
@@ -131,7 +132,7 @@ def withdraw(context: typer.Context, study: options.StudyArgument) -> None:
 def set_side(
     context: typer.Context,
     image: Annotated[str, typer.Argument(metavar="SOP_INSTANCE_UID")],
-    side: Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")],
+    side: SideArgument,
 ) -> None:
     """Say which eye an image shows."""
     from laserscar_pacs.jobs import correct
@@ -143,7 +144,7 @@ def set_side(
 @studies.command()
 def recalled(context: typer.Context, study: options.StudyArgument) -> None:
     """Say that its misrouted photographs have been dealt with at their destination."""
-    from laserscar_pacs.jobs.resend import acknowledge_misrouting
+    from laserscar_pacs.jobs.forward import acknowledge_misrouting
 
     with node_of(context) as node:
         print(f"Photographs marked as recalled: {acknowledge_misrouting(node, study, actor())}")

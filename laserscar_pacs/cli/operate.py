@@ -1,4 +1,4 @@
-"""Commands for running a node: `serve`, `status`, `resend`, `resolve` and `verify`."""
+"""Commands for running a node: `serve`, `status`, `health`, `resend`, `resolve` and `verify`."""
 
 import sys
 from dataclasses import asdict
@@ -17,14 +17,12 @@ if TYPE_CHECKING:
     from laserscar_pacs.jobs.status import Status
 
 PROBLEMS_SHOWN_OF_A_KIND = 10
+Roles = Annotated[
+    list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
+]
 
 
-def serve(
-    context: typer.Context,
-    role: Annotated[
-        list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
-    ] = None,
-) -> None:
+def serve(context: typer.Context, role: Roles = None) -> None:
     """Run the node until SIGTERM or Ctrl-C."""
     settings = settings_of(context)
 
@@ -53,12 +51,7 @@ def status(
     print(output.to_json(asdict(snapshot), 2) if format_ == "json" else _status_text(snapshot))
 
 
-def health(
-    context: typer.Context,
-    role: Annotated[
-        list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
-    ] = None,
-) -> None:
+def health(context: typer.Context, role: Roles = None) -> None:
     """Exit 0 if the database answers and these roles are alive on this machine. For probes."""
     from laserscar_pacs.jobs.node import runs_here
 

@@ -101,7 +101,7 @@ def _work_until_done(node: "Node", last_run: int) -> None:
             advance_runs(node)
             with node.database.read() as tx:
                 busy = [run for run in runs.in_states(tx, runs.BUSY) if run.id <= last_run]
-                alone = "scorer" not in {beat.process for beat in heartbeats.alive(tx)}
+                alone = "scorer" not in heartbeats.running(tx)
             if not busy:
                 return
             status.update(f"Rescoring: {runs.summary_of(busy[-1]).images_scored:,} images scored")

@@ -36,8 +36,12 @@ class Filters:
         for name, allowed in (("verdict", VERDICTS), ("pathway", Pathway), ("side", Side)):
             if getattr(self, name) not in (None, *allowed):
                 raise InputError(f"{name} must be one of: {', '.join(allowed)}")
-        if self.since and self.until and self.since > self.until:
-            raise InputError(f"the dates are the wrong way round: {self.since} to {self.until}")
+        check_period(self.since, self.until)
+
+
+def check_period(since: date | None, until: date | None) -> None:
+    if since and until and since > until:
+        raise InputError(f"the dates are the wrong way round: {since} to {until}")
 
 
 def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Condition]:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -36,3 +37,8 @@ def forget(tx: Transaction, pid: int) -> None:
 def alive(tx: Transaction) -> Sequence[Record]:
     recent = heartbeats.c.seen_at > tx.now - SILENCE_MEANS_DEAD
     return tx.all(select(heartbeats).where(recent).order_by(heartbeats.c.process))
+
+
+def running(tx: Transaction) -> Counter[str]:
+    """How many of each process are alive, on all machines."""
+    return Counter(each.process for each in alive(tx))

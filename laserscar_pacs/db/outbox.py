@@ -13,6 +13,7 @@ from laserscar_pacs.db.tables import studies as studies_table
 
 OPEN = (OutboxState.PENDING, OutboxState.COMMITTING)
 UNSENT = (OutboxState.PENDING, OutboxState.REFUSED)
+UNFINISHED = outbox.c.state.in_([*OPEN, OutboxState.REFUSED])
 _ANY_OPEN = (
     select(outbox.c.id)
     .where(
@@ -85,13 +86,14 @@ def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
     return tx.all(select(outbox).where(*conditions).order_by(outbox.c.id))
 
 
-def count_by_destination(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
-    query = select(outbox.c.destination, func.count()).where(*which).group_by(outbox.c.destination)
-    return {row[0]: row[1] for row in tx.all(query)}
+def count_unsent(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
+    """By destination."""
+    query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT), *which)
+    return {row[0]: row[1] for row in tx.all(query.group_by(outbox.c.destination))}
 
 
 def count_failing(tx: Transaction) -> dict[str, int]:
-    return count_by_destination(tx, outbox.c.state.in_(UNSENT), outbox.c.last_error.is_not(None))
+    return count_unsent(tx, outbox.c.last_error.is_not(None))
 
 
 def lock_if_held(tx: Transaction, claimed: Record) -> Record | None:

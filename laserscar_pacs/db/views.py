@@ -5,7 +5,7 @@ Users' queries depend on them: add columns at the end, and never rename or remov
 
 from typing import Any
 
-from sqlalchemy import Connection, Select, TableClause, column, select, table
+from sqlalchemy import Connection, Select, select
 
 from laserscar_pacs.db.tables import objects, receipts, standing_eyes, standing_images, studies
 
@@ -77,11 +77,6 @@ DEFINITIONS: dict[str, Select[Any]] = {
         studies.c.sampled,
     ),
 }
-
-
-def view(name: str) -> TableClause:
-    columns = DEFINITIONS[name].selected_columns
-    return table(name, *(column(key, each.type) for key, each in columns.items()))
 
 
 def drop_views(connection: Connection) -> None:

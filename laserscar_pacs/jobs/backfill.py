@@ -10,6 +10,7 @@ from datetime import date
 from pathlib import Path
 
 from laserscar_pacs.db import audit, backfills, heartbeats, site, studies
+from laserscar_pacs.db.filters import check_period
 from laserscar_pacs.dicom.archive import Archive, Method
 from laserscar_pacs.dicom.search import Found, Search, Searcher
 from laserscar_pacs.dicom.spool import CANNOT_UNDERSTAND, OUT_OF_RESOURCES
@@ -56,8 +57,7 @@ def searches_for(
 ) -> list[Search]:
     if not (since or until or patients or accessions):
         raise InputError("say which studies: give dates, patients or accession numbers")
-    if since and until and since > until:
-        raise InputError(f"the dates are the wrong way round: {since} to {until}")
+    check_period(since, until)
     if any(not value.strip() or set(value) & set("*?\\") for value in (*patients, *accessions)):
         raise InputError("an ID is empty or holds * ? or \\, so it would match other patients")
     named = [Search(since, until, patient_id=each.strip()) for each in patients]
@@ -94,7 +94,7 @@ def make_plan(node: Node, archive: Archive, searches: Sequence[Search]) -> Plan:
 
 def check_ready(node: Node, method: Method) -> None:
     with node.database.read() as tx:
-        listening = any(beat.process == "listener" for beat in heartbeats.alive(tx))
+        listening = "listener" in heartbeats.running(tx)
     if method == "move" and not listening:
         raise InputError("C-MOVE needs a running listener: start the node, or use --method get")
 

@@ -12,7 +12,7 @@ from laserscar_pacs.db.tables import commitments, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.dicom.commitment import CommitmentAnswer, ask_commitment
 from laserscar_pacs.dicom.uids import new_uid
-from laserscar_pacs.errors import NetworkError, SettingsError
+from laserscar_pacs.errors import NetworkError
 from laserscar_pacs.jobs.node import Node
 
 log = logging.getLogger(__name__)
@@ -84,7 +84,7 @@ def _ask(node: Node, destination: Destination, row: Record) -> str | None:
             stored.sop_class_uid,
             stored.sop_instance_uid,
         )
-    except (NetworkError, SettingsError) as error:
+    except NetworkError as error:
         about = {"destination": destination.name, "report": stored.sop_instance_uid}
         log.warning("could not ask for commitment", extra=about, exc_info=True)
         return f"storage commitment: {error}"

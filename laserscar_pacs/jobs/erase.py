@@ -37,7 +37,7 @@ def erase(node: Node, name: PatientName, actor: str) -> Erased:
         twins = {twin for each in naming for twin in receipts.twins_studies(tx, each)}
         studies.lock(tx, naming | twins, patient_ids)
 
-        own, strays, misfiled = _sort_out(node, tx, patient, naming)
+        own, strays, misfiled = _sort_out(node, tx, patient, patient_ids, naming)
         moved_in = select(tables.corrections.c.study_id).where(
             tables.corrections.c.target_id.in_(patient_ids), ~corrections.IS_MERGE
         )
@@ -68,14 +68,17 @@ def erase(node: Node, name: PatientName, actor: str) -> Erased:
 
 
 def _sort_out(
-    node: Node, tx: Transaction, patient: StudyHeader, study_ids: Collection[int]
+    node: Node,
+    tx: Transaction,
+    patient: StudyHeader,
+    patient_ids: Collection[str],
+    study_ids: Collection[int],
 ) -> tuple[set[int], list[Record], set[int]]:
     """Their studies; their images that were set aside in others'; and studies moved to others."""
 
     def is_theirs(header: StudyHeader) -> bool:
         return same_patient(header, patient, node.default_issuer)
 
-    ids = corrections.former_ids(tx, patient.patient_id)
     own, strays, misfiled = set(), [], set()
     for study in (studies.get(tx, study_id) for study_id in sorted(study_ids)):
         received = receipts.of_study(tx, study.id)
@@ -89,7 +92,9 @@ def _sort_out(
             own.add(study.id)
             continue
         strays += theirs
-        if any(r.sent_patient_id in ids and r.patient_id not in ids for r in received):
+        if any(
+            r.sent_patient_id in patient_ids and r.patient_id not in patient_ids for r in received
+        ):
             misfiled.add(study.id)
     return own, strays, misfiled
 

@@ -9,6 +9,7 @@ from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import standing_eyes, standing_images
+from laserscar_pacs.errors import InputError
 from laserscar_pacs.identity import identities_conflict
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node
@@ -28,8 +29,8 @@ def forward(
     study_id, eyes = judgement.study.id, {eye.side: eye.verdict for eye in judgement.eyes}
     sides = routing.sides_to_forward(destination, judgement.pathway, eyes)
     wanted = {i.receipt.id: i.receipt for i in judgement.reported_images if i.side in sides}
-    obstacles = {key: obstacle(node, tx, each, destination) for key, each in wanted.items()}
-    fit = {_picture(each) for each in wanted.values() if not obstacles[each.id]}
+    fit = {_picture(each) for each in wanted.values() if not obstacle(node, tx, each, destination)}
+
     own = outbox_table.c
     rows = tx.all(
         select(outbox_table, outbox.MAY_HAVE_ARRIVED.label("sent"))
@@ -66,6 +67,21 @@ def obstacle(node: Node, tx: Transaction, receipt: Record, destination: Destinat
     if unplaced == EyeVerdict.PRESENT and EyeVerdict.PRESENT not in destination.eye_verdicts:
         return UNPLACED_SCARS
     return None
+
+
+def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> int:
+    """A person has told each destination that it has photographs that it should not have."""
+    with node.database.write() as tx:
+        study_id = studies.require_id(tx, study_instance_uid)
+        studies.lock(tx, [study_id])
+        own = outbox_table.c.study_id == study_id
+        rows = outbox.find(tx, own, outbox_table.c.state == OutboxState.MISROUTED)
+        if not rows:
+            raise InputError("no photograph of that study is misrouted")
+        for row in rows:
+            outbox.update(tx, row, state=OutboxState.RECALLED)
+        audit.record(tx, audit.Action.RECALLED, study_id, actor, photographs=len(rows))
+    return len(rows)
 
 
 def _next_state(row: Record, is_fit: bool, still_wanted: bool) -> OutboxState:

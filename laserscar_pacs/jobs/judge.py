@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from sqlalchemy import exists, select
@@ -58,7 +59,6 @@ class Judgement:
         """What a revision is made for. Probabilities, reasons and the model are left out."""
         header = asdict(studies.load_header(self.study.header))
         images = sorted(self.reported_images, key=lambda i: (i.receipt.sop_instance_uid, i.frame))
-        several_frames = {image.receipt.id for image in self.images if image.frame > 1}
         return {
             "header": {name: header[name] for name in _NAMING},
             "eyes": {eye.side: eye.verdict for eye in self.eyes},
@@ -67,13 +67,21 @@ class Judgement:
                     "sop_class_uid": image.receipt.sop_class_uid,
                     "sop_instance_uid": image.receipt.sop_instance_uid,
                     "series_instance_uid": image.receipt.series_instance_uid,
-                    "frame": image.frame if image.receipt.id in several_frames else None,
+                    "frame": self.cited_frame(image),
                     "laterality": image.side,
                     "verdict": image.finding and image.finding.verdict,
                 }
                 for image in images
             ],
         }
+
+    def cited_frame(self, image: StandingImage) -> int | None:
+        """None unless its object has several."""
+        return image.frame if image.receipt.id in self._with_several_frames else None
+
+    @cached_property
+    def _with_several_frames(self) -> set[int]:
+        return {image.receipt.id for image in self.images if image.frame > 1}
 
     def agrees_with(self, report: Record) -> bool:
         if not self.eyes:

@@ -44,10 +44,10 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 
 def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
-    alive = heartbeats.alive(tx)
-    if missing := [name for name in PROCESSES if name not in {beat.process for beat in alive}]:
+    running = heartbeats.running(tx)
+    if missing := [name for name in PROCESSES if name not in running]:
         yield Problem("not_running", f"no {' or '.join(missing)} is running", "laserscar serve")
-    for beat in alive:
+    for beat in heartbeats.alive(tx):
         if beat.notice:
             detail = f"{beat.process} on {beat.host}: {beat.notice}"
             yield Problem("degraded", detail, "remove the cause, then restart the node")
@@ -126,8 +126,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
     unfinished = (
         select(outbox_table, studies.c.study_instance_uid)
         .join(studies, studies.c.id == outbox_table.c.study_id)
-        .where(outbox_table.c.state.in_([*outbox.OPEN, OutboxState.REFUSED]))
-        .where(studies.c.state != StudyState.HELD)
+        .where(outbox.UNFINISHED, studies.c.state != StudyState.HELD)
     )
     stranded: Counter[str] = Counter()
     failing: Counter[tuple[str, str]] = Counter()

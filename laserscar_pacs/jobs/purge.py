@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from laserscar_pacs.db import audit, outbox, studies
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.states import AT_REST, OutboxState
+from laserscar_pacs.db.states import AT_REST
 from laserscar_pacs.db.tables import KEPT_FILE, doomed_files, objects, queue, rescoring_items
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import studies as studies_table
@@ -24,10 +24,7 @@ _STILL_NEEDED = (
     | _study.awaits_review
     | exists().where(queue.c.study_id == _study.id)
     | exists().where(rescoring_items.c.study_id == _study.id)
-    | exists().where(
-        outbox_table.c.study_id == _study.id,
-        outbox_table.c.state.in_([*outbox.OPEN, OutboxState.REFUSED]),
-    )
+    | exists().where(outbox_table.c.study_id == _study.id, outbox.UNFINISHED)
 )
 
 

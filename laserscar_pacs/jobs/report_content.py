@@ -15,13 +15,12 @@ def content_of(
     node: Node, tx: Transaction, judgement: Judgement, previous: Record | None
 ) -> ReportContent:
     study = judgement.study
-    several_frames = {image.receipt.id for image in judgement.images if image.frame > 1}
     images = [
         ReportedImage(
             image.receipt.sop_class_uid,
             image.receipt.sop_instance_uid,
             image.receipt.series_instance_uid,
-            image.frame if image.receipt.id in several_frames else None,
+            judgement.cited_frame(image),
             image.side,
             image.probability,
             image.finding,

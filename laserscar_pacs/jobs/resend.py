@@ -14,14 +14,12 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.report_content import content_of
 from laserscar_pacs.jobs.route import EVIDENCE, evidence_wanted, route
 
-_UNFINISHED = outbox_table.c.state.in_([*outbox.OPEN, OutboxState.REFUSED])
-
 
 def resend_failed(node: Node, destination: str | None, actor: str) -> int:
     """Make every refused or waiting delivery due now. Returns how many there are."""
     names = _destination_names(node, destination)
     with node.database.read() as tx:
-        rows = outbox.find(tx, _UNFINISHED, outbox_table.c.destination.in_(names))
+        rows = outbox.find(tx, outbox.UNFINISHED, outbox_table.c.destination.in_(names))
     for found in rows:
         with node.database.write() as tx:
             studies.lock(tx, [found.study_id])
@@ -90,7 +88,7 @@ def cancel_deliveries(
 ) -> int:
     """For a destination that is gone for good, or a report that it will never take."""
     with node.database.write() as tx:
-        which = [_UNFINISHED, outbox_table.c.destination == destination]
+        which = [outbox.UNFINISHED, outbox_table.c.destination == destination]
         if study_instance_uids:
             ids = [studies.require_id(tx, uid) for uid in study_instance_uids]
             which.append(outbox_table.c.study_id.in_(ids))
@@ -101,21 +99,6 @@ def cancel_deliveries(
             outbox.update(tx, row, state=OutboxState.DELIVERED if stored else OutboxState.CANCELLED)
             action = audit.Action.DELIVERY_CANCELLED
             audit.record(tx, action, row.study_id, actor, destination=destination)
-    return len(rows)
-
-
-def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> int:
-    """A person has told each destination that it has photographs that it should not have."""
-    with node.database.write() as tx:
-        study_id = studies.require_id(tx, study_instance_uid)
-        studies.lock(tx, [study_id])
-        own = outbox_table.c.study_id == study_id
-        rows = outbox.find(tx, own, outbox_table.c.state == OutboxState.MISROUTED)
-        if not rows:
-            raise InputError("no photograph of that study is misrouted")
-        for row in rows:
-            outbox.update(tx, row, state=OutboxState.RECALLED)
-        audit.record(tx, audit.Action.RECALLED, study_id, actor, photographs=len(rows))
     return len(rows)
 
 

@@ -9,9 +9,9 @@ from sqlalchemy import case, func, select
 
 from laserscar_pacs import drift
 from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.filters import check_period
 from laserscar_pacs.db.states import Origin
 from laserscar_pacs.db.tables import receipts, standing_images, studies
-from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.sampling import Sample, read_sample
 from laserscar_pacs.triage import ImageVerdict
 
@@ -75,8 +75,7 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
     latest = tx.scalar(select(func.max(day)).where(day <= (until or today + timedelta(1))))
     until = until or max(today, latest or today)
     since = since or (latest or until) - USUAL_PERIOD
-    if since > until:
-        raise InputError(f"the dates are the wrong way round: {since} to {until}")
+    check_period(since, until)
 
     image = standing_images.c
     gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from sqlalchemy import func, select
 
 from laserscar_pacs.db import heartbeats, outbox, registry
-from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import queue, studies
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.problems import Problem, find_problems
@@ -29,7 +28,6 @@ def read_status(node: Node) -> Status:
     with node.database.read() as tx:
         model = registry.active_hash(tx)
         queued, oldest = tx.execute(select(func.count(), func.min(queue.c.queued_at))).one()
-        unsent = outbox_table.c.state.in_(outbox.UNSENT)
         by_state = select(studies.c.state, func.count()).group_by(studies.c.state)
         return Status(
             mode=node.settings.mode,
@@ -43,6 +41,6 @@ def read_status(node: Node) -> Status:
             queued_images=queued,
             oldest_wait_seconds=oldest and (tx.now - oldest).total_seconds(),
             studies={row[0]: row[1] for row in tx.all(by_state.order_by(studies.c.state))},
-            unsent=outbox.count_by_destination(tx, unsent),
+            unsent=outbox.count_unsent(tx),
             problems=list(find_problems(node, tx)),
         )

@@ -29,7 +29,7 @@ COLUMNS = {
     "laser": ("grade", "photocoagulation", "treated", "lasered"),
 }
 NOT_GRADED = ("", "u", "ungradable", "unassessable", "n/a")
-NHS_GRADE = re.compile(r"(?:r[0-3][as]?\W*m[01]\W*)?p([01]?)|r[0-3][as]?\W*m[01]()")
+NHS_GRADE = re.compile(r"(?:r[0-3][as]?\W*m[01]\W*)?p([01]?)|r[0-3][as]?\W*m[01]")
 
 
 @dataclass(frozen=True)

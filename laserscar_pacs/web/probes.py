@@ -15,7 +15,6 @@ from sqlalchemy import func, select
 from laserscar_pacs.db import heartbeats, outbox, registry, worklist
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, Priority, StudyState
-from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import queue, standing_images, studies
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node
@@ -30,7 +29,7 @@ router = APIRouter()
 def health(node: TheNode) -> Response:
     try:
         with node.database.read() as tx:
-            alive = {beat.process for beat in heartbeats.alive(tx)}
+            alive = heartbeats.running(tx)
         parts = {"database": True} | {name: name in alive for name in PROCESSES}
     except DatabaseError:
         parts = {"database": False}
@@ -92,14 +91,14 @@ def _results(tx: Transaction) -> Iterator[Metric]:
 
 def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:
     none = {destination.name: 0 for destination in node.settings.destinations}
-    unsent = outbox.count_by_destination(tx, outbox_table.c.state.in_(outbox.UNSENT))
+    unsent = outbox.count_unsent(tx)
     yield _gauge("deliveries_unsent", "Objects that wait to be sent.", "destination", none | unsent)
     meaning = "Those of them whose last attempt failed or was refused."
     yield _gauge("delivery_failures", meaning, "destination", none | outbox.count_failing(tx))
 
 
 def _state(node: Node, tx: Transaction) -> Iterator[Metric]:
-    alive = Counter(beat.process for beat in heartbeats.alive(tx))
+    alive = heartbeats.running(tx)
     yield _gauge("processes", "Those alive.", "process", dict.fromkeys(PROCESSES, 0) | alive)
     problems = Counter(problem.kind for problem in find_problems(node, tx))
     yield _gauge("problems", "What `laserscar status` shows.", "kind", problems)

@@ -50,7 +50,9 @@ def test_the_views_and_triggers_are_the_declared_ones(site):
             if tx.is_postgresql
             else "SELECT name FROM sqlite_master WHERE type = 'trigger'"
         )
-    assert columns == {name: views.view(name).c.keys() for name in views.DEFINITIONS}
+    assert columns == {
+        name: view.selected_columns.keys() for name, view in views.DEFINITIONS.items()
+    }
     for name, promised in PROMISED_COLUMNS.items():
         assert columns[name][: len(promised.split())] == promised.split()
     assert {name for (name,) in site.sql(listing)} == set(triggers.GUARDS)
