@@ -1,5 +1,6 @@
 """A Secondary Capture of a photograph with its suspected scars outlined."""
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pydicom import Dataset, uid
 
@@ -36,12 +37,7 @@ def build_overlay(
     if image.frame:
         source.ReferencedFrameNumber = image.frame
     capture.SourceImageSequence = [source]
-    capture.Columns, capture.Rows = picture.size
-    capture.PhotometricInterpretation, capture.SamplesPerPixel = "RGB", 3
-    capture.BitsAllocated = capture.BitsStored = 8
-    capture.HighBit, capture.PixelRepresentation, capture.PlanarConfiguration = 7, 0, 0
-    pixels = picture.tobytes()
-    capture.add_new("PixelData", "OB", pixels + bytes(len(pixels) % 2))
+    capture.set_pixel_data(np.asarray(picture), "RGB", 8, generate_instance_uid=False)
     return encode(capture)
 
 

@@ -3,6 +3,7 @@
 import io
 from datetime import datetime
 
+import numpy as np
 from PIL import Image
 from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.encaps import encapsulate
@@ -50,8 +51,10 @@ def wrap_photograph(
     dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
     dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
     _describe_acquisition(dataset, side)
-    _describe_pixels(dataset, image)
-    (_store_jpeg if jpeg else _store_native)(dataset, image.convert("RGB"))
+    rgb = image.convert("RGB")
+    _store_pixels(dataset, rgb)
+    if jpeg:
+        _compress(dataset, rgb)
     declare_character_set(dataset)
     return dataset
 
@@ -76,29 +79,18 @@ def _describe_acquisition(dataset: Dataset, side: Side) -> None:
         setattr(dataset, keyword, None)
 
 
-def _describe_pixels(dataset: Dataset, image: Image.Image) -> None:
-    dataset.Columns, dataset.Rows = image.size
+def _store_pixels(dataset: Dataset, image: Image.Image) -> None:
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    dataset.set_pixel_data(np.asarray(image), "RGB", 8, generate_instance_uid=False)
+    dataset.LossyImageCompression = "00"
     dataset.NumberOfFrames = 1
     dataset.FrameIncrementPointer = Tag("FrameTime")
     dataset.FrameTime = 0
-    dataset.SamplesPerPixel = 3
-    dataset.PlanarConfiguration = 0
-    dataset.BitsAllocated = dataset.BitsStored = 8
-    dataset.HighBit = 7
-    dataset.PixelRepresentation = 0
     # Mandatory for a fundus camera, and nominal: a 45 degree field spans about 13 mm of retina.
     dataset.PixelSpacing = [f"{13 / min(image.size):.6f}"] * 2
 
 
-def _store_native(dataset: Dataset, image: Image.Image) -> None:
-    pixels = image.tobytes()
-    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-    dataset.PhotometricInterpretation = "RGB"
-    dataset.LossyImageCompression = "00"
-    dataset.add_new("PixelData", "OB", pixels + bytes(len(pixels) % 2))
-
-
-def _store_jpeg(dataset: Dataset, image: Image.Image) -> None:
+def _compress(dataset: Dataset, image: Image.Image) -> None:
     stream = io.BytesIO()
     image.save(stream, "JPEG", quality=95, subsampling="4:2:2", comment=b"")
     dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
