@@ -12,8 +12,10 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.triage import Side
 
 DELIMITERS = ",;\t|"
-END_MARK = ["end of the sheet"]  # an unclosed quote swallows it, as it does every later row
+END_MARK = "end of the sheet"  # an unclosed quote swallows it, as it does every later row
 MAX_BYTES = 256 * 1024**2
+CLEAR_DATES = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
+RIVAL_DATES = frozenset({"%d %m %Y", "%m %d %Y"})
 
 YES_OR_NO = {
     **dict.fromkeys(["1", "1.0", "1,0", "1.00", "1,00", "yes", "y", "true", "present"], True),
@@ -43,12 +45,15 @@ class Sheet:
     def dates(self, column: str) -> dict[int, date]:
         """03/04/2020 is read only if another row of the column shows which part is the day."""
         readings = {n: _readings(row[column]) for n, row in self.rows.items() if row[column]}
-        shown = {next(iter(each)) for each in readings.values() if len(each) == 1} - {"plain"}
+        certain = {pattern for each in readings.values() if len(each) == 1 for pattern in each}
+        orders = certain & RIVAL_DATES
         found = {}
         for number, each in readings.items():
-            possible = {day for order, day in each.items() if shown != {"%d", "%m"} - {order}}
-            if len(possible) == 1 or len(set(each.values())) == 1:
-                found[number] = (possible or set(each.values())).pop()
+            days = set(each.values())
+            if len(days) == 1:
+                found[number] = days.pop()
+            elif days and len(orders) == 1:
+                found[number] = each[next(iter(orders))]
             else:
                 cell, fault = self.rows[number][column], "is ambiguous" if each else "is no date"
                 self.problems.append((number, f"{column} {cell!r} {fault}; write it as 2024-01-31"))
@@ -68,7 +73,7 @@ def read_sheet(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
         words = [re.sub(r"[\s_-]+", "_", cell.casefold()).strip(".:?") for cell in cells]
         return [word if names.get(word) in words else names.get(word, word) for word in words]
 
-    text = _read_text(path)
+    text = f"{_read_text(path)}\n{END_MARK}"
     for delimiter in DELIMITERS:
         lines = _split(path, text, delimiter)
         start = next((n for n, cells in lines.items() if {*required} <= {*as_header(cells)}), None)
@@ -77,7 +82,7 @@ def read_sheet(path: Path, columns: Mapping[str, Sequence[str]], required: Seque
     else:
         wanted = " and ".join(map(repr, required))
         raise InputError(f"{path} has no header row with the columns {wanted}")
-    if END_MARK not in _split(path, f"{text}\n{END_MARK[0]}", delimiter).values():
+    if lines.pop(max(lines)) != [END_MARK]:
         raise InputError(f"{path} has a quotation mark that is never closed")
     header, sheet = as_header(lines[start]), Sheet(path, {})
     if repeated := [name for name in columns if header.count(name) > 1]:
@@ -122,20 +127,16 @@ def _split(path: Path, text: str, delimiter: str) -> dict[int, list[str]]:
     return {number: cells for number, cells in rows.items() if any(cells)}
 
 
-_PLAIN = ("%Y %m %d", "%Y%m%d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y")
-_ORDERS = [*(("plain", pattern) for pattern in _PLAIN), ("%d", "%d %m %Y"), ("%m", "%m %d %Y")]
-
-
 def _readings(cell: str) -> dict[str, date]:
-    """Each date that the cell could mean, by what comes first in it. A year has four digits."""
+    """Each date that the cell could mean, by the pattern that reads it. A year has four digits."""
     untimed = re.sub(r"[T ]\d{1,2}:\d\d.*", "", cell)
     words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", untimed)))
     found = {}
-    for order, pattern in _ORDERS:
+    for pattern in (*CLEAR_DATES, *RIVAL_DATES):
         try:
             day = datetime.strptime(f"{words} +0000", f"{pattern} %z").date()
         except ValueError:
             continue
         if day.year >= 1880 and (" " in words or len(words) == 8):
-            found[order] = day
+            found[pattern] = day
     return found
