@@ -31,11 +31,14 @@ def find(tx: Transaction, filters: Filters) -> Iterator[Event]:
     wanted = select(studies.c.id, studies.c.study_instance_uid)
     wanted = wanted.where(*conditions(tx, Level.STUDY, filters))
     for study_id, uid in tx.all(wanted.order_by(studies.c.photographed_on, studies.c.id)):
-        yield from sorted(_of_study(tx, study_id, uid), key=lambda event: event.at)
+        kinds = (_scores, _reviews, _corrections, _reports, _deliveries)
+        found = [event for kind in kinds for event in kind(tx, study_id, uid)]
+        yield from sorted(found, key=lambda event: event.at)
 
 
-def _of_study(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
-    scored = select(scores, objects.c.sop_instance_uid).join(objects)
+def _scores(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    without_map = (column for column in scores.c if column is not scores.c.scar_map)
+    scored = select(*without_map, objects.c.sop_instance_uid).join_from(scores, objects)
     for row in tx.all(scored.where(scores.c.study_id == study_id).order_by(scores.c.id)):
         yield Event(
             uid,
@@ -47,6 +50,9 @@ def _of_study(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             sop_instance_uid=row.sop_instance_uid,
             detail=f"frame {row.frame}, {row.backend}",
         )
+
+
+def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
     for row in tx.all(select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id)):
         yield Event(
             uid,
@@ -58,6 +64,9 @@ def _of_study(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             sop_instance_uid=None if row.of_whole_eye else row.images[0].partition("/")[0],
             detail="the whole eye" if row.of_whole_eye else "one image",
         )
+
+
+def _corrections(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
     for row in tx.all(select(corrections).where(corrections.c.study_id == study_id)):
         yield Event(
             uid,
@@ -69,6 +78,9 @@ def _of_study(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             sop_instance_uid=row.sop_instance_uid,
             detail=f"number {row.id}{', undone' if row.undone_at else ''}",
         )
+
+
+def _reports(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
     for row in tx.all(select(reports).where(reports.c.study_id == study_id).order_by(reports.c.id)):
         yield Event(
             uid,
@@ -79,6 +91,9 @@ def _of_study(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             revision=row.revision,
             detail=row.summary,
         )
+
+
+def _deliveries(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
     sent = (
         select(outbox, objects.c.sop_instance_uid, reports.c.revision)
         .join(objects, objects.c.id == outbox.c.object_id)
