@@ -20,8 +20,8 @@ from laserscar_pacs.dicom.own_objects import PRODUCT, Encoded, encode, local_tim
 from laserscar_pacs.dicom.report_content import ReportContent
 from laserscar_pacs.dicom.summary import NOTICE, next_step, summarise
 from laserscar_pacs.errors import SettingsError
-from laserscar_pacs.header import spoken_name, written_date
-from laserscar_pacs.triage import Side
+from laserscar_pacs.header import StudyHeader, spoken_name, written_date
+from laserscar_pacs.triage import Side, StudyFinding
 from laserscar_pacs.words import EYE_TITLES, EYE_VERDICTS, PATHWAYS
 
 SERIES_NUMBERS_AFTER = 9600
@@ -79,58 +79,76 @@ def _can_draw(font: TTFont, text: str) -> bool:
 
 
 def _draw(content: ReportContent, pictures: Mapping[Side, Image.Image], font: TTFont) -> bytes:
-    def text(words: str, size: float = 10, after: float = 3) -> platypus.Paragraph:
-        drawable = (c if _can_draw(font, c) else f"<U+{ord(c):04X}>" for c in words)
-        style = ParagraphStyle("", fontName=font.fontName, fontSize=size, leading=1.35 * size)
-        style.spaceAfter = after
-        return platypus.Paragraph(escape("".join(drawable)), style)
-
-    study, finding, model = content.study, content.finding, content.algorithm
-    names = [unicodedata.normalize("NFC", spoken_name(n)) for n in study.patient_name.split("=")]
-    name = next((each for each in names if each and _can_draw(font, each)), None)
-    patient = f"ID {study.patient_id or 'not given'}" + (
-        f" ({study.issuer})" if study.issuer else ""
-    )
-    eyes = {eye.side: eye for eye in finding.eyes} if finding else {}
-    sides = [side for side in Side if side in eyes or side is not Side.UNKNOWN] if finding else []
-    columns = []
-    for side in sides:
-        verdict = EYE_VERDICTS[eyes[side].verdict] if side in eyes else "Not imaged"
-        column: list[platypus.Flowable] = [text(f"{EYE_TITLES[side]}: {verdict}", 12, 6)]
-        if side in pictures:
-            column += [_picture(pictures[side], WIDTH / len(sides) - 12), platypus.Spacer(0, 6)]
-        if side in eyes:
-            column.append(text(f"{eyes[side].reason[0].upper()}{eyes[side].reason[1:]}."))
-        columns.append([*column, text(next_step(finding, side))])
+    finding, model = content.finding, content.algorithm
     rule = platypus.HRFlowable(width="100%", spaceBefore=8, spaceAfter=10)
-    replaces = ", which replaces all earlier ones" if content.revision > 1 else ""
     story: list[platypus.Flowable] = [
-        text("Laser scar triage", 18, 8),
-        text(f"{name}, {patient}" if name else f"{patient} {NAME_NOTE if any(names) else ''}", 12),
-        text(
-            f"Born {written_date(study.birth_date) or 'on an unknown day'}. "
-            f"Study of {written_date(study.study_date) or 'an unknown day'}, "
-            f"accession {study.accession_number or 'not given'}."
-        ),
+        _text(font, "Laser scar triage", 18, 8),
+        *_patient(font, content.study),
         rule,
-        text(PATHWAYS[finding.pathway] if finding else "Withdrawn", 16, 5),
-        text(summarise(finding), 11),
+        _text(font, PATHWAYS[finding.pathway] if finding else "Withdrawn", 16, 5),
+        _text(font, summarise(finding), 11),
         rule,
     ]
-    if columns:
-        top = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
-        story += [platypus.Table([columns], [WIDTH / len(sides)] * len(sides), style=top), rule]
-    made = f"{local_time(content.created_at, study):%Y-%m-%d %H:%M %z}"
-    story += [
-        text(f"Revision {content.revision}{replaces}. Made {made} by {PRODUCT}.", 8),
-        text(f"Model {model.name} ({model.model_hash[:12]}). Lines enclose suspected scars.", 8),
-        text(NOTICE, 8),
-    ]
+    if finding:
+        story += [_eyes(font, finding, pictures), rule]
+    replaces = ", which replaces all earlier ones" if content.revision > 1 else ""
+    made = f"{local_time(content.created_at, content.study):%Y-%m-%d %H:%M %z}"
+    small_print = (
+        f"Revision {content.revision}{replaces}. Made {made} by {PRODUCT}.",
+        f"Model {model.name} ({model.model_hash[:12]}). Lines enclose suspected scars.",
+        NOTICE,
+    )
+    story += [_text(font, line, 8) for line in small_print]
+
     file = io.BytesIO()
     page = platypus.SimpleDocTemplate(file, pagesize=A4, title="Laser scar triage")
     page.leftMargin = page.rightMargin = page.topMargin = page.bottomMargin = MARGIN
     page.build([platypus.KeepInFrame(WIDTH, A4[1] - 2 * MARGIN - 12, story, mode="shrink")])
     return file.getvalue()
+
+
+def _patient(font: TTFont, study: StudyHeader) -> list[platypus.Paragraph]:
+    who = f"ID {study.patient_id or 'not given'}"
+    if study.issuer:
+        who += f" ({study.issuer})"
+    names = [unicodedata.normalize("NFC", spoken_name(n)) for n in study.patient_name.split("=")]
+    if name := next((each for each in names if each and _can_draw(font, each)), None):
+        who = f"{name}, {who}"
+    elif any(names):
+        who += f" {NAME_NOTE}"
+    facts = (
+        f"Born {written_date(study.birth_date) or 'on an unknown day'}. "
+        f"Study of {written_date(study.study_date) or 'an unknown day'}, "
+        f"accession {study.accession_number or 'not given'}."
+    )
+    return [_text(font, who, 12), _text(font, facts)]
+
+
+def _eyes(
+    font: TTFont, finding: StudyFinding, pictures: Mapping[Side, Image.Image]
+) -> platypus.Table:
+    eyes = {eye.side: eye for eye in finding.eyes}
+    sides = [side for side in Side if side in eyes or side is not Side.UNKNOWN]
+    width = WIDTH / len(sides)
+    columns = []
+    for side in sides:
+        eye = eyes.get(side)
+        verdict = EYE_VERDICTS[eye.verdict] if eye else "Not imaged"
+        column: list[platypus.Flowable] = [_text(font, f"{EYE_TITLES[side]}: {verdict}", 12, 6)]
+        if side in pictures:
+            column += [_picture(pictures[side], width - 12), platypus.Spacer(0, 6)]
+        if eye:
+            column.append(_text(font, f"{eye.reason[0].upper()}{eye.reason[1:]}."))
+        columns.append([*column, _text(font, next_step(finding, side))])
+    top = [("VALIGN", (0, 0), (-1, -1), "TOP"), ("LEFTPADDING", (0, 0), (-1, -1), 0)]
+    return platypus.Table([columns], [width] * len(sides), style=top)
+
+
+def _text(font: TTFont, words: str, size: float = 10, after: float = 3) -> platypus.Paragraph:
+    drawable = (c if _can_draw(font, c) else f"<U+{ord(c):04X}>" for c in words)
+    style = ParagraphStyle("", fontName=font.fontName, fontSize=size, leading=1.35 * size)
+    style.spaceAfter = after
+    return platypus.Paragraph(escape("".join(drawable)), style)
 
 
 def _picture(picture: Image.Image, longest: float) -> platypus.Image:
