@@ -17,10 +17,9 @@ def sides_to_forward(
     if "photographs" not in destination.content or pathway not in destination.pathways:
         return set()
     # A doubtful photograph of unknown side may be of either eye.
-    unplaced_doubt = eyes.get(Side.UNKNOWN) is EyeVerdict.UNDETERMINED
-    return {
-        side
-        for side, verdict in eyes.items()
-        for doubted in [unplaced_doubt and verdict is EyeVerdict.ABSENT]
-        if (EyeVerdict.UNDETERMINED if doubted else verdict) in destination.eye_verdicts
-    }
+    if eyes.get(Side.UNKNOWN) is EyeVerdict.UNDETERMINED:
+        eyes = {
+            side: EyeVerdict.UNDETERMINED if verdict is EyeVerdict.ABSENT else verdict
+            for side, verdict in eyes.items()
+        }
+    return {side for side, verdict in eyes.items() if verdict in destination.eye_verdicts}

@@ -65,7 +65,11 @@ def remove(context: typer.Context, name: str) -> None:
 @users.command("list")
 def list_users(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
     """List the users."""
-    _list(context, "users", ["name", "role", "created_at"], format_)
+    from laserscar_pacs.jobs import accounts
+
+    with node_of(context) as node, node.database.read() as tx:
+        rows = accounts.list_users(tx)
+    output.write(format_, ["name", "role", "created_at"], (row._asdict() for row in rows))
 
 
 @tokens.command("add")
@@ -90,19 +94,14 @@ def revoke(context: typer.Context, name: str) -> None:
 @tokens.command("list")
 def list_tokens(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
     """List the tokens' names."""
-    _list(context, "api_tokens", ["name", "created_at"], format_)
+    from laserscar_pacs.jobs import accounts
+
+    with node_of(context) as node, node.database.read() as tx:
+        rows = accounts.list_tokens(tx)
+    output.write(format_, ["name", "created_at"], (row._asdict() for row in rows))
 
 
 def _password() -> str:
     if sys.stdin.isatty():
         return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))
     return sys.stdin.readline().rstrip("\r\n")
-
-
-def _list(context: typer.Context, name: str, columns: list[str], format_: Format) -> None:
-    from laserscar_pacs.db import tables
-
-    table = getattr(tables, name)
-    with node_of(context) as node, node.database.read() as tx:
-        rows = tx.all(table.select().order_by(table.c.name))
-    output.write(format_, columns, (row._asdict() for row in rows))

@@ -1,7 +1,7 @@
 """The `models` commands."""
 
 from dataclasses import asdict, fields
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,6 +10,9 @@ from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.cli.rescore import Wait, follow
 from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.compare import Comparison
 
 app = typer.Typer(no_args_is_help=True, help="Add, try, activate and roll back models.")
 
@@ -84,16 +87,24 @@ def compare(
     format_: options.TextOrJson = "table",
 ) -> None:
     """Compare two models on the studies that both have scored."""
-    from laserscar_pacs.jobs.compare import PathwayChange, compare
+    from laserscar_pacs.jobs.compare import compare
 
     with node_of(context) as node, node.database.read() as tx:
         found = compare(node, tx, model, against)
     if format_ == "json":
-        return print(output.to_json(asdict(found), 2))
+        print(output.to_json(asdict(found), 2))
+    else:
+        _show_comparison(found)
+
+
+def _show_comparison(found: "Comparison") -> None:
+    from laserscar_pacs.jobs.compare import PathwayChange
+
     pair = found.baseline, found.candidate
     print(" -> ".join(f"{each.name} ({each.model[:12]})" for each in pair))
     if not found.studies:
-        return print("No study has been scored by both yet: run `laserscar rescore`.")
+        print("No study has been scored by both yet: run `laserscar rescore`.")
+        return
     agreement = {"same verdict": found.image_agreement, "same pathway": found.pathway_agreement}
     output.write_figures({**agreement, **found.image_changes})
     for level in ("images", "eyes"):
@@ -104,4 +115,4 @@ def compare(
     print(f"Reviewed studies left out, since a model learnt from them: {found.reviewed_left_out}")
     print(f"Pathways that would change: {len(found.pathway_changes)}\n")
     columns = [each.name for each in fields(PathwayChange)]
-    return output.write_table(columns, map(vars, found.pathway_changes))
+    output.write_table(columns, map(vars, found.pathway_changes))

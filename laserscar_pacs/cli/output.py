@@ -42,14 +42,15 @@ def write(
 ) -> None:
     writers = {Format.TABLE: write_table, Format.CSV: write_csv, Format.JSON: write_json}
     if not file:
-        return writers[format_](columns, rows)
+        writers[format_](columns, rows)
+        return
     as_json = format_ is Format.JSON
     # Without a byte-order mark, Excel misreads accents.
     with (
         create_private(file, "w", "utf-8" if as_json else "utf-8-sig") as stream,
         redirect_stdout(stream),
     ):
-        return (write_json if as_json else write_csv)(columns, rows)
+        (write_json if as_json else write_csv)(columns, rows)
 
 
 @contextmanager

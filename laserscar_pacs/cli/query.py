@@ -50,10 +50,11 @@ def results(
     with node_of(context) as node, node.database.read() as tx:
         if history:
             shown = [each.name for each in fields(events.Event)]
-            return output.write(format_, shown, map(vars, events.find(tx, filters)), file)
-        brief = format_ is Format.TABLE and not file
-        shown = _TABLE_COLUMNS[level].split() if brief else results.columns(level)
-        return output.write(format_, shown, results.rows(tx, level, filters), file)
+            output.write(format_, shown, map(vars, events.find(tx, filters)), file)
+        else:
+            brief = format_ is Format.TABLE and not file
+            shown = _TABLE_COLUMNS[level].split() if brief else results.columns(level)
+            output.write(format_, shown, results.rows(tx, level, filters), file)
 
 
 def stats(
@@ -105,7 +106,8 @@ def trial(
     with node_of(context) as node, node.database.read() as tx:
         found = run_trial(tx, grades)
     if format_ is Format.JSON:
-        return print(output.to_json(asdict(found), 2))
+        print(output.to_json(asdict(found), 2))
+        return
     if format_ is Format.TABLE:
         for group in [found.overall, *found.by_camera]:
             print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
@@ -117,4 +119,4 @@ def trial(
         print("Judged by:", ", ".join(f"{h[:12]} ({n} eyes)" for h, n in found.models.items()))
         print(f"Disagreements: {len(found.disagreements)}\n")
     columns = [each.name for each in fields(Disagreement)]
-    return output.write(format_, columns, map(vars, found.disagreements), file)
+    output.write(format_, columns, map(vars, found.disagreements), file)

@@ -56,17 +56,17 @@ def rescore(
         raise InputError("--approve and --list go alone, with no filters and no --dry-run")
     with node_of(context) as node:
         if approve:
-            return follow(node, rescore.approve(node, actor()), format_, wait)
-        with node.database.read() as tx:
-            if dry_run:
-                return output.write(
-                    format_, ["studies", "images"], [rescore.count_work(tx, filters)]
-                )
-            if list_:
+            follow(node, rescore.approve(node, actor()), format_, wait)
+        elif dry_run:
+            with node.database.read() as tx:
+                output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
+        elif list_:
+            with node.database.read() as tx:
                 rows = [rescore.describe_run(tx, run) for run in runs.latest(tx, RUNS_LISTED)]
-                return output.write(format_, rescore.COLUMNS, rows)
-        window = timedelta(minutes=minutes) if minutes else None
-        return follow(node, [rescore.start_by_hand(node, filters, actor(), window)], format_, wait)
+            output.write(format_, rescore.COLUMNS, rows)
+        else:
+            window = timedelta(minutes=minutes) if minutes else None
+            follow(node, [rescore.start_by_hand(node, filters, actor(), window)], format_, wait)
 
 
 def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) -> None:

@@ -84,13 +84,13 @@ def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
 def treated_rows(
     tx: Transaction, patient: StudyHeader, default_issuer: str, *which: ColumnElement[bool]
 ) -> list[Record]:
+    def is_theirs(row: Record) -> bool:
+        listed = corrected(tx, patient_of_treated(row), None, default_issuer)
+        return same_patient(listed, patient, default_issuer)
+
     named = treated_eyes.c.patient_id.in_(former_ids(tx, patient.patient_id))
-    return [
-        row
-        for row in tx.all(select(treated_eyes).join(corrections).where(named, *which))
-        for now in [corrected(tx, patient_of_treated(row), None, default_issuer)]
-        if same_patient(now, patient, default_issuer)
-    ]
+    rows = tx.all(select(treated_eyes).join(corrections).where(named, *which))
+    return [row for row in rows if is_theirs(row)]
 
 
 def treatments(tx: Transaction, patient: StudyHeader, default_issuer: str) -> list[Treatment]:

@@ -37,7 +37,8 @@ def upgrade(database: Database) -> None:
         transaction.lock_name("schema")
         revision = _revision(transaction)
         if revision and revision >= REVISION:
-            return _check(database, revision)
+            _check(database, revision)
+            return
         connection = transaction.connection
         # On SQLite a table rebuild fails under a view, and silently drops triggers.
         drop_triggers(connection)
@@ -48,7 +49,7 @@ def upgrade(database: Database) -> None:
         alembic.set_main_option("script_location", folder.replace("%", "%%"))
         command.upgrade(alembic, REVISION)
         create_views(connection)
-        return create_triggers(connection)
+        create_triggers(connection)
 
 
 def _revision(transaction: Transaction) -> str | None:

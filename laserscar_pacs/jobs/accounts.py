@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 import threading
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -13,7 +14,7 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import func, select
 
 from laserscar_pacs.db import audit
-from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.db.tables import api_tokens, login_attempts, logins, users
 from laserscar_pacs.errors import InputError, TooManyAttemptsError
@@ -95,10 +96,8 @@ def log_in(node: Node, name: str, password: str, address: str) -> str | None:
 
 def logged_in(node: Node, secret: str) -> User | None:
     """Asking keeps the login alive."""
-    named, idle = (
-        logins.c.hash == _digest(secret),
-        timedelta(minutes=node.settings.web.idle_minutes),
-    )
+    named = logins.c.hash == _digest(secret)
+    idle = timedelta(minutes=node.settings.web.idle_minutes)
     with node.database.read() as tx:
         fresh = (logins.c.seen_at > tx.now - idle, logins.c.created_at > tx.now - LONGEST_LOGIN)
         row = tx.first(select(users, logins.c.seen_at).join(logins).where(named, *fresh))
@@ -112,6 +111,14 @@ def logged_in(node: Node, secret: str) -> User | None:
 def log_out(node: Node, secret: str) -> None:
     with node.database.write() as tx:
         tx.execute(logins.delete().where(logins.c.hash == _digest(secret)))
+
+
+def list_users(tx: Transaction) -> Sequence[Record]:
+    return tx.all(select(users.c.name, users.c.role, users.c.created_at).order_by(users.c.name))
+
+
+def list_tokens(tx: Transaction) -> Sequence[Record]:
+    return tx.all(select(api_tokens.c.name, api_tokens.c.created_at).order_by(api_tokens.c.name))
 
 
 def add_token(node: Node, name: str, actor: str) -> str:

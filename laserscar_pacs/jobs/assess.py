@@ -59,11 +59,12 @@ def show_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str) -
     """The same for one receipt, at a cost that does not grow with its study."""
     receipt = receipts.get(tx, object_id)
     if reviews.of_study(tx, receipt.study_id):
-        return show_study(node, tx, receipt.study_id)
+        show_study(node, tx, receipt.study_id)
+        return
     frames = scores.by_object(tx, model_hash, scores_table.c.object_id == object_id)
     made = corrections.of_study(tx, receipt.study_id)
     images = _assess(receipt, frames.get(object_id, []), thresholds_for(node, tx, model_hash), made)
-    return standing.replace_images(tx, standing_images.c.object_id == object_id, images)
+    standing.replace_images(tx, standing_images.c.object_id == object_id, images)
 
 
 def show_arrival(tx: Transaction, object_id: int) -> None:

@@ -64,12 +64,10 @@ class _Cases:
 def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | None) -> Comparison:
     """By default the shadow against the active model, or that against the one before it."""
     pair = _choose(tx, candidate, baseline)
-    learnt = {
-        fingerprint
-        for model in pair
-        for manifest in [stored_bundle(node, model.hash).manifest]
-        for fingerprint in (*manifest.training_images, *manifest.calibration_images)
-    }
+    learnt: set[str] = set()
+    for model in pair:
+        manifest = stored_bundle(node, model.hash).manifest
+        learnt.update(manifest.training_images, manifest.calibration_images)
     verdicts: Counter[tuple[str, str]] = Counter()
     changes, cases, count, left_out = [], (_Cases(), _Cases()), 0, 0
     for old, new in _judgements(node, tx, pair):

@@ -124,7 +124,8 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
     """Bring up to date all that a correction, made or undone, can have touched."""
     made = tx.execute(select(corrections_table).where(corrections_table.c.id == number)).one()
     if made.kind == CorrectionKind.IMPORT:
-        return _recompute_histories(tx, number)
+        _recompute_histories(tx, number)
+        return
     patient_ids = corrections.later_ids(tx, filter(None, [made.source_id, made.target_id]))
     if made.study_id:
         study_ids = {made.study_id, *receipts.twins_studies(tx, made.study_id)}
@@ -136,7 +137,7 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
             show_patient(node, tx, receipt)
         reconcile(node, tx, study_id)
         show_study(node, tx, study_id)
-    return studies.raise_patients_versions(tx, patient_ids)
+    studies.raise_patients_versions(tx, patient_ids)
 
 
 def _recompute_histories(tx: Transaction, number: int) -> None:

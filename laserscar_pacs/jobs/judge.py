@@ -97,18 +97,22 @@ def judge(
     eyes = _own_eyes(node, tx, study.id, images)
     if study.patient_id and eyes:
         patient = studies.load_header(study.header)
-        sightings = [
-            Sighting(_moment(other), replace(eye, decided_by=Decider.MODEL) if held else eye)
-            for other in _telling_studies(tx, study, also)
-            if same_patient(patient, studies.load_header(other.header), node.default_issuer)
-            # A held study may be partly another patient's: it raises doubt, and settles nothing.
-            for held in [other.state == StudyState.HELD]
-            for seen_by in [model_hash if other.id in also else other.model_hash]
-            for eye in _own_eyes(node, tx, other.id, assess_study(node, tx, other.id, seen_by))
-        ]
+        sightings: list[Sighting] = []
+        for other in _telling_studies(tx, study, also):
+            if same_patient(patient, studies.load_header(other.header), node.default_issuer):
+                seen_by = model_hash if other.id in also else other.model_hash
+                sightings += _sightings(node, tx, other, seen_by)
         treatments = corrections.treatments(tx, patient, node.default_issuer)
         eyes = [with_history(eye, _moment(study), sightings, treatments) for eye in eyes]
     return Judgement(study, images, eyes)
+
+
+def _sightings(node: Node, tx: Transaction, study: Record, model_hash: str) -> list[Sighting]:
+    eyes = _own_eyes(node, tx, study.id, assess_study(node, tx, study.id, model_hash))
+    # A held study may be partly another patient's: it raises doubt, and settles nothing.
+    if study.state == StudyState.HELD:
+        eyes = [replace(eye, decided_by=Decider.MODEL) for eye in eyes]
+    return [Sighting(_moment(study), eye) for eye in eyes]
 
 
 def _own_eyes(

@@ -78,7 +78,7 @@ def rollback(node: Node, actor: str) -> tuple[Model, int]:
         runs.lock(tx)
         if registry.lineage(tx) != line:
             raise InputError("the active model has just changed: see `laserscar models list`")
-        # A rollback that is still under way has studies left on a model that was rejected too.
+        # A rollback that is still under way has reported studies left on its rejected model.
         rejected = {line[-1]} | {
             run.filters["model"]
             for run in runs.in_states(tx, runs.OPEN)

@@ -64,7 +64,6 @@ def require_patient(node: Node, tx: Transaction, name: PatientName) -> StudyHead
 
 
 def refuse_if_merged_away(node: Node, tx: Transaction, patient: StudyHeader) -> None:
-    if corrections.corrected(tx, patient, None, node.default_issuer).patient_id != (
-        patient.patient_id
-    ):
+    survivor = corrections.corrected(tx, patient, None, node.default_issuer)
+    if survivor.patient_id != patient.patient_id:
         raise InputError("that patient was merged into another: see `laserscar corrections list`")

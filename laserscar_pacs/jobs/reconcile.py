@@ -24,11 +24,13 @@ def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
     withdrawn = corrections.is_withdrawn(corrections.of_study(tx, study_id))
     if several_patients(headers, node.default_issuer):
         if not withdrawn:
-            return _hold(tx, study, "its images name more than one patient")
+            _hold(tx, study, "its images name more than one patient")
+            return
         headers = []
     if not withdrawn and (clash := receipts.clashing_twins(tx, study_id)):
         how = "with different pixels" if clash.study_id == study_id else "in another study too"
-        return _hold(tx, study, f"image {clash.sop_instance_uid} arrived {how}")
+        _hold(tx, study, f"image {clash.sop_instance_uid} arrived {how}")
+        return
 
     if headers and (header := merge_headers(headers)) != studies.load_header(study.header):
         studies.update(tx, study_id, **studies.header_columns(header, node.default_issuer))
@@ -36,7 +38,6 @@ def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
     if study.state == StudyState.HELD:
         studies.update(tx, study_id, state=StudyState.IN_PROGRESS, state_since=tx.now, problem=None)
         outbox.show_delivery(tx, study_id)
-    return None
 
 
 def header_of(node: Node, tx: Transaction, receipt: Record) -> StudyHeader:

@@ -84,8 +84,8 @@ def draft(node: Node, study_id: int) -> Draft | None:
         previous = reports.latest(tx, study_id)
         if not studies.is_ready(tx, study, node.settings.triage.study_quiet_seconds):
             return None
-        for image in judgement.unscored:
-            raise LaserscarError(f"image {image.receipt.sop_instance_uid} has no score")
+        if unscored := judgement.unscored:
+            raise LaserscarError(f"image {unscored[0].receipt.sop_instance_uid} has no score")
         if not (previous or judgement.eyes) or (previous and judgement.agrees_with(previous)):
             return Draft(judgement)
         if previous and _too_old_to_revise(node, tx, judgement):

@@ -96,7 +96,8 @@ def _next_studies(tx: Transaction, run: Record) -> Sequence[Record]:
 
 def _take_up(tx: Transaction, run: Record, found: Sequence[Record]) -> None:
     if not found:
-        return runs.update(tx, run.id, reached_the_end=True)
+        runs.update(tx, run.id, reached_the_end=True)
+        return
     studies.lock(tx, [each.id for each in found])
     for each in found:
         if not studies.find(tx, each.id):
@@ -107,7 +108,7 @@ def _take_up(tx: Transaction, run: Record, found: Sequence[Record]) -> None:
         )
         for model_hash in filter(None, [run.model_hash, registry.shadow_hash(tx)]):
             switch.queue_unscored(tx, each.id, model_hash, Priority.RESCORING)
-    return runs.update(tx, run.id, reached_day=found[-1].photographed_on, reached_id=found[-1].id)
+    runs.update(tx, run.id, reached_day=found[-1].photographed_on, reached_id=found[-1].id)
 
 
 def _weigh(node: Node, tx: Transaction, run: Record, study_ids: Sequence[int]) -> None:
@@ -117,21 +118,27 @@ def _weigh(node: Node, tx: Transaction, run: Record, study_ids: Sequence[int]) -
         study = studies.get(tx, item.study_id)
         summary.images_scored += _count_scores(tx, study.id) - item.scores_before
         if study.model_hash != run.model_hash and study.state in _SWITCHABLE:
-            judgement = judge(node, tx, study, run.model_hash)
-            if switch.has_failed(tx, judgement):
-                summary.studies_failed += 1
-            else:
-                summary.studies_compared += bool(judgement.eyes)
-                if switch.would_revise(tx, judgement):
-                    _note_changes(node, tx, run, study, {study.id})
-                    continue
-                if study.state == StudyState.IN_PROGRESS:
-                    switch.switch(node, tx, study, run.model_hash, rescored=True)
-                else:
-                    switch.switch_quietly(tx, judgement, run.model_hash)
-                    _note_changes(node, tx, run, study, set())
+            _move_or_note(node, tx, run, study, summary)
         runs.let_go(tx, _item.study_id == study.id, ~_item.changed)
     runs.update(tx, run.id, summary=asdict(summary))
+
+
+def _move_or_note(
+    node: Node, tx: Transaction, run: Record, study: Record, summary: runs.Summary
+) -> None:
+    """Move it to the run's model now, unless that would revise its report."""
+    judgement = judge(node, tx, study, run.model_hash)
+    if switch.has_failed(tx, judgement):
+        summary.studies_failed += 1
+        return
+    summary.studies_compared += bool(judgement.eyes)
+    if switch.would_revise(tx, judgement):
+        _note_changes(node, tx, run, study, {study.id})
+    elif study.state == StudyState.IN_PROGRESS:
+        switch.switch(node, tx, study, run.model_hash, rescored=True)
+    else:
+        switch.switch_quietly(tx, judgement, run.model_hash)
+        _note_changes(node, tx, run, study, set())
 
 
 def _note_changes(node: Node, tx: Transaction, run: Record, study: Record, new: set[int]) -> None:
@@ -182,15 +189,18 @@ def _conclude(node: Node, tx: Transaction, run: Record) -> None:
 
 def _apply_next_patient(node: Node, tx: Transaction, run: Record) -> None:
     """All of a patient's studies together, so that none is revised twice."""
-    for first in runs.items(tx, run.id, limit=1):
-        studies.lock(tx, [first.study_id])
-        patient_id = studies.get(tx, first.study_id).patient_id
-        ids = [first.study_id, *(visit.id for visit in studies.of_patients(tx, [patient_id]))]
-        for item in runs.items(tx, run.id, _item.study_id.in_(ids)):
-            study = studies.get(tx, item.study_id)
-            switch.switch(node, tx, study, run.model_hash, rescored=run.job != RunJob.ROLLBACK)
-        return runs.let_go(tx, _item.run_id == run.id, _item.study_id.in_(ids))
-    return runs.end(tx, run.id, RunState.FINISHED)
+    waiting = runs.items(tx, run.id, limit=1)
+    if not waiting:
+        runs.end(tx, run.id, RunState.FINISHED)
+        return
+    study_id = waiting[0].study_id
+    studies.lock(tx, [study_id])
+    visits = studies.of_patients(tx, [studies.get(tx, study_id).patient_id])
+    theirs = _item.study_id.in_([study_id, *(visit.id for visit in visits)])
+    for item in runs.items(tx, run.id, theirs):
+        study = studies.get(tx, item.study_id)
+        switch.switch(node, tx, study, run.model_hash, rescored=run.job != RunJob.ROLLBACK)
+    runs.let_go(tx, _item.run_id == run.id, theirs)
 
 
 def _count_scores(tx: Transaction, study_id: int) -> int:

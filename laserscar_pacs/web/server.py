@@ -30,9 +30,8 @@ def serving(node: Node) -> Iterator[threading.Thread]:
     config.ssl = server_context(settings.tls) if settings.tls else None
     server = uvicorn.Server(config)
     with bind(settings.host, settings.port) as listening:
-        listening.setsockopt(
-            socket.IPPROTO_TCP, socket.TCP_NODELAY, 1
-        )  # or each answer idles 40 ms
+        # Or each answer idles 40 ms.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         thread = threading.Thread(target=server.run, args=[[listening]], name="web", daemon=True)
         thread.start()
         try:
