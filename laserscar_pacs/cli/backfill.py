@@ -15,6 +15,7 @@ from laserscar_pacs.errors import InputError
 
 if TYPE_CHECKING:
     from laserscar_pacs.config import Destination, Settings
+    from laserscar_pacs.jobs.backfill import Plan
 
 ListFile = Annotated[Path | None, typer.Option(metavar="CSV", help="A column of them.")]
 
@@ -61,13 +62,9 @@ def backfill(
         store = partial(backfill.store_fetched, node, peer.ae_title or "")
         with Archive(peer, own_title, modalities, method, store) as archive:
             plan = backfill.make_plan(node, archive, searches)
-            print(f"Studies to fetch: {len(plan.studies)}. Here already: {plan.here_already}.")
-            if plan.searches_without_match:
-                _say(f"Searches that matched nothing: {plan.searches_without_match}.")
-            today = date.today()  # noqa: DTZ011 - study dates are local
-            if not send and any(study.day == today for study in plan.studies):
-                _say("Some are today's. If they then arrive live, their reports stay unsent.")
-            wanted, failed = [] if dry_run else plan.studies, 0
+            _announce(plan, send)
+            wanted = [] if dry_run else plan.studies
+            failed = 0
             done = backfill.fetch_all(
                 node, archive, wanted, sends=send, per_minute=rate, actor=actor()
             )
@@ -80,6 +77,15 @@ def backfill(
         _say(f"Searches that may be cut short, and cannot be narrowed: {plan.searches_cut_short}")
     if failed or plan.searches_cut_short:
         raise typer.Exit(1)
+
+
+def _announce(plan: "Plan", send: bool) -> None:
+    print(f"Studies to fetch: {len(plan.studies)}. Here already: {plan.here_already}.")
+    if plan.searches_without_match:
+        _say(f"Searches that matched nothing: {plan.searches_without_match}.")
+    today = date.today()  # noqa: DTZ011 - study dates are local
+    if not send and any(study.day == today for study in plan.studies):
+        _say("Some are today's. If they then arrive live, their reports stay unsent.")
 
 
 def _peer(settings: "Settings", source: str | None) -> "Destination":

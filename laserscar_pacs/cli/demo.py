@@ -17,6 +17,8 @@ from laserscar_pacs.triage import Side
 if TYPE_CHECKING:
     from laserscar_pacs.demo.run import StudyOutcome
 
+DEFAULT_OUT = Path("laserscar-demo")
+
 
 def demo(
     context: typer.Context,
@@ -24,9 +26,9 @@ def demo(
         list[Path] | None,
         typer.Argument(metavar="[PATH...]", help="Your own photographs, instead of the samples."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the reports are saved.")] = Path(
-        "laserscar-demo"
-    ),
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where the reports are saved.")
+    ] = DEFAULT_OUT,
     web: Annotated[bool, typer.Option("--web", help="Then leave the review page open.")] = False,
 ) -> None:
     """Start a node and a receiver on loopback, send studies, and show the reports."""

@@ -31,17 +31,14 @@ class Shipment:
 
 def sample_studies() -> Iterator[Shipment]:
     left = pictures.healthy_eye()
-    for number, (title, left_picture) in enumerate(
-        [
-            ("healthy eye, and its mirror image", left),
-            ("simulated scars on the left eye", pictures.with_simulated_scars(left)),
-            ("darkened left eye", pictures.darkened(left)),
-        ],
-        1,
-    ):
-        yield _wrapped(
-            title, number, [(Side.RIGHT, ImageOps.mirror(left)), (Side.LEFT, left_picture)]
-        )
+    right = ImageOps.mirror(left)
+    left_eyes = {
+        "healthy eye, and its mirror image": left,
+        "simulated scars on the left eye": pictures.with_simulated_scars(left),
+        "darkened left eye": pictures.darkened(left),
+    }
+    for number, (title, picture) in enumerate(left_eyes.items(), 1):
+        yield _wrapped(title, number, [(Side.RIGHT, right), (Side.LEFT, picture)])
 
 
 def own_studies(files: Sequence[Path]) -> Iterator[Shipment]:

@@ -69,9 +69,11 @@ def _export(
     uid = study.study_instance_uid
     for image in judgement.reported_images:
         label = _label(judgement, image)
-        picture = picture_of(node, image, LONGEST_SIDE) if isinstance(label, tuple) else None
-        if not (picture and isinstance(label, tuple)):
-            counts[label if isinstance(label, str) else "their pixels are gone"] += 1
+        if isinstance(label, str):
+            counts[label] += 1
+            continue
+        if not (picture := picture_of(node, image, LONGEST_SIDE)):
+            counts["their pixels are gone"] += 1
             continue
         content, name = _only_the_retina(picture), f"images/{pseudonym('image', image.key)}.png"
         with node.database.write() as tx:

@@ -90,19 +90,7 @@ def run_trial(tx: Transaction, file: Path) -> Trial:
     return Trial(
         _group(None, matches),
         [_group(name, [m for m in matches if m.camera == name]) for name in cameras],
-        [
-            Disagreement(
-                m.study.accession_number,
-                m.grade.side,
-                graded,
-                m.verdict,
-                m.camera,
-                m.study.study_instance_uid,
-            )
-            # Scars that the node would have passed come first.
-            for m in sorted(matches, key=lambda m: (not m.grade.lasered, m.verdict, m.camera))
-            if m.verdict != (graded := "present" if m.grade.lasered else "absent")
-        ],
+        _disagreements(matches),
         dict(left_out),
         dict(Counter(match.study.model_hash for match in matches)),
     )
@@ -161,13 +149,29 @@ def _match(tx: Transaction, grade: Grade) -> _Match | str:
     return _Match(grade, study, camera, eyes[grade.side], choose_pathway(eyes.values()))
 
 
+def _disagreements(matches: list[_Match]) -> list[Disagreement]:
+    """Scars that the node would have passed come first."""
+    found = []
+    for match in sorted(matches, key=lambda m: (not m.grade.lasered, m.verdict, m.camera)):
+        graded = "present" if match.grade.lasered else "absent"
+        if match.verdict != graded:
+            found.append(
+                Disagreement(
+                    accession=match.study.accession_number,
+                    side=match.grade.side,
+                    programme=graded,
+                    node=match.verdict,
+                    camera=match.camera,
+                    study_instance_uid=match.study.study_instance_uid,
+                )
+            )
+    return found
+
+
 def _group(camera: str | None, matches: list[_Match]) -> Group:
     def patient(match: _Match) -> object:
-        return (
-            (match.study.patient_id, match.study.issuer)
-            if match.study.patient_id
-            else match.study.id
-        )
+        study = match.study
+        return (study.patient_id, study.issuer) if study.patient_id else study.id
 
     cases = [Case(patient(m), bool(m.grade.lasered), m.verdict) for m in matches]
     one_each = {match.study.id: match for match in matches}.values()

@@ -83,6 +83,9 @@ def test_there_is_no_user_until_one_is_added(sqlite_site):
     assert run("users", "add", "ann", "--role", "grader", stdin=PASSWORD).code == 0
     assert run("users", "add", "Ann", stdin=PASSWORD).code == 2
     assert sqlite_site.sql("SELECT substr(password_hash, 1, 9) FROM users") == [("$argon2id",)]
+    run("tokens", "add", "grading")
+    [user], [token] = (run(kind, "list", "--format", "json").json for kind in ("users", "tokens"))
+    assert (user["name"], user["role"], token["name"]) == ("ann", "grader", "grading")
 
 
 def test_tls(sqlite_site, tmp_path):
