@@ -1,5 +1,7 @@
 """What graders read for each verdict and pathway, on the page and in the PDF."""
 
+from collections.abc import Collection
+
 from laserscar_pacs.triage import EyeVerdict, Pathway, Side
 
 EYE_TITLES = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Unknown side"}
@@ -13,3 +15,8 @@ PATHWAYS = {
     Pathway.STABILITY_CHECK: "Stability check",
     Pathway.DR_GRADING: "DR grading",
 }
+
+
+def without_photograph(sides: Collection[Side]) -> str:
+    """Of an eye that is not among `sides`. A photograph of unknown side may show it."""
+    return "No marked photograph" if Side.UNKNOWN in sides else "Not imaged"

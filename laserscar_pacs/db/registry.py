@@ -1,6 +1,7 @@
 """The models that this site knows, and which of them are active and in the shadow."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from sqlalchemy import bindparam, select
 
@@ -14,6 +15,7 @@ ACTIVE, SHADOW = "active", "shadow"
 SHORTEST_PREFIX = 6
 
 _BY_HASH = select(models).where(models.c.hash == bindparam("hash"))
+_ACTIVATIONS = select(model_changes).filter_by(role=ACTIVE).order_by(model_changes.c.id)
 _HOLDER = (
     select(model_changes.c.model_hash)
     .where(model_changes.c.role == bindparam("role"))
@@ -76,11 +78,20 @@ def shadow_hash(tx: Transaction) -> str | None:
 
 def lineage(tx: Transaction) -> list[str]:
     """The models that were activated and not rolled back, with the active one last."""
-    changes = select(model_changes).where(model_changes.c.role == ACTIVE)
     line: list[str] = []
-    for change in tx.all(changes.order_by(model_changes.c.id)):
+    for change in tx.all(_ACTIVATIONS):
         line = line[:-1] if change.is_rollback else [*line, change.model_hash]
     return line
+
+
+def rejected(tx: Transaction) -> set[str]:
+    """The models that were rolled back, and have not been active since."""
+    found: set[str] = set()
+    for before, change in pairwise(tx.all(_ACTIVATIONS)):
+        if change.is_rollback:
+            found.add(before.model_hash)
+        found.discard(change.model_hash)
+    return found
 
 
 def activate(

@@ -22,7 +22,7 @@ from laserscar_pacs.dicom.summary import NOTICE, next_step, summarise
 from laserscar_pacs.errors import SettingsError
 from laserscar_pacs.header import StudyHeader, spoken_name, written_date
 from laserscar_pacs.triage import Side, StudyFinding
-from laserscar_pacs.words import EYE_TITLES, EYE_VERDICTS, PATHWAYS
+from laserscar_pacs.words import EYE_TITLES, EYE_VERDICTS, PATHWAYS, without_photograph
 
 SERIES_NUMBERS_AFTER = 9600
 MARGIN = 45
@@ -133,7 +133,7 @@ def _eyes(
     columns = []
     for side in sides:
         eye = eyes.get(side)
-        verdict = EYE_VERDICTS[eye.verdict] if eye else "Not imaged"
+        verdict = EYE_VERDICTS[eye.verdict] if eye else without_photograph(eyes)
         column: list[platypus.Flowable] = [_text(font, f"{EYE_TITLES[side]}: {verdict}", 12, 6)]
         if side in pictures:
             column += [_picture(pictures[side], width - 12), platypus.Spacer(0, 6)]

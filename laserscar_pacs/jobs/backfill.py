@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -132,10 +131,7 @@ def fetch_all(
 def store_fetched(node: Node, calling_ae: str, content: bytes) -> int:
     """File an object that came by C-GET, as the listener would."""
     try:
-        with tempfile.TemporaryDirectory(dir=node.store.root / "incoming") as folder:
-            file = Path(folder, "fetched")
-            file.touch(mode=0o600)
-            file.write_bytes(content)
+        with node.store.scratch_file(content) as file:
             ingest(node, file, calling_ae)
     except (LaserscarError, OSError) as error:
         log.warning("could not keep a fetched object", exc_info=True)

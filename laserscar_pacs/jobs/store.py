@@ -5,6 +5,7 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
 
@@ -50,11 +51,17 @@ class Store:
         sync(target.parent)
 
     def write(self, content: bytes, stored: str) -> None:
-        with tempfile.TemporaryDirectory(dir=self.root / "incoming") as scratch:
-            file = Path(scratch, "made")
+        with self.scratch_file(content) as file:
+            self.keep(file, stored)
+
+    @contextmanager
+    def scratch_file(self, content: bytes) -> Iterator[Path]:
+        """On the store's own file system, so that it can be moved in."""
+        with tempfile.TemporaryDirectory(dir=self.root / "incoming") as folder:
+            file = Path(folder, "scratch")
             file.touch(mode=0o600)
             file.write_bytes(content)
-            self.keep(file, stored)
+            yield file
 
     def remove(self, stored: Iterable[str]) -> None:
         files = [self.path(each) for each in stored]

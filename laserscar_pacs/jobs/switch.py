@@ -68,8 +68,8 @@ def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> No
 def leave_rejected_model(node: Node, study_id: int) -> bool:
     """A study that was held or arriving during a rollback must not be reported by that model."""
     with node.database.read() as tx:
-        study, line = studies.find(tx, study_id), registry.lineage(tx)
-    if not study or study.model_hash in line:
+        study, rejected = studies.find(tx, study_id), registry.rejected(tx)
+    if not study or study.model_hash not in rejected:
         return False
     with node.database.write() as tx:
         studies.lock(tx, [study_id])

@@ -147,8 +147,13 @@ def test_bad_usage_exits_2_with_one_line(sqlite_site, arguments):
     assert (ran.code, ran.err.count("\n")) == (2, 1)
 
 
-def test_a_study_that_was_held_during_a_rollback_is_not_reported_by_the_rejected_model(site):
-    models.activate(site.node, site.new_model(lambda _: CLEAR), "admin")
+@pytest.mark.parametrize("active_twice", [False, True])
+def test_a_study_that_was_held_during_a_rollback_is_not_reported_by_the_rejected_model(
+    site, active_twice
+):
+    blind = site.new_model(lambda _: CLEAR)
+    for model in [blind, site.new_model(), blind] if active_twice else [blind]:
+        models.activate(site.node, model, "admin")
     header = study()
     site.settle(photograph(header, "L", SCARRED), photograph(header, "R", PatientID="OTHER"))
     models.rollback(site.node, "admin")

@@ -1,6 +1,7 @@
 import re
 from io import BytesIO
 
+import pytest
 from PIL import Image
 
 from laserscar_pacs.web import worklist
@@ -38,6 +39,14 @@ def test_a_sampled_study_leaves_the_worklist_while_it_is_held(site, visit):
     site.run("resolve", header.study_instance_uid, "--keep", 1)
     site.settle()
     assert listed(viewer.get("/")) == ["SAMPLED"]
+
+
+@pytest.mark.parametrize(("other", "words"), [("L", "Not imaged"), ("U", "No marked photograph")])
+def test_an_eye_is_not_imaged_only_if_no_photograph_could_show_it(site, visit, other, words):
+    header = study()
+    site.settle(photograph(header, "L"), photograph(header, other))
+    page = visit("viewer").get(f"/studies/{header.study_instance_uid}").text
+    assert re.findall("Not imaged(?=<)|No marked photograph", page) == [words]
 
 
 def test_two_graders_do_not_overwrite_each_other_unseen(site, visit):
