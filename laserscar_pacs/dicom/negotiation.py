@@ -10,7 +10,8 @@ from pynetdicom.presentation import PresentationContext
 
 from laserscar_pacs.config import ListenerSettings, Settings
 from laserscar_pacs.dicom import causes
-from laserscar_pacs.dicom.wire import APPLICATION_CONTEXT, Context, own_user_information
+from laserscar_pacs.dicom.messages import Context
+from laserscar_pacs.dicom.wire import APPLICATION_CONTEXT, own_user_information
 from laserscar_pacs.imaging.eligibility import PHOTOGRAPH_CLASSES
 from laserscar_pacs.imaging.syntaxes import DECODABLE_SYNTAXES
 

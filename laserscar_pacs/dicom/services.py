@@ -10,9 +10,10 @@ from typing import Protocol
 
 from laserscar_pacs.dicom.causes import ProtocolError
 from laserscar_pacs.dicom.commitment import PROCESSING_FAILURE, CommitmentAnswer, read_answer
+from laserscar_pacs.dicom.messages import RESPONSE, Command, Operation
 from laserscar_pacs.dicom.negotiation import COMMITMENT, is_storage
 from laserscar_pacs.dicom.spool import CANNOT_UNDERSTAND, MEGABYTE, OUT_OF_RESOURCES, Refusal, Spool
-from laserscar_pacs.dicom.wire import RESPONSE, Command, Operation, Wire
+from laserscar_pacs.dicom.wire import Wire
 from laserscar_pacs.errors import RefusedObjectError
 
 log = logging.getLogger(__name__)

@@ -8,10 +8,7 @@ from io import BufferedWriter
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from pydicom.uid import UID
-from pynetdicom.dsutils import create_file_meta, encode_file_meta
-
-from laserscar_pacs.dicom.wire import IMPLEMENTATION_NAME, IMPLEMENTATION_UID, Command
+from laserscar_pacs.dicom.messages import Command, file_header
 
 MEGABYTE = 1 << 20
 RESERVE_MEGABYTES, RESERVE_SHARE = 200, 0.02  # the smaller is left free for the database
@@ -42,15 +39,7 @@ class Spool:
         self._folder = folder
         self._max_megabytes = max_megabytes
         self._file: BufferedWriter | None = None
-        meta = create_file_meta(
-            # An empty UID would fail here. Whether the data set has one is the receiver's question.
-            sop_class_uid=UID(command.sop_class),
-            sop_instance_uid=UID(command.sop_instance or "0"),
-            transfer_syntax=command.context.syntax,
-            implementation_uid=IMPLEMENTATION_UID,
-            implementation_version=IMPLEMENTATION_NAME,
-        )
-        self._header = bytes(128) + b"DICM" + encode_file_meta(meta)
+        self._header = file_header(command)
 
     def __enter__(self) -> Self:
         try:

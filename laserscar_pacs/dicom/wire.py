@@ -1,7 +1,7 @@
 """DICOM messages over one blocking socket, with a bound on every wait and every buffer.
 
-pynetdicom encodes and decodes here, but its `Association` is not used: that polls in two threads
-for each connection, believes any PDU length, and cannot answer once the disk is full.
+pynetdicom encodes and decodes the negotiation, but its `Association` is not used: that polls in
+two threads for each connection, believes any PDU length, and cannot answer once the disk is full.
 """
 
 import socket
@@ -10,12 +10,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from enum import IntEnum
-from io import BytesIO
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from pydicom import Dataset
-from pydicom.uid import UID, ImplicitVRLittleEndian
-from pynetdicom import dsutils
+from pydicom.uid import UID
 from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RJ, A_ASSOCIATE_RQ
 from pynetdicom.pdu_primitives import (
     ImplementationClassUIDNotification,
@@ -24,10 +21,17 @@ from pynetdicom.pdu_primitives import (
 )
 
 from laserscar_pacs.dicom.causes import ProtocolError
+from laserscar_pacs.dicom.messages import (
+    IMPLEMENTATION_NAME,
+    IMPLEMENTATION_UID,
+    RESPONSE,
+    Command,
+    Context,
+    decode_command,
+    encode_command,
+)
 
 APPLICATION_CONTEXT = UID("1.2.840.10008.3.1.1.1")
-IMPLEMENTATION_UID = UID("2.25.249540548741281961788974358095650368825")
-IMPLEMENTATION_NAME = "LASERSCAR_PACS"
 
 MAX_PDU_BYTES = 1 << 20
 MAX_NEGOTIATION_BYTES = 256 << 10  # 128 contexts, each with every standard transfer syntax
@@ -36,8 +40,6 @@ MAX_ATTRIBUTES_BYTES = 1 << 20  # a data set that is held in memory: a commitmen
 CHUNK_BYTES = 128 << 10
 CLOSING_SECONDS = 1
 
-NO_DATA_SET = 0x0101
-RESPONSE = 0x8000
 IS_COMMAND, IS_LAST = 1, 2
 HEADER = struct.Struct(">BxL")  # of a PDU: type, length
 FRAGMENT = struct.Struct(">LBB")  # of a PDV: length, context, flags
@@ -54,30 +56,6 @@ class Pdu(IntEnum):
     RELEASE = 5
     RELEASED = 6
     ABORT = 7
-
-
-class Operation(IntEnum):
-    STORE = 0x0001
-    ECHO = 0x0030
-    EVENT_REPORT = 0x0100
-    ACTION = 0x0130
-
-
-class Context(NamedTuple):
-    id: int
-    sop_class: UID
-    syntax: UID
-
-
-class Command(NamedTuple):
-    context: Context
-    field: int
-    message_id: int
-    sop_class: str
-    sop_instance: str
-    has_data: bool
-    status: int | None
-    event_type: int | None
 
 
 class ReleaseError(ConnectionError):
@@ -121,7 +99,7 @@ class Wire:
             if flags & IS_LAST:
                 break
             _, flags, length = self._read_fragment_header()
-        command = _decode_command(context, encoded)
+        command = decode_command(context, encoded)
         self._data_pending = context if command.has_data else None
         self.last_progress = time.monotonic()
         return command
@@ -146,18 +124,12 @@ class Wire:
                 raise ProtocolError("a message is too long")
         return encoded
 
-    def send_message(self, context: Context, data: bytes = b"", **fields: object) -> None:
-        command = Dataset()
-        command.CommandDataSetType = 1 if data else NO_DATA_SET
-        for keyword, value in fields.items():
-            setattr(command, keyword, value)
-        encoded = encode(command, ImplicitVRLittleEndian)
-        group_length = struct.pack("<LLL", 0, 4, len(encoded))
-        self._send_fragments(context, IS_COMMAND, group_length + encoded)
+    def send_message(self, context: Context, data: bytes = b"", **fields: int | str) -> None:
+        self._send_fragments(context, IS_COMMAND, encode_command(bool(data), **fields))
         self._send_fragments(context, 0, data)
 
     def respond(self, request: Command, status: int, comment: str = "") -> None:
-        fields = {
+        fields: dict[str, int | str | None] = {
             "AffectedSOPClassUID": request.sop_class,
             "AffectedSOPInstanceUID": request.sop_instance,
             "EventTypeID": request.event_type,
@@ -260,27 +232,3 @@ def own_user_information() -> list[Any]:
     name = ImplementationVersionNameNotification()
     name.implementation_version_name = IMPLEMENTATION_NAME
     return [length, implementation, name]
-
-
-def encode(attributes: Dataset, syntax: UID) -> bytes:
-    encoded = dsutils.encode(attributes, syntax.is_implicit_VR, syntax.is_little_endian)
-    if encoded is None:
-        raise ProtocolError("a message cannot be encoded")
-    return encoded
-
-
-def _decode_command(context: Context, encoded: bytearray) -> Command:
-    try:
-        fields = dsutils.decode(BytesIO(encoded), True, True)
-        return Command(
-            context,
-            field=int(fields.CommandField),
-            message_id=int(fields.get("MessageID") or 0),
-            sop_class=str(fields.get("AffectedSOPClassUID") or context.sop_class),
-            sop_instance=str(fields.get("AffectedSOPInstanceUID") or ""),
-            has_data=int(fields.CommandDataSetType) != NO_DATA_SET,
-            status=int(fields.Status) if "Status" in fields else None,
-            event_type=int(fields.get("EventTypeID") or 0) or None,
-        )
-    except Exception:  # noqa: BLE001 - pydicom parses on first use, and fails in many ways
-        raise ProtocolError("a command is malformed") from None

@@ -20,6 +20,7 @@ from laserscar_pacs.config import TriageSettings, WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.inference import backends
+from laserscar_pacs.inference.allocator import reuse_freed_memory
 from laserscar_pacs.inference.backends import Backend
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.devices import choose_device
@@ -158,6 +159,7 @@ def _pool(threads: int) -> ThreadPoolExecutor:
 
     Models share it, since each thread keeps buffers of its own.
     """
+    reuse_freed_memory()
     return ThreadPoolExecutor(threads, "score", torch.set_num_threads, (1,))
 
 

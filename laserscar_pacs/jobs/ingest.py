@@ -79,12 +79,14 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
     """`file` is moved into the store, unless it is a resend."""
     syncing = _helpers.submit(sync, file)
     digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
-    with _parsing:
-        header = read_file_header(file)
-    with node.database.read() as tx:
-        ours = reports.is_ours(tx, header.sop_instance_uid)
-        twins = receipts.with_uid(tx, header.sop_instance_uid)
-        stored = node.store.new_name(tx.now.date())
+    # sqlite3 lets go of the interpreter at every column, and a busy thread would take it each time.
+    with node.database.turn:
+        with _parsing:
+            header = read_file_header(file)
+        with node.database.read() as tx:
+            ours = reports.is_ours(tx, header.sop_instance_uid)
+            twins = receipts.with_uid(tx, header.sop_instance_uid)
+            stored = node.store.new_name(tx.now.date())
     arrival = Arrival(header, digesting.result(), hashing.result(), file.stat().st_size, calling_ae)
     syncing.result()
     about = {

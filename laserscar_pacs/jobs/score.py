@@ -1,6 +1,5 @@
 """Claim queued images, run the ensemble, and store the scores."""
 
-import ctypes
 import logging
 import time
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.errors import DatabaseError, DeviceError, LaserscarError, StorageError
 from laserscar_pacs.imaging.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
+from laserscar_pacs.inference.allocator import return_freed_memory
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.jobs.assess import show_receipt
 from laserscar_pacs.jobs.measure import FILES_A_THREAD, measure
@@ -48,7 +48,7 @@ def load_ensemble(bundle: Bundle, settings: Settings) -> "Ensemble":
     from laserscar_pacs.inference.ensemble import Ensemble
 
     ensemble = Ensemble(bundle, settings.worker, settings.triage)
-    ctypes.CDLL(None).malloc_trim(0)  # or each load keeps some 100 MB that it has finished with
+    return_freed_memory()  # or each load keeps some 100 MB that it has finished with
     return ensemble
 
 

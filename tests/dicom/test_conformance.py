@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from laserscar_pacs.config import Destination, ListenerSettings, Settings
-from laserscar_pacs.dicom import causes, services, slots, spool, stow, wire
+from laserscar_pacs.dicom import causes, messages, services, slots, spool, stow, wire
 from laserscar_pacs.dicom.commitment import PROCESSING_FAILURE
 from laserscar_pacs.dicom.negotiation import rejection
 from laserscar_pacs.dicom.outcome import judge_status
@@ -30,8 +30,8 @@ def test_identity():
         DEFAULTS.ae_title,
         str(DEFAULTS.port),
         wire.APPLICATION_CONTEXT,
-        wire.IMPLEMENTATION_UID,
-        wire.IMPLEMENTATION_NAME,
+        messages.IMPLEMENTATION_UID,
+        messages.IMPLEMENTATION_NAME,
     ]
 
 

@@ -1,0 +1,17 @@
+"""What glibc's allocator does with freed memory."""
+
+import ctypes
+
+TRIM_THRESHOLD, MMAP_THRESHOLD = -1, -3  # mallopt's parameters
+MEGABYTE = 1 << 20
+
+
+def reuse_freed_memory() -> None:
+    """Or each image's buffers are asked of the kernel anew, which costs a tenth of its time."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(MMAP_THRESHOLD, 32 * MEGABYTE)
+    libc.mallopt(TRIM_THRESHOLD, 64 * MEGABYTE)
+
+
+def return_freed_memory() -> None:
+    ctypes.CDLL(None).malloc_trim(0)
