@@ -1,4 +1,4 @@
-# Run it before the first start and with each upgrade. Until then the other pods refuse to start.
+# Run it with each upgrade. Until it has run, the new release's pods refuse to start.
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import yaml
@@ -69,6 +70,20 @@ def test_the_kubernetes_manifests_are_valid_and_their_commands_exist():
         [container] = pod["containers"]
         assert (pod["enableServiceLinks"], "tcpSocket" in json.dumps(pod)) == (False, False)
         assert laserscar(*container["args"], "--help").code == 0
+
+
+def test_the_dockerfile_agrees_with_the_node_and_the_manifests():
+    text = (DEPLOY / "Dockerfile").read_text()
+    last = dict(re.findall(r"^([A-Z]+) (.*)", text, re.MULTILINE))
+    entry = json.loads(last["ENTRYPOINT"]) + json.loads(last["CMD"])
+    for name, *arguments in (entry, json.loads(last["HEALTHCHECK"].partition(" CMD ")[2])):
+        assert (name, laserscar(*arguments, "--help").code) == ("laserscar", 0)
+    defaults = load_settings(None)
+    assert last["EXPOSE"] == f"{defaults.listener.port} {defaults.web.port}"
+    manifests = "".join(file.read_text() for file in MANIFESTS)
+    assert set(re.findall(r"runAsUser: (\d+)", manifests)) == {last["USER"]}
+    tags = {f"laserscar-pacs:{version('laserscar-pacs')}{kind}" for kind in ("", "-cuda")}
+    assert set(re.findall(r"image: (\S+)", manifests)) == set(re.findall(r"-t (\S+)", text)) == tags
 
 
 def test_the_compose_file_is_valid(program):
