@@ -89,15 +89,20 @@ class Node:
 @contextmanager
 def camera(node, contexts=((PHOTOGRAPH, EXPLICIT),), calling="CAMERA", tls=None, **options):
     """A pynetdicom association, whether or not it was established."""
-    sockets = []
+    sockets, received = [], []
     association = AE(calling).associate(
         "127.0.0.1",
         node.port,
         [build_context(*context) for context in contexts],
         tls_args=tls and (client_context(tls), "127.0.0.1"),
-        evt_handlers=[(evt.EVT_CONN_OPEN, lambda e: sockets.append(e.assoc.dul.socket.socket))],
+        evt_handlers=[
+            (evt.EVT_CONN_OPEN, lambda e: sockets.append(e.assoc.dul.socket.socket)),
+            (evt.EVT_PDU_RECV, lambda e: received.append(e.pdu.pdu_type)),
+        ],
         **{"ae_title": "LASERSCAR"} | options,
     )
+    # pynetdicom takes a rejection that comes before it looks for a failure to connect.
+    association.is_rejected |= REJECT in received
     try:
         yield association
     finally:
