@@ -38,6 +38,10 @@ def backfill(
     method: Annotated[Literal["move", "get"], typer.Option()] = "move",
     rate: Annotated[float, typer.Option(min=0.01, help="Studies a minute, at most.")] = 60,
     send: Annotated[bool, typer.Option("--send", help="Send their reports too.")] = False,
+    again: Annotated[
+        bool,
+        typer.Option("--again", help="Also studies that are here, in case they are incomplete."),
+    ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only search.")] = False,
 ) -> None:
     """Fetch earlier studies from a PACS. Run it again to go on where it stopped."""
@@ -61,7 +65,7 @@ def backfill(
             prepare(node)
         store = partial(backfill.store_fetched, node, peer.ae_title or "")
         with Archive(peer, own_title, modalities, method, store) as archive:
-            plan = backfill.make_plan(node, archive, searches)
+            plan = backfill.make_plan(node, archive, searches, again=again)
             _announce(plan, send)
             wanted = [] if dry_run else plan.studies
             failed = 0

@@ -114,7 +114,7 @@ def resolve(
             still_held = resolve.assign_patient(node, study, patient_of, actor())
         else:
             output.write(format_, resolve.COLUMNS, resolve.describe_receipts(node, study))
-            print("Decide with --keep RECEIPT or --patient-of RECEIPT.", file=sys.stderr)
+            print("If it is held, decide with --keep or --patient-of RECEIPT.", file=sys.stderr)
             return
     print(f"Recorded, and still held: {still_held}" if still_held else "Resolved.")
 

@@ -64,7 +64,10 @@ def searches_for(
     return list(dict.fromkeys(named)) or [Search(since, until)]
 
 
-def make_plan(node: Node, archive: Archive, searches: Sequence[Search]) -> Plan:
+def make_plan(
+    node: Node, archive: Archive, searches: Sequence[Search], *, again: bool = False
+) -> Plan:
+    """`again` includes the studies that are here, of which only a part may have come."""
     searcher, plan = Searcher(archive.find_studies), Plan()
     found: dict[str, Found] = {}
     for search in searches:
@@ -79,10 +82,10 @@ def make_plan(node: Node, archive: Archive, searches: Sequence[Search]) -> Plan:
         plan.searches_without_match += not matches
         found |= {each.study_instance_uid: each for each in matches}
     with node.database.read() as tx:
-        restored = site.held_since(tx)  # its backup may hold only half of a study
+        again |= bool(site.held_since(tx))  # a restored backup may hold only half of a study
         for uid, study in found.items():
             asked, known = backfills.find(tx, uid), studies.find_id(tx, uid)
-            if (asked.fetched_at if asked else known) and not (known and restored):
+            if (asked.fetched_at if asked else known) and not (known and again):
                 plan.here_already += 1
             else:
                 plan.studies.append(study)

@@ -74,6 +74,8 @@ def examine(node: Node) -> Iterator[Check]:
             yield _run(f"{name} certificate", partial(_listener_tls, server.tls), renew)
     if settings.report.font:
         yield _run("font", partial(_font, settings.report.font), "name a TrueType (.ttf) file")
+    if not settings.destinations:
+        yield Check("destinations", True, "none is set, so reports are kept here and sent nowhere")
     for destination in settings.destinations:
         if destination.tls:
             check = partial(_destination_tls, destination.tls)

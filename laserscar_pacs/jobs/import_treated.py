@@ -61,6 +61,11 @@ class Imported:
 def import_treated(node: Node, file: Path, actor: str) -> Imported:
     """All of it or nothing. Importing the same file again changes nothing."""
     sheet = read_sheet(file, COLUMNS, ("patient", "eye"))
+    if any("verdict" in row for row in sheet.rows.values()):
+        raise InputError(
+            f"{file} has a verdict column, as the node's own results do. Imported eyes count as "
+            "treated for good, so import treatment records; name a yes or no column 'laser'"
+        )
     eyes = _read_eyes(sheet)
     with node.database.read() as tx:
         _find_near_misses(tx, sheet, eyes, node.default_issuer)

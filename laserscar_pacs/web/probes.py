@@ -84,9 +84,9 @@ def _results(tx: Transaction) -> Iterator[Metric]:
     seconds = studies.c.turnaround_seconds
     recent = (studies.c.last_received_at > tx.now - timedelta(hours=1), seconds.is_not(None))
     times = tx.execute(select(seconds).where(*reported, *recent).order_by(seconds)).scalars().all()
-    quantiles = {str(q): times[int(q * (len(times) - 1))] for q in (0.5, 0.95, 1.0) if times}
+    percentiles = {str(p): times[p * (len(times) - 1) // 100] for p in (50, 95, 100) if times}
     meaning = "From a study's last image to its first report, over the last hour."
-    yield _gauge("report_latency_seconds", meaning, "quantile", quantiles)
+    yield _gauge("report_latency_seconds", meaning, "percentile", percentiles)
 
 
 def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:

@@ -87,6 +87,16 @@ def test_it_keeps_to_its_rate_and_goes_on_where_it_stopped(sqlite_site, orthanc)
     assert [each.patient_id for each in again] == ["P5", "P3"]
 
 
+def test_again_completes_a_study_that_arrived_in_part(sqlite_site, orthanc):
+    site, command = sqlite_site, (*source(orthanc), "--patient", "P5", "--method", "get")
+    query = {"Level": "Instance", "Query": {"PatientID": "P5", "Modality": "OP"}}
+    first, _ = orthanc.rest("/tools/find", query)
+    backfill.store_fetched(site.node, "ORTHANC", orthanc.rest(f"/instances/{first}/file"))
+    assert ("Here already: 1" in site.run(*command).out, len(site.files())) == (True, 1)
+    assert (site.run(*command, "--again").code, len(site.files())) == (0, 2)
+    assert (site.sql("SELECT origin FROM image_results"), site.problems()) == ([("live",)] * 2, [])
+
+
 def test_c_move_to_the_running_listener(tmp_path, tiny_bundle, orthanc):
     with LiveNode(tmp_path, tiny_bundle, roles=["listener"]) as node:
         orthanc.know("node", "LASERSCAR", free_port())

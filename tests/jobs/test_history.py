@@ -195,3 +195,11 @@ def test_an_import_that_would_quietly_go_wrong_is_refused(sqlite_site, text, cau
     sqlite_site.receive(photograph(study(issuer="NHS"), "L"))
     ran = sqlite_site.run("patients", "import", sheet(sqlite_site, text))
     assert (ran.code, cause in ran.err) == (2, True)
+
+
+def test_the_nodes_own_results_cannot_be_imported_as_treatments(sqlite_site):
+    site, file = sqlite_site, sqlite_site.folder / "results.csv"
+    site.visit(left=SCARRED)
+    site.run("results", "--level", "eye", "--output", file)
+    ran = site.run("patients", "import", file)
+    assert (ran.code, "verdict column" in ran.err, site.count("treated_eyes")) == (2, True, 0)

@@ -98,7 +98,7 @@ def test_metrics(site, visit, pacs):
         ("delivery_failures", "pacs"): 1,
         ("active_model", site.study(header)["model"], "tiny-0"): 1,
         ("verdicts", "present"): 1,
-        ("report_latency_seconds", "0.5"): 60,
+        ("report_latency_seconds", "50"): 60,
     }
     assert {key: found.get(key) for key in expected} == expected
     assert "SECRET" not in text and header.study_instance_uid not in text

@@ -8,6 +8,12 @@ from tests.support.web import PASSWORD, served
 
 expect.set_options(timeout=30_000)
 
+LINES_OF_TEXT = """element => {
+  const range = document.createRange();
+  range.selectNode(element.firstChild);
+  return range.getClientRects().length;
+}"""
+
 
 @pytest.fixture
 def page(program):
@@ -20,6 +26,14 @@ def page(program):
         yield page
         browser.close()
     assert complaints == []
+
+
+def log_in(page, address):
+    page.goto(address)
+    page.get_by_label("Name").fill("administrator")
+    page.get_by_label("Password").fill(PASSWORD)
+    with page.expect_event("load"):
+        page.keyboard.press("Enter")
 
 
 def test_a_grader_works_through_the_list_from_the_keyboard(sqlite_site, pacs, page):
@@ -37,10 +51,7 @@ def test_a_grader_works_through_the_list_from_the_keyboard(sqlite_site, pacs, pa
             page.keyboard.press(keys[-1])
 
     with served(site) as address:
-        page.goto(address)
-        page.get_by_label("Name").fill("administrator")
-        page.get_by_label("Password").fill(PASSWORD)
-        press("Enter")
+        log_in(page, address)
         with page.expect_event("load"):
             page.get_by_role("link", name="P1").click()
         right, left = (page.locator(f"#eye-{side} img").bounding_box() for side in "RL")
@@ -76,3 +87,15 @@ def test_a_grader_works_through_the_list_from_the_keyboard(sqlite_site, pacs, pa
         "stability_check",
         "manual_review",
     ]
+
+
+def test_identifiers_stay_on_one_line_in_a_crowded_worklist(sqlite_site, page):
+    name = "Featherstonehaugh-Cholmondeley^Alexandrina Wilhelmina"
+    sqlite_site.visit(
+        "1234567890", left=DOUBTFUL, accession_number="ACC20260301", patient_name=name
+    )
+    page.set_viewport_size({"width": 900, "height": 600})
+    with served(sqlite_site) as address:
+        log_in(page, address)
+        for text in ("1234567890", "ACC20260301", "2026-03-01"):
+            assert page.get_by_text(text).evaluate(LINES_OF_TEXT) == 1, text

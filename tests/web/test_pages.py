@@ -11,7 +11,7 @@ MARKUP = '"><img src=x>'
 
 
 def listed(page):
-    return re.findall(r'<a href="/studies/.*?"><bdi>(.*?)</bdi>', page.text)
+    return re.findall(r'<a href="/studies/.*?"><bdi.*?>(.*?)</bdi>', page.text)
 
 
 def test_doubt_and_the_longest_wait_come_first(site, visit, monkeypatch):
