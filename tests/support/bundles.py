@@ -1,5 +1,6 @@
 """Valid, untrained bundles that cost almost nothing to run."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import safetensors.torch
@@ -32,3 +33,14 @@ def write_tiny_bundle(
         "thresholds": Thresholds(0.2, 0.8),
     }
     return write_manifest(folder, Manifest(**defaults | manifest)).path
+
+
+@contextmanager
+def one_thread():
+    """Tiny networks gain nothing from more, and the number of threads changes their rounding."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,16 +1,20 @@
 import pytest
 import torch
 
+from tests.support.bundles import one_thread
 from tests.support.labelled import write_site
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _one_thread():
+    """For the module, so that it covers the module's fixtures too."""
+    with one_thread():
+        yield
+
+
 @pytest.fixture(autouse=True)
-def one_thread():
-    """Tiny networks gain nothing from more, and threads spin when cores are shared."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
+def _seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(scope="session")
