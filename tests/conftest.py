@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from tests.support.peers import Pacs
@@ -9,6 +10,16 @@ from tests.support.programs import find_program
 from tests.support.site import Site
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# The same examples on every run, and no verdict on how fast the machine is.
+hypothesis.settings.register_profile(
+    "repeatable",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("repeatable")
 
 
 @pytest.fixture(scope="session")

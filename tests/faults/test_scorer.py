@@ -1,7 +1,7 @@
 """A real scorer, made to fail as a native decoder or a GPU would."""
 
 from tests.support.live import LiveNode
-from tests.support.peers import wait_until
+from tests.support.peers import PATIENCE, wait_until
 from tests.support.site import photograph, read, study
 
 DECODER_DIES = """
@@ -41,7 +41,7 @@ def test_an_image_that_kills_its_worker_is_ungradable_alone(tmp_path, tiny_bundl
     images = [photograph(header, "R"), photograph(header, "L", ImageComments="POISON")]
     with LiveNode(tmp_path, tiny_bundle, **settings) as node:
         node.send(*images, photograph(header, "R"))
-        wait_until(node.is_idle, 240)
+        wait_until(node.is_idle, 3 * PATIENCE)
         ungradable = "SELECT laterality, reason FROM image_results WHERE verdict = 'ungradable'"
         assert node.sql(ungradable) == [("L", "reading the image makes the software fail")]
         assert "the scorer died 3 times" in node.problems()["process_died"]

@@ -87,20 +87,21 @@ def test_orthanc_routes_a_study_and_the_report_lands_in_it(program, tmp_path, ti
     (rule := tmp_path / "route.lua").write_text(ROUTE_EVERYTHING)
     with Orthanc(program, tmp_path / "orthanc", {"LuaScripts": [str(rule)]}) as orthanc:
         pacs = orthanc.destination(commitment=True)
-        node = LiveNode(
-            tmp_path,
-            tiny_bundle,
-            listener={"allowed_callers": ["ORTHANC"]},
-            triage={"study_quiet_seconds": 3},
-            destinations=[pacs if way == "commitment" else orthanc.web_destination()],
-        )
-        with node:
+        shared = {
+            "data_dir": tmp_path / "data",
+            "listener": {"allowed_callers": ["ORTHANC"]},
+            "destinations": [pacs if way == "commitment" else orthanc.web_destination()],
+        }
+        with LiveNode(tmp_path / "listener", tiny_bundle, roles=["listener"], **shared) as node:
             orthanc.know("node", "LASERSCAR", node.port)
             for side in "RL":
                 orthanc.rest("/instances", part10(photograph(header, side)))
-            # The rule sends our report back to us too, which must start no loop.
-            wait_until(lambda: "our own object came back" in node.log)
-            wait_until(lambda: node.sql("SELECT state FROM outbox") == [("delivered",)])
+            # The worker starts only now, or a slow second image would make a second report.
+            wait_until(lambda: node.sql("SELECT count(*) FROM image_results") == [(2,)])
+            with LiveNode(tmp_path / "worker", tiny_bundle, roles=["worker"], **shared):
+                # The rule sends our report back to us too, which must start no loop.
+                wait_until(lambda: "our own object came back" in node.log)
+                wait_until(lambda: node.sql("SELECT state FROM outbox") == [("delivered",)])
             assert node.sql("SELECT count(committed_at) FROM outbox") == [(way == "commitment",)]
             assert node.sql("SELECT revision, state FROM study_results") == [(1, "reported")]
         (only_study,) = orthanc.rest("/studies")

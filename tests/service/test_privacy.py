@@ -1,6 +1,7 @@
 """One run at the most talkative log level, with everything that makes libraries complain."""
 
 import json
+import re
 import stat
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,16 +38,18 @@ def run(tmp_path_factory, tiny_bundle):
             node.send(photograph(disputed, "R"), photograph(disputed, "L", PatientID="ZQX4712"))
             node.offer(photograph(header, "L", StudyInstanceUID=""))
             wait_until(lambda: pacs.received and {"refused", "held"} <= node.problems().keys())
-            wait_until(lambda: '"delivered"' in node.log)
+            wait_until(lambda: re.search(f'"delivered".*{good.SOPInstanceUID}', node.log))
             pids = node.children() | {"supervisor": node.process.pid}
-            data = node.settings.data_dir
+            libraries = {name: Path(f"/proc/{pid}/maps").read_text() for name, pid in pids.items()}
+            status, data = node.run("status").stdout, node.settings.data_dir
+            node.stop()  # so that no file goes, and no line is half written, while we look
             return SimpleNamespace(
                 log=node.log,
                 image=good.SOPInstanceUID,
-                status=node.run("status").stdout,
+                status=status,
                 audit=str(node.sql("SELECT * FROM audit_events")),
                 modes={path: path.stat().st_mode for path in [data, *data.rglob("*")]},
-                libraries={n: Path(f"/proc/{pid}/maps").read_text() for n, pid in pids.items()},
+                libraries=libraries,
             )
 
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from pathlib import Path
 
 from sqlalchemy import text
@@ -18,6 +19,7 @@ from tests.dicom.network import part10
 from tests.support.peers import PATIENCE, free_port, wait_until
 
 COMMAND = [sys.executable, "-m", "laserscar_pacs"]
+FAR_HOUR = (datetime.now(UTC).hour + 12) % 24
 
 
 def toml(value):
@@ -58,6 +60,8 @@ class LiveNode:
             "web": {"port": free_port()},
             "worker": {"model": bundle, "interval_seconds": 0.2, "lease_seconds": 2},
             "triage": {"study_quiet_seconds": 0.5},
+            # No night begins while a test runs, whatever the time of day.
+            "rescoring": {"cron": f"0 {FAR_HOUR} * * *", "timezone": "UTC"},
         }
         self._stack, self.process = ExitStack(), None
         self.configure(**settings)

@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -21,17 +22,34 @@ from pynetdicom.sop_class import (
 from laserscar_pacs.config import Destination
 from laserscar_pacs.dicom.tls import server_context
 
-PATIENCE = 60  # seconds; only a failing test waits this long
-_ports_given = set()
+PATIENCE = 120  # seconds; only a failing test waits this long
+
+# Below the range from which the kernel picks ports for outgoing connections and for port 0.
+TEST_PORTS = range(20_000, 32_000)
+PORTS_A_BLOCK = 100
+
+
+def _own_ports():
+    """Each test process claims a block by holding its first number as a UDP port until it exits."""
+    for first in TEST_PORTS[::PORTS_A_BLOCK]:
+        with socket.socket(type=socket.SOCK_DGRAM) as claim:
+            try:
+                claim.bind(("127.0.0.1", first))
+            except OSError:
+                continue
+            claim.detach()
+        yield from range(first, first + PORTS_A_BLOCK)
+
+
+_ports = _own_ports()
 
 
 def free_port():
-    while True:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        if port not in _ports_given:
-            _ports_given.add(port)
+    """It stays free however late it is bound, and no other test process is given it."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
+    raise AssertionError("no port is left for tests")
 
 
 def wait_until(condition, timeout=PATIENCE):

@@ -14,7 +14,7 @@ from pydicom import dcmread
 from laserscar_pacs.jobs.verify import verify_store
 from tests.dicom.network import data_set_of, part10
 from tests.support.live import is_running
-from tests.support.peers import wait_until
+from tests.support.peers import PATIENCE, wait_until
 from tests.support.site import photograph, study
 
 VICTIMS = ("listener", "scorer", "reporter", "supervisor")
@@ -30,7 +30,7 @@ class Account:
     faults: dict  # each count must be 0
 
 
-def soak(node, pacs, images, kills, seed, patience=120):
+def soak(node, pacs, images, kills, seed, patience=2 * PATIENCE):
     rng, sent = random.Random(seed), {}
     victims = [VICTIMS[number % len(VICTIMS)] for number in range(kills)]
     rng.shuffle(victims)

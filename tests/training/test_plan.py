@@ -26,7 +26,7 @@ def rows(examples):
     return {e.label.row for e in examples}
 
 
-@settings(deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.tuples(st.booleans(), st.integers(0, 15), st.integers(0, 60))), st.integers(0))
 def test_no_patient_or_picture_is_ever_dealt_to_two_parts(images, seed):
     examples = [
