@@ -2,33 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
+from laserscar_pacs.cli.options import TextOrJson
 from laserscar_pacs.errors import InputError, StorageError
 
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
-
-
-class Split(StrEnum):
-    TRAIN = "train"
-    VALIDATION = "validation"
-    TEST = "test"
-
-
+Split = Literal["train", "validation", "test"]
 Labels = Annotated[Path, Option(metavar="CSV", help="A CSV with the columns file and laser.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.")]
 Model = Annotated[Path | None, Option(metavar="DIR", help="A bundle; by default the shipped one.")]
 Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
-Output = Annotated[Format, Option("--format", help="How the figures are printed.")]
 
 
 def train(
@@ -52,7 +40,7 @@ def train(
     seed: Annotated[int, Option(min=0, help="Decides the split and every random draw.")] = 0,
     name: Name = None,
     device: Device = "auto",
-    output: Output = Format.TABLE,
+    output: TextOrJson = "table",
 ) -> None:
     """Train a bundle on labelled photographs. Repeat the command to resume it."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -72,7 +60,7 @@ def train(
         result = training.train(Run(out, settings, seed, folds, start), labels, cluster, baseline)
     if result:
         bundle, evaluation = result
-        show(evaluation, as_json=output is Format.JSON)
+        show(evaluation, as_json=output == "json")
         announce(bundle)
 
 
@@ -87,7 +75,7 @@ def evaluate(
         int, Option(min=1, help="For each eye, as in the node's triage settings.")
     ] = 1,
     device: Device = "auto",
-    output: Output = Format.TABLE,
+    output: TextOrJson = "table",
 ) -> None:
     """Measure a bundle on labelled photographs that it was not trained on."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -95,7 +83,7 @@ def evaluate(
     from laserscar_training.evaluate import evaluate_bundle
     from laserscar_training.labels import read_labels
     from laserscar_training.progress import say
-    from laserscar_training.report import render_report
+    from laserscar_training.report import write_report
 
     bundle = read_bundle(model or shipped_bundle_path())
     rows = [label for label in read_labels(labels) if split in (None, label.split)]
@@ -108,9 +96,9 @@ def evaluate(
             bundle, rows, device, Path(scratch), min_gradable_images
         )
         if report:
-            report.write_text(render_report(bundle.manifest, evaluation, outcomes), "utf-8")
+            write_report(report, bundle.manifest, evaluation, outcomes)
             say(f"Wrote {report}. It shows photographs, so keep it as patient data.")
-    show(evaluation, as_json=output is Format.JSON)
+    show(evaluation, as_json=output == "json")
 
 
 def calibrate(
@@ -125,7 +113,7 @@ def calibrate(
     ] = 0.992,
     name: Name = None,
     device: Device = "auto",
-    output: Output = Format.TABLE,
+    output: TextOrJson = "table",
 ) -> None:
     """Refit a bundle's calibration and thresholds on your own labels, without training."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -140,7 +128,7 @@ def calibrate(
         bundle, evaluation = recalibrate(
             original, read_labels(labels), out, _name(name, out), targets, device
         )
-    show(evaluation, as_json=output is Format.JSON)
+    show(evaluation, as_json=output == "json")
     announce(bundle)
 
 

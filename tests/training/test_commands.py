@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 
@@ -15,13 +14,14 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from laserscar_pacs.cli.training import Format, Split, calibrate, evaluate, train
+from laserscar_pacs.cli.training import calibrate, evaluate, train
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import read_bundle
-from laserscar_training import fit
+from laserscar_training import fit, plan
 from tests.support.labelled import read_rows, write_rows
+from tests.support.peers import free_port
 
-JSON = {"device": "cpu", "output": Format.JSON}
+JSON = {"device": "cpu", "output": "json"}
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,7 @@ def printed(capsys):
 def test_training_learns_and_leaves_only_a_bundle_and_its_report(trained, other_site, capsys):
     assert {file.name for file in trained.path.iterdir()} == {*trained.files, "report.html"}
     assert trained.name == "first"
+    assert (trained.path / "report.html").stat().st_mode & 0o077 == 0
     assert trained.manifest.metrics["images"] == 12
     for name in ("manifest.json", "MODEL_CARD.md"):
         text = (trained.path / name).read_text()
@@ -66,6 +67,7 @@ def test_a_killed_run_resumes_to_the_very_same_bundle(site, tmp_path, monkeypatc
     monkeypatch.setattr(fit.Trainer, "_take_step", dying)
     with pytest.raises(KeyboardInterrupt):
         train(site, tmp_path / "broken", "rehearsal", steps=8, **JSON)
+    assert (tmp_path / "broken/unfinished-training").stat().st_mode & 0o077 == 0
     with pytest.raises(InputError, match="differs in its seed"):
         train(site, tmp_path / "broken", "rehearsal", steps=8, seed=1, **JSON)
     train(site, tmp_path / "broken", "rehearsal", steps=8, **JSON)
@@ -109,6 +111,18 @@ def test_the_papers_loop_stops_early_and_keeps_its_best_weights(site, tmp_path, 
     assert stopped.manifest.calibration.slope == 1
 
 
+def test_images_that_only_stopped_a_run_with_folds_do_not_pass_for_unseen(
+    site, tiny_bundle, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.setattr(plan, "STOPPING_SHARE", 0.5)
+    recipe = tmp_path / "stops.toml"
+    recipe.write_text('extends = "rehearsal"\nearly_stop = { validate_every = 1, patience = 1 }')
+    train(site, tmp_path / "out", str(recipe), base=tiny_bundle, folds=2, steps=1, **JSON)
+    capsys.readouterr()
+    evaluate(site, tmp_path / "out", **JSON)
+    assert "24 of these images set the bundle's calibration" in printed(capsys)["notes"][1]
+
+
 def test_calibrating_changes_the_rule_and_not_the_weights(trained, other_site, tmp_path, capsys):
     calibrate(other_site, tmp_path, trained.path, name="ours", **JSON)
     assert list(printed(capsys)["comparison"]) == ["first as it is", "recalibrated"]
@@ -146,7 +160,7 @@ def test_model_labels_are_never_counted(other_site, trained, tmp_path, capsys):
     evaluate(labels, trained.path, **JSON)
     assert printed(capsys)["images"] == 14
     with pytest.raises(InputError, match=r"no image is left.*model-labelled"):
-        evaluate(labels, trained.path, split=Split.TEST)
+        evaluate(labels, trained.path, split="test")
 
 
 def test_the_report_stands_alone_and_keeps_text_as_text(other_site, trained, tmp_path, capsys):
@@ -179,13 +193,11 @@ def test_two_processes_train_one_bundle_under_torchrun(site, tmp_path, trained):
     script.write_text(
         "import typer\nfrom laserscar_pacs.cli.training import train\ntyper.run(train)\n"
     )
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     options = [f"--labels={site}", f"--out={tmp_path / 'out'}", "--recipe=rehearsal"]
     options += ["--device=cpu", "--format=json"]
     finished = subprocess.run(
-        [sys.executable, *launcher, f"--master-port={port}", script, *options],
+        [sys.executable, *launcher, f"--master-port={free_port()}", script, *options],
         capture_output=True,
         text=True,
         env=os.environ | {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"},
@@ -204,5 +216,5 @@ def test_two_processes_train_one_bundle_under_torchrun(site, tmp_path, trained):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_training_on_cuda_learns(site, tmp_path, capsys):
-    train(site, tmp_path, "rehearsal", device="cuda", output=Format.JSON)
+    train(site, tmp_path, "rehearsal", device="cuda", output="json")
     assert printed(capsys)["auc"] > 0.95

@@ -13,7 +13,7 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from laserscar_pacs.triage import ImageVerdict
-from laserscar_training.outcomes import Outcome
+from laserscar_training.outcomes import Outcome, as_columns
 
 INK, MUTED = "#1f5f8b", "#8a949e"
 CALIBRATION_EDGES = (0.02, 0.1, 0.3, 0.6, 0.9)
@@ -23,9 +23,7 @@ OUTLINE = (0, 255, 255)
 
 def curves(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
     """Empty unless both classes are there."""
-    laser = np.array([outcome.example.label.laser for outcome in outcomes])
-    probability = np.array([outcome.probability for outcome in outcomes])
-    verdict = np.array([outcome.finding.verdict for outcome in outcomes])
+    laser, probability, verdict = as_columns(outcomes)
     if laser.all() or not laser.any():
         return {}
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from laserscar_pacs.triage import ImageVerdict
-from laserscar_training.outcomes import Outcome
+from laserscar_training.outcomes import Outcome, as_columns
 from laserscar_training.splits import patient_groups
 
 Numbers = NDArray[np.float64]
@@ -79,9 +79,7 @@ class _Table:
     """The outcomes ranked once, since ranking each resample afresh would take minutes."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        probability = np.array([outcome.probability for outcome in outcomes])
-        verdict = np.array([outcome.finding.verdict for outcome in outcomes])
-        self.laser = np.array([outcome.example.label.laser for outcome in outcomes])
+        self.laser, probability, verdict = as_columns(outcomes)
         self.rank = np.unique(-probability, return_inverse=True)[1]  # ties share a rank
         self.called = probability > PAPER_CUT
         self.present, self.absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -36,6 +37,20 @@ class Outcome:
     probability: float
     finding: ImageFinding
     scar_map: NDArray[np.float16]
+
+
+class Columns(NamedTuple):
+    laser: NDArray[np.bool_]
+    probability: NDArray[np.float64]
+    verdict: NDArray[np.str_]
+
+
+def as_columns(outcomes: Sequence[Outcome]) -> Columns:
+    return Columns(
+        np.array([outcome.example.label.laser for outcome in outcomes]),
+        np.array([outcome.probability for outcome in outcomes]),
+        np.array([outcome.finding.verdict for outcome in outcomes]),
+    )
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,16 @@ class Plan:
     test: list[Example]
     notes: list[str]
 
+    @property
+    def delivered_rounds(self) -> list[Round]:
+        return [round_ for round_ in self.rounds if round_.delivered]
+
+    @property
+    def trained(self) -> list[Example]:
+        """Each image that trains a delivered network, once."""
+        by_row = {e.label.row: e for round_ in self.delivered_rounds for e in round_.train}
+        return list(by_row.values())
+
 
 def make_plan(
     examples: Sequence[Example],

@@ -13,7 +13,7 @@ from laserscar_training.card import render_card
 from laserscar_training.evaluation import NO_SOURCE, Evaluation
 from laserscar_training.examples import Example
 from laserscar_training.outcomes import Outcome
-from laserscar_training.report import render_report
+from laserscar_training.report import write_report
 
 REPORT_FILE = "report.html"  # it shows patients' photographs, so it is no part of the bundle
 
@@ -38,8 +38,7 @@ def publish(
     for member in manifest.members:
         shutil.copyfile(weights_folder / member.file, out / member.file)
     (out / CARD_FILE).write_text(render_card(manifest, evaluation), encoding="utf-8")
-    report = render_report(manifest, evaluation, outcomes)
-    (out / REPORT_FILE).write_text(report, encoding="utf-8")
+    write_report(out / REPORT_FILE, manifest, evaluation, outcomes)
     return write_manifest(out, manifest)
 
 

@@ -2,22 +2,31 @@
 
 import base64
 from collections.abc import Sequence
+from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from laserscar_pacs.inference.manifest import Manifest
 from laserscar_pacs.triage import ImageVerdict, Thresholds
 from laserscar_training.charts import curves, outlined_picture
 from laserscar_training.evaluation import Evaluation
-from laserscar_training.outcomes import Outcome
+from laserscar_training.outcomes import Outcome, as_columns
 from laserscar_training.tables import Table, evaluation_tables
 
 WORST_OF_EACH = 12
 CUTS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 
 
-def render_report(manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]) -> str:
+def write_report(
+    path: Path, manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]
+) -> None:
+    """It shows photographs, so a new file is for its owner only."""
+    page = _render(manifest, evaluation, outcomes)
+    path.touch(mode=0o600)
+    path.write_text(page, encoding="utf-8")
+
+
+def _render(manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]) -> str:
     templates = Environment(
         loader=PackageLoader("laserscar_training"), autoescape=True, undefined=StrictUndefined
     )
@@ -42,8 +51,7 @@ def render_report(manifest: Manifest, evaluation: Evaluation, outcomes: Sequence
 
 
 def _threshold_table(outcomes: Sequence[Outcome], thresholds: Thresholds) -> Table:
-    laser = np.array([outcome.example.label.laser for outcome in outcomes])
-    probability = np.array([outcome.probability for outcome in outcomes])
+    laser, probability, _ = as_columns(outcomes)
     cuts = [(cut, "") for cut in CUTS] + [
         (thresholds.absent_below, " (the bundle's absent_below)"),
         (thresholds.present_from, " (the bundle's present_from)"),

@@ -51,7 +51,8 @@ class Run:
 
     @contextmanager
     def crops_folder(self) -> Iterator[Path]:
-        """A run that is refused leaves no copies of the photographs behind."""
+        """Only its owner may read it, and a run that is refused leaves no photographs behind."""
+        self.work.mkdir(mode=0o700, exist_ok=True)
         try:
             yield self.work / "crops"
         except InputError:
