@@ -1,5 +1,6 @@
 """Photographs for tests, and DICOM objects that hold them."""
 
+import hashlib
 from functools import cache
 from io import BytesIO
 
@@ -28,14 +29,18 @@ def encode(image, format="JPEG", **options):
 
 
 def as_dicom(*frames, **attributes):
-    """An uncompressed Ophthalmic Photography object. An attribute given as None is left out."""
+    """An uncompressed Ophthalmic Photography object. An attribute given as None is left out.
+
+    Its UIDs follow from its pixels, so that a seeded mutation meets the same bytes on every run.
+    """
     pixels = np.stack([np.asarray(frame) for frame in frames])
     bits = 8 * pixels.itemsize
+    digest = hashlib.sha256(pixels.tobytes()).hexdigest()
     values = {
         "SOPClassUID": uid.OphthalmicPhotography8BitImageStorage,
-        "SOPInstanceUID": uid.generate_uid(),
-        "StudyInstanceUID": uid.generate_uid(),
-        "SeriesInstanceUID": uid.generate_uid(),
+        "SOPInstanceUID": uid.generate_uid(entropy_srcs=[digest, "sop"]),
+        "StudyInstanceUID": uid.generate_uid(entropy_srcs=[digest, "study"]),
+        "SeriesInstanceUID": uid.generate_uid(entropy_srcs=[digest, "series"]),
         "Modality": "OP",
         "Rows": pixels.shape[1],
         "Columns": pixels.shape[2],
