@@ -7,7 +7,7 @@ from laserscar_pacs.history import Moment, Sighting, Treatment, with_history
 from laserscar_pacs.reviewing import Decider, Eye, Image, Review, review_eyes
 from laserscar_pacs.triage import EyeVerdict, ImageFinding, ImageVerdict, Side, judge_study
 
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+quick = settings(max_examples=150)
 
 days = st.none() | st.dates(date(2026, 1, 1), date(2026, 1, 4))
 moments = st.builds(Moment, days, st.sampled_from(["", "090000", "150000"]))

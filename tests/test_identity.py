@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from laserscar_pacs.header import StudyHeader
@@ -35,7 +35,6 @@ def test_without_an_id_two_names_are_two_people():
     assert not identities_conflict(ann, ann, "")
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(headers, headers)
 def test_conflict_is_mutual_and_a_merge_of_one_patient_is_that_patient(one, other):
     conflict = identities_conflict(one, other, "A")

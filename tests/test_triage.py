@@ -17,7 +17,7 @@ from laserscar_pacs.triage import (
     judge_study,
 )
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
+seeded = settings(max_examples=200)
 
 BAND = Thresholds(0.2, 0.8)
 thresholds = st.lists(st.floats(0, 1), min_size=2, max_size=2).map(lambda t: Thresholds(*sorted(t)))

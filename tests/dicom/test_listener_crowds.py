@@ -162,7 +162,7 @@ def test_only_the_quietest_association_gives_way(tmp_path, impatient):
 
 @pytest.mark.parametrize("stall", ["silent", "inside the request", "established", "inside a PDU"])
 def test_a_stalled_connection_times_out(tmp_path, stall):
-    with Node(tmp_path, timeout_seconds=1) as node, RawCaller(node) as caller:
+    with Node(tmp_path, timeout_seconds=3) as node, RawCaller(node) as caller:
         STALLS[stall](caller)
         assert caller.read()[0] == (ABORT if stall in ("established", "inside a PDU") else None)
         assert node.leftovers() == node.stored == []
@@ -187,7 +187,7 @@ def test_a_trickle_does_not_extend_the_timeout(tmp_path):
 
 
 def test_a_store_slower_than_the_timeout_is_still_answered(tmp_path):
-    with Node(tmp_path, timeout_seconds=1) as node, RawCaller(node) as caller:
+    with Node(tmp_path, timeout_seconds=3) as node, RawCaller(node) as caller:
 
         def outlast_the_timeout(_):
             with RawCaller(node) as idler:

@@ -33,7 +33,7 @@ def capped(studies, cap, says_so):
     return ask
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=80)
+@settings(max_examples=80)
 @given(archives, st.integers(2, 30), st.booleans())
 def test_every_study_is_found_whatever_the_cap(studies, cap, says_so):
     searcher = Searcher(capped(studies, cap, says_so))

@@ -6,7 +6,7 @@ from pydicom.valuerep import validate_value
 
 from laserscar_pacs.dicom import values
 
-quick = settings(derandomize=True, database=None, deadline=None, max_examples=150)
+quick = settings(max_examples=150)
 
 
 @pytest.mark.parametrize(

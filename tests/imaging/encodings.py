@@ -161,7 +161,7 @@ ENCODINGS = {
     "JPEG labelled lossless": jpeg(syntax=uid.JPEGLosslessSV1),
     "JPEG extended": Converted("dcmcjpeg +ee +q 95"),
     "JPEG extended 12-bit": Converted("dcmcjpeg +ee +bt +q 95", twelve_bit),
-    "JPEG progressive": Converted("dcmcjpeg +ep +q 95"),
+    "JPEG progressive": Converted("dcmcjpeg +ep +q 95 +un"),
     "JPEG progressive labelled baseline": jpeg(progressive=True),
     "JPEG lossless": Converted("dcmcjpeg +el"),
     "JPEG lossless SV1": Converted("dcmcjpeg +e1"),

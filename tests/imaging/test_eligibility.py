@@ -3,7 +3,7 @@ import sys
 from io import BytesIO
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, dcmread, uid
 from pydicom.dataelem import RawDataElement
@@ -130,7 +130,6 @@ KEYWORDS = [
 ELEMENTS = st.tuples(st.sampled_from([None, "SQ", "US", "FL", "PN", "DS", "UN", "??"]), st.binary())
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(st.sampled_from(KEYWORDS), ELEMENTS))
 def test_any_header_gets_an_answer_in_our_own_words(elements):
     dataset = Dataset(
