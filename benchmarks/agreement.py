@@ -12,7 +12,7 @@ from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.jobs.measure import measure
-from laserscar_pacs.triage import judge_image
+from laserscar_pacs.rules.triage import judge_image
 from laserscar_training.labels import read_labels
 
 

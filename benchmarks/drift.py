@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.inference.bundle import shipped_bundle_path
 from laserscar_pacs.jobs.score import Scorer
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from laserscar_training.labels import read_labels
 from tests.support.site import Site, study
 

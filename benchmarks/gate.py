@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 from laserscar_pacs.imaging.photograph import read_photographs
-from laserscar_pacs.triage import OUTRANKED_BY_CLEAR_SCARS
+from laserscar_pacs.rules.triage import OUTRANKED_BY_CLEAR_SCARS
 
 
 def main(labels: Path) -> None:

@@ -21,7 +21,7 @@ from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.jobs.node import Node, open_node
 from laserscar_pacs.jobs.stats import Stats, read_stats
-from laserscar_pacs.triage import Level, Pathway, Side
+from laserscar_pacs.rules.triage import Level, Pathway, Side
 
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.measure import FileResult

@@ -24,8 +24,8 @@ from pydantic import (
 )
 
 from laserscar_pacs.errors import SettingsError
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Thresholds
 from laserscar_pacs.schedule import check_cron
-from laserscar_pacs.triage import EyeVerdict, Pathway, Thresholds
 
 ENV_PREFIX = "LASERSCAR_"
 CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from pathlib import Path
 
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 DELIMITERS = ",;\t|"
 END_MARK = "end of the sheet"  # an unclosed quote swallows it, as it does every later row

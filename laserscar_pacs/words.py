@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 
 EYE_TITLES = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Unknown side"}
 EYE_VERDICTS = {

@@ -5,7 +5,7 @@ from PIL import ImageDraw
 
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.jobs.score import Scorer
-from laserscar_pacs.triage import Side, Thresholds
+from laserscar_pacs.rules.triage import Side, Thresholds
 from tests.support.bundles import one_thread, write_tiny_bundle
 from tests.support.labelled import read_rows, write_rows
 from tests.support.photographs import healthy_eye

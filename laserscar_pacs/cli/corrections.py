@@ -9,7 +9,7 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
 studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a study; set a side.")

@@ -12,7 +12,7 @@ import typer
 from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import image_files, settings_of
 from laserscar_pacs.errors import StorageError
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 if TYPE_CHECKING:
     from laserscar_pacs.demo.run import StudyOutcome

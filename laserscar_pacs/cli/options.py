@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+from laserscar_pacs.rules.triage import Pathway, Side
 from laserscar_pacs.sheets import SIDES
-from laserscar_pacs.triage import Pathway, Side
 
 
 def parse_day(text: str) -> date:

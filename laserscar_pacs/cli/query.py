@@ -10,7 +10,7 @@ from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import node_of
 from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import Level
+from laserscar_pacs.rules.triage import Level
 
 _TABLE_COLUMNS = {
     Level.IMAGE: "patient_id study_date laterality verdict probability reason model "

@@ -9,9 +9,9 @@ from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.studies import load_header
 from laserscar_pacs.db.tables import corrections, treated_eyes
 from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.history import Treatment
 from laserscar_pacs.identity import identities_conflict, same_patient, with_patient_of
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.history import Treatment
+from laserscar_pacs.rules.triage import Side
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
 _STANDING = select(corrections).where(corrections.c.undone_at.is_(None)).order_by(corrections.c.id)

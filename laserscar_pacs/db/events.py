@@ -9,7 +9,7 @@ from sqlalchemy import select
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.filters import Filters, conditions
 from laserscar_pacs.db.tables import corrections, objects, outbox, reports, reviews, scores, studies
-from laserscar_pacs.triage import Level
+from laserscar_pacs.rules.triage import Level
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from laserscar_pacs.db import registry
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import receipts, standing_eyes, standing_images, studies
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import EyeVerdict, ImageVerdict, Level, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Level, Pathway, Side
 
 Condition = ColumnElement[bool]
 

@@ -9,7 +9,7 @@ from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import model_changes, models
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 
 ACTIVE, SHADOW = "active", "shadow"
 SHORTEST_PREFIX = 6

@@ -6,7 +6,7 @@ from typing import Any
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.filters import Filters, conditions
 from laserscar_pacs.db.views import DEFINITIONS
-from laserscar_pacs.triage import Level
+from laserscar_pacs.rules.triage import Level
 
 
 def columns(level: Level) -> list[str]:

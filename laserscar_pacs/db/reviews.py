@@ -4,8 +4,8 @@ from sqlalchemy import func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import reviews
-from laserscar_pacs.reviewing import Review
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.reviewing import Review
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 
 def add(tx: Transaction, study_id: int, side: Side, review: Review, reviewer: str) -> int:

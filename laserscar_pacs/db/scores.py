@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, select
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.tables import scores
-from laserscar_pacs.triage import Defect, DefectKind
+from laserscar_pacs.rules.triage import Defect, DefectKind
 
 
 @dataclass(frozen=True)

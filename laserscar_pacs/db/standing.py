@@ -7,8 +7,8 @@ from sqlalchemy import ColumnElement
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.tables import standing_eyes, standing_images
-from laserscar_pacs.reviewing import Decider, Eye
-from laserscar_pacs.triage import ImageFinding, Side
+from laserscar_pacs.rules.reviewing import Decider, Eye
+from laserscar_pacs.rules.triage import ImageFinding, Side
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, func, select, tuple_
 
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.tables import DOUBTFUL, SAMPLE_OPEN, standing_eyes, studies
-from laserscar_pacs.triage import Pathway
+from laserscar_pacs.rules.triage import Pathway
 
 _study = studies.c
 _BY_WAIT = (_study.last_received_at, _study.id)

@@ -20,15 +20,15 @@ from laserscar_pacs.db import audit, results
 from laserscar_pacs.db.filters import Filters
 from laserscar_pacs.db.states import StudyState, UserRole
 from laserscar_pacs.demo.studies import Shipment
+from laserscar_pacs.dicom.destinations.sender import Outcome, send
 from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
-from laserscar_pacs.dicom.sender import Outcome, send
 from laserscar_pacs.errors import LaserscarError
 from laserscar_pacs.jobs.accounts import add_user
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.status import read_status
+from laserscar_pacs.rules.triage import Level
 from laserscar_pacs.service import Role
 from laserscar_pacs.service.supervisor import Supervisor
-from laserscar_pacs.triage import Level
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 120  # without any progress

@@ -16,7 +16,7 @@ from laserscar_pacs.header import StudyHeader
 from laserscar_pacs.imaging.dicom_file import is_dicom
 from laserscar_pacs.imaging.picture_file import picture_frames
 from laserscar_pacs.logs import describe
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,8 @@ from pynetdicom import AE, build_context, build_role, evt
 from pynetdicom.association import Association
 
 from laserscar_pacs.config import Destination
+from laserscar_pacs.dicom.destinations.sender import echo
 from laserscar_pacs.dicom.search import Answer, Found, Search
-from laserscar_pacs.dicom.sender import echo
 from laserscar_pacs.dicom.study_attributes import declare_character_set
 from laserscar_pacs.dicom.tls import client_context
 from laserscar_pacs.dicom.values import clean_date, clean_time, clean_uid

@@ -10,8 +10,8 @@ from pydicom import Dataset
 from pynetdicom.dsutils import decode
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom.association import associate, status_of
 from laserscar_pacs.dicom.causes import explain_status
+from laserscar_pacs.dicom.destinations.association import associate, status_of
 from laserscar_pacs.dicom.messages import Command, Operation, encode
 from laserscar_pacs.dicom.negotiation import COMMITMENT, PLAIN_SYNTAXES
 from laserscar_pacs.dicom.wire import Wire

@@ -8,7 +8,7 @@ from laserscar_pacs.dicom.own_objects import Encoded, encode, new_object
 from laserscar_pacs.dicom.report_content import ReportContent, ReportedImage
 from laserscar_pacs.dicom.summary import EYE_NAMES
 from laserscar_pacs.dicom.uids import derived_uid
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 SERIES_NUMBERS_AFTER = 9300
 NARROWEST = 720  # so that the caption fits

@@ -21,7 +21,7 @@ from laserscar_pacs.dicom.report_content import ReportContent
 from laserscar_pacs.dicom.summary import NOTICE, next_step, summarise
 from laserscar_pacs.errors import SettingsError
 from laserscar_pacs.header import StudyHeader, spoken_name, written_date
-from laserscar_pacs.triage import Side, StudyFinding
+from laserscar_pacs.rules.triage import Side, StudyFinding
 from laserscar_pacs.words import EYE_TITLES, EYE_VERDICTS, PATHWAYS, without_photograph
 
 SERIES_NUMBERS_AFTER = 9600

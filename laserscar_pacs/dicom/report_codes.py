@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from laserscar_pacs.triage import EyeVerdict, ImageVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Pathway, Side
 
 PRIVATE_SCHEME = "99LASERSCAR"
 

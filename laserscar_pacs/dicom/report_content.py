@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.triage import ImageFinding, Side, StudyFinding, Thresholds
+from laserscar_pacs.rules.triage import ImageFinding, Side, StudyFinding, Thresholds
 
 
 @dataclass(frozen=True)

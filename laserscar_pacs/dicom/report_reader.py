@@ -9,7 +9,7 @@ from pydicom import Dataset
 from laserscar_pacs.dicom import report_codes as codes
 from laserscar_pacs.dicom.report_codes import Concept
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 
 Meaning = TypeVar("Meaning")
 

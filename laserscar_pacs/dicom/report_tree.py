@@ -14,7 +14,7 @@ from laserscar_pacs.dicom.report_content import Algorithm, ReportContent, Report
 from laserscar_pacs.dicom.summary import BOTH_SIDES, NOTICE, next_step, summarise
 from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.dicom.values import printable
-from laserscar_pacs.triage import EyeFinding, ImageFinding, ImageVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeFinding, ImageFinding, ImageVerdict, Pathway, Side
 
 CONTAINS = sr.RelationshipTypeValues.CONTAINS
 EYE_LABELS = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Eye of unknown side"}

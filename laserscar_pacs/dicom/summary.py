@@ -1,6 +1,6 @@
 """A study's finding in words that a grader can act on."""
 
-from laserscar_pacs.triage import EyeFinding, EyeVerdict, Pathway, Side, StudyFinding
+from laserscar_pacs.rules.triage import EyeFinding, EyeVerdict, Pathway, Side, StudyFinding
 
 BOTH_SIDES = (Side.RIGHT, Side.LEFT)
 EYE_NAMES = {

@@ -12,7 +12,7 @@ from pydicom.tag import Tag
 from laserscar_pacs.dicom.study_attributes import declare_character_set, study_attributes
 from laserscar_pacs.dicom.uids import derived_uid, new_uid
 from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 # Laterality is mandatory and has no value for "unknown". The node reads B, both, as unknown.
 LATERALITY = {Side.RIGHT: "R", Side.LEFT: "L", Side.UNKNOWN: "B"}

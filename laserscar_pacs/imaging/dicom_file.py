@@ -18,7 +18,7 @@ from laserscar_pacs.imaging import jpeg, streams
 from laserscar_pacs.imaging.colour import to_eight_bits, to_rgb
 from laserscar_pacs.imaging.frame import Frame
 from laserscar_pacs.imaging.limits import CutShortError, UnreadableError, check_limits
-from laserscar_pacs.triage import DefectKind
+from laserscar_pacs.rules.triage import DefectKind
 
 PREAMBLE = 128
 STREAM_STARTS = (jpeg.START + b"\xff", streams.CODESTREAM, streams.JP2_FILE)

@@ -7,7 +7,7 @@ from pydicom import Dataset, uid
 from pydicom.datadict import tag_for_keyword
 
 from laserscar_pacs.imaging.quiet import silence_libraries
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 OPHTHALMIC_CLASSES = frozenset(
     {uid.OphthalmicPhotography8BitImageStorage, uid.OphthalmicPhotography16BitImageStorage}

@@ -1,6 +1,6 @@
 """How large an image may be. Each limit is well above what a fundus camera sends."""
 
-from laserscar_pacs.triage import Defect, DefectKind
+from laserscar_pacs.rules.triage import Defect, DefectKind
 
 MAX_FRAME_PIXELS = 100_000_000
 MAX_FRAMES = 64

@@ -20,7 +20,7 @@ from laserscar_pacs.imaging.limits import MAX_FILE_BYTES, UnreadableError
 from laserscar_pacs.imaging.picture_file import picture_frames
 from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
 from laserscar_pacs.imaging.quiet import silence_libraries
-from laserscar_pacs.triage import Defect, DefectKind
+from laserscar_pacs.rules.triage import Defect, DefectKind
 
 HEADER_BYTES = 16 * 1024**2
 OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop

@@ -9,7 +9,7 @@ from PIL import Image
 
 from laserscar_pacs.imaging.field import Field, Pixels, search_copy
 from laserscar_pacs.imaging.measures import Measures, measure
-from laserscar_pacs.triage import Defect, DefectKind
+from laserscar_pacs.rules.triage import Defect, DefectKind
 
 GATE_SIZE = 448  # fixed, so that the answer does not depend on a model's input size
 SMALLEST_FIELD = 200  # pixels across

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.manifest import FORMAT_VERSION, Manifest
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 
 MANIFEST_FILE = "manifest.json"
 CARD_FILE = "MODEL_CARD.md"

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 
 FORMAT_VERSION = 1
 MAX_NAME_LENGTH = 48

@@ -10,8 +10,8 @@ from laserscar_pacs.db.states import ReceiptState
 from laserscar_pacs.db.tables import scores as scores_table
 from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.reviewing import Decider, Image, review_images
-from laserscar_pacs.triage import ImageFinding, ImageVerdict, Side, Thresholds, judge_image
+from laserscar_pacs.rules.reviewing import Decider, Image, review_images
+from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side, Thresholds, judge_image
 
 SET_ASIDE = ImageFinding(ImageVerdict.SKIPPED, "set aside when its study was resolved")
 WITHDRAWN = ImageFinding(ImageVerdict.SKIPPED, "its study was withdrawn")

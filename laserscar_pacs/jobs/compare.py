@@ -20,8 +20,8 @@ from laserscar_pacs.jobs.judge import Judgement, judge
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.jobs.switch import has_image, unscored_by
-from laserscar_pacs.reviewing import Decider
-from laserscar_pacs.triage import Pathway
+from laserscar_pacs.rules.reviewing import Decider
+from laserscar_pacs.rules.triage import Pathway
 
 _TRUTH = {"present": True, "absent": False}
 

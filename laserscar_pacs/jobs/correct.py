@@ -25,7 +25,7 @@ from laserscar_pacs.jobs.patients import (
     require_patient,
 )
 from laserscar_pacs.jobs.reconcile import reconcile, show_patient
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 COLUMNS = (
     "number",

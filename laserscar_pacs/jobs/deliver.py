@@ -13,8 +13,8 @@ from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import reports as reports_table
+from laserscar_pacs.dicom.destinations.sender import Outcome, SendResult, send
 from laserscar_pacs.dicom.report import SR_CLASSES, as_sr_class
-from laserscar_pacs.dicom.sender import Outcome, SendResult, send
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.commit import ask_for_commitment
 from laserscar_pacs.jobs.forward import obstacle

@@ -19,8 +19,8 @@ from laserscar_pacs.config import (
 from laserscar_pacs.db import schema
 from laserscar_pacs.db.database import SQLITE_FILE
 from laserscar_pacs.dicom import tls
+from laserscar_pacs.dicom.destinations.sender import echo
 from laserscar_pacs.dicom.listener import bind
-from laserscar_pacs.dicom.sender import echo
 from laserscar_pacs.dicom.spool import has_room
 from laserscar_pacs.errors import LaserscarError, StorageError
 from laserscar_pacs.imaging.syntaxes import missing_decoders

@@ -17,7 +17,7 @@ from laserscar_pacs.imaging import outlines
 from laserscar_pacs.imaging.photograph import read_picture
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import URGENCY, ImageVerdict, Side
+from laserscar_pacs.rules.triage import URGENCY, ImageVerdict, Side
 
 LONGEST_SIDE = 1280
 MOST_OVERLAYS = 32

@@ -22,8 +22,8 @@ from laserscar_pacs.inference.bundle import fingerprint
 from laserscar_pacs.jobs.evidence import picture_of
 from laserscar_pacs.jobs.judge import Judgement, judge
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.reviewing import Decider
-from laserscar_pacs.triage import EyeVerdict, ImageVerdict, Level
+from laserscar_pacs.rules.reviewing import Decider
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Level
 
 COLUMNS = ("file", "laser", "patient", "study", "eye", "source", "label_by", "sampled")
 LONGEST_SIDE = 1536

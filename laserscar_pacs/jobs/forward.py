@@ -2,18 +2,18 @@
 
 from sqlalchemy import select
 
-from laserscar_pacs import routing
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, corrections, outbox, receipts, studies
 from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import standing_eyes, standing_images
+from laserscar_pacs.dicom.destinations import routing
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.identity import identities_conflict
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 OTHER_PATIENT = "its file names another patient, so it is not sent"
 OTHER_SIDE = "its file names the other eye, so it is not sent"

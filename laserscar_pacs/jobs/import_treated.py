@@ -17,6 +17,7 @@ from laserscar_pacs.header import StudyHeader
 from laserscar_pacs.identity import same_patient
 from laserscar_pacs.jobs.correct import recompute, record
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.rules.triage import Side
 from laserscar_pacs.sheets import (
     PATIENT_COLUMN,
     SIDE_COLUMN,
@@ -27,7 +28,6 @@ from laserscar_pacs.sheets import (
     spoilt_number,
     with_leading_zeros,
 )
-from laserscar_pacs.triage import Side
 
 COLUMNS = {
     "patient": PATIENT_COLUMN,

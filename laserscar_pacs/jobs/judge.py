@@ -14,12 +14,18 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import reviews as reviews_table
 from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.db.tables import studies as studies_table
-from laserscar_pacs.history import Moment, Sighting, with_history
 from laserscar_pacs.identity import same_patient
 from laserscar_pacs.jobs.assess import assess_study, photographs
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.reviewing import Decider, Eye, review_eyes
-from laserscar_pacs.triage import EyeVerdict, ImageVerdict, Pathway, StudyFinding, choose_pathway
+from laserscar_pacs.rules.history import Moment, Sighting, with_history
+from laserscar_pacs.rules.reviewing import Decider, Eye, review_eyes
+from laserscar_pacs.rules.triage import (
+    EyeVerdict,
+    ImageVerdict,
+    Pathway,
+    StudyFinding,
+    choose_pathway,
+)
 
 # A correction of any of these must reach the PACS, so it makes a revision.
 _NAMING = ("patient_id", "issuer", "patient_name", "birth_date", "sex", "accession_number")

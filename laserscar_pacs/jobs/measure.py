@@ -17,7 +17,14 @@ from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
 from laserscar_pacs.inference.bundle import fingerprint
 from laserscar_pacs.logs import describe
-from laserscar_pacs.triage import URGENCY, Defect, DefectKind, ImageVerdict, Thresholds, judge_image
+from laserscar_pacs.rules.triage import (
+    URGENCY,
+    Defect,
+    DefectKind,
+    ImageVerdict,
+    Thresholds,
+    judge_image,
+)
 
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score

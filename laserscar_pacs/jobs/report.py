@@ -23,7 +23,7 @@ from laserscar_pacs.jobs.route import evidence_wanted, route
 from laserscar_pacs.jobs.sampling import sampling_columns
 from laserscar_pacs.jobs.switch import leave_rejected_model
 from laserscar_pacs.logs import describe
-from laserscar_pacs.triage import Pathway
+from laserscar_pacs.rules.triage import Pathway
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from laserscar_pacs.dicom.report_content import Algorithm, Predecessor, ReportCo
 from laserscar_pacs.jobs.assess import thresholds_for
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import ImageFinding, ImageVerdict, Side
+from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side
 
 
 def content_of(

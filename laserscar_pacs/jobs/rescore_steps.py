@@ -19,7 +19,7 @@ from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.jobs import switch
 from laserscar_pacs.jobs.judge import judge
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import Level
+from laserscar_pacs.rules.triage import Level
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.errors import ConflictError, InputError
 from laserscar_pacs.jobs.assess import assess_study, photographs, show_study
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.reviewing import Review
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.reviewing import Review
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from pydicom import uid
 
-from laserscar_pacs import routing
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import outbox, reports
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.dicom.destinations import routing
 from laserscar_pacs.jobs.forward import forward
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node

@@ -12,8 +12,8 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import standing_eyes, studies
 from laserscar_pacs.jobs.judge import Judgement
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.reviewing import Decider
-from laserscar_pacs.triage import EyeVerdict
+from laserscar_pacs.rules.reviewing import Decider
+from laserscar_pacs.rules.triage import EyeVerdict
 
 
 @dataclass(frozen=True)

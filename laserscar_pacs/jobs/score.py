@@ -24,8 +24,8 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.jobs.reconcile import reconcile, supersede_twins
 from laserscar_pacs.logs import describe
+from laserscar_pacs.rules.triage import Defect, DefectKind
 from laserscar_pacs.schedule import in_window
-from laserscar_pacs.triage import Defect, DefectKind
 
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble

@@ -13,7 +13,7 @@ from laserscar_pacs.db.filters import check_period
 from laserscar_pacs.db.states import Origin
 from laserscar_pacs.db.tables import receipts, standing_images, studies
 from laserscar_pacs.jobs.sampling import Sample, read_sample
-from laserscar_pacs.triage import ImageVerdict
+from laserscar_pacs.rules.triage import ImageVerdict
 
 USUAL_PERIOD = timedelta(days=89)
 VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]

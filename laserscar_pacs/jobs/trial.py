@@ -12,6 +12,7 @@ from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import receipts, standing_eyes, standing_images, studies
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, choose_pathway
 from laserscar_pacs.sheets import (
     ACCESSION_COLUMN,
     SIDE_COLUMN,
@@ -21,7 +22,6 @@ from laserscar_pacs.sheets import (
     spoilt_number,
     with_leading_zeros,
 )
-from laserscar_pacs.triage import EyeVerdict, Pathway, Side, choose_pathway
 
 COLUMNS = {
     "accession": ACCESSION_COLUMN,

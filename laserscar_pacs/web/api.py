@@ -17,7 +17,7 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import studies
 from laserscar_pacs.jobs import accounts
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import EyeVerdict, Level, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Level, Pathway, Side
 from laserscar_pacs.web.access import TheNode
 
 router = APIRouter(prefix="/api", responses={401: {"description": "No valid bearer token"}})

@@ -19,7 +19,7 @@ from laserscar_pacs.db.tables import queue, standing_images, studies
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.problems import PROCESSES, find_problems
-from laserscar_pacs.triage import ImageVerdict
+from laserscar_pacs.rules.triage import ImageVerdict
 from laserscar_pacs.web.access import TheNode
 
 router = APIRouter()

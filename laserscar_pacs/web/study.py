@@ -21,7 +21,7 @@ from laserscar_pacs.jobs.evidence import picture_of, suspected_scars
 from laserscar_pacs.jobs.judge import judge
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.review import Shown, review
-from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 from laserscar_pacs.web.access import FROM_OUR_FORM, Field, Grader, TheNode, Viewer
 from laserscar_pacs.web.render import render
 

@@ -9,7 +9,7 @@ from laserscar_pacs.db import audit, worklist
 from laserscar_pacs.db.database import Record
 from laserscar_pacs.jobs.accounts import User
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.triage import Pathway
+from laserscar_pacs.rules.triage import Pathway
 from laserscar_pacs.web.access import FROM_OUR_FORM, Field, TheNode, Viewer
 from laserscar_pacs.web.render import render
 

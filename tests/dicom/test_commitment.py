@@ -7,9 +7,9 @@ from pynetdicom import build_role
 from laserscar_pacs.config import Destination
 from laserscar_pacs.dicom import commitment
 from laserscar_pacs.dicom.commitment import COMMITMENT_INSTANCE, CommitmentAnswer, ask_commitment
+from laserscar_pacs.dicom.destinations.sender import send
 from laserscar_pacs.dicom.messages import encode
 from laserscar_pacs.dicom.negotiation import COMMITMENT
-from laserscar_pacs.dicom.sender import send
 from laserscar_pacs.errors import DatabaseError, NetworkError
 from tests.dicom.network import (
     EXPLICIT,

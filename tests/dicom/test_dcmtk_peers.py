@@ -8,7 +8,7 @@ import pytest
 from pydicom import uid
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom.sender import Outcome, echo, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, echo, send
 from tests.dicom.network import Node, data_set_of, instance, part10
 from tests.support.certificates import Authority
 from tests.support.peers import PATIENCE

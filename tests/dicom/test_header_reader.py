@@ -13,7 +13,7 @@ from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.errors import RefusedObjectError
 from laserscar_pacs.header import Camera
 from laserscar_pacs.imaging import eligibility
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.support import raw_dicom as raw
 from tests.support.raw_dicom import element, write
 from tests.support.reports import STUDY

@@ -13,7 +13,7 @@ from laserscar_pacs.dicom.report import SR_CLASSES, as_sr_class, build_report
 from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
 from laserscar_pacs.dicom.summary import summarise
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import Defect, DefectKind, EyeVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import Defect, DefectKind, EyeVerdict, Pathway, Side
 from tests.support.reports import STUDY, content, encode, follow, image, parse
 
 R, L, U = Side

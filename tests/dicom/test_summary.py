@@ -3,7 +3,7 @@ from itertools import product
 import pytest
 
 from laserscar_pacs.dicom.summary import next_step, summarise
-from laserscar_pacs.triage import EyeFinding, EyeVerdict, Side, StudyFinding, choose_pathway
+from laserscar_pacs.rules.triage import EyeFinding, EyeVerdict, Side, StudyFinding, choose_pathway
 
 PRESENT, ABSENT, UNDETERMINED = EyeVerdict
 EVERY_STUDY = [verdicts for verdicts in product([*EyeVerdict, None], repeat=3) if any(verdicts)]

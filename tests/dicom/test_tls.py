@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from laserscar_pacs.config import DestinationTls, ListenerTls
-from laserscar_pacs.dicom.sender import Outcome, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, send
 from laserscar_pacs.dicom.tls import certificate_expiry, client_context, server_context
 from laserscar_pacs.errors import SettingsError
 from tests.dicom.network import Node, camera, instance, part10

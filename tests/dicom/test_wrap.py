@@ -9,7 +9,7 @@ from pydicom.encaps import generate_frames
 
 from laserscar_pacs.dicom.header_reader import read_file_header
 from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.support.reports import STUDY
 
 ODD_SIZE = Image.radial_gradient("L").resize((33, 31))

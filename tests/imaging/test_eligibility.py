@@ -13,7 +13,7 @@ from laserscar_pacs.imaging import eligibility as rules
 from laserscar_pacs.imaging import syntaxes
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
 from laserscar_pacs.imaging.photograph import read_header
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 
 CAPTURE = uid.SecondaryCaptureImageStorage
 

@@ -10,7 +10,7 @@ from laserscar_pacs.imaging.photograph import read_header, read_photographs
 from laserscar_pacs.imaging.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.inference.ensemble import Ensemble
-from laserscar_pacs.triage import ImageVerdict, judge_image
+from laserscar_pacs.rules.triage import ImageVerdict, judge_image
 from tests.imaging.encodings import ENCODINGS, write
 from tests.support.photographs import healthy_eye
 

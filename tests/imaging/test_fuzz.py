@@ -7,7 +7,7 @@ import pytest
 
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.imaging.encodings import write
 from tests.support.photographs import healthy_eye
 

@@ -17,7 +17,7 @@ from pydicom.encaps import encapsulate, generate_frames
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging import dicom_file, limits, streams
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
-from laserscar_pacs.triage import DefectKind
+from laserscar_pacs.rules.triage import DefectKind
 from tests.imaging.encodings import Converted, write
 from tests.imaging.impostors import in_aperture
 from tests.support.photographs import as_compressed_dicom, as_dicom, encode, healthy_eye, save

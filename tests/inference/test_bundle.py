@@ -7,7 +7,7 @@ import pytest
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import read_bundle
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 from tests.support.bundles import write_tiny_bundle
 
 

@@ -11,7 +11,7 @@ from pydicom import dcmread
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.dicom.network import part10
 from tests.support.live import LiveNode
 from tests.support.peers import PATIENCE, Orthanc, wait_until

@@ -4,7 +4,7 @@ import pytest
 from pydicom import uid
 
 from laserscar_pacs.dicom.commitment import CommitmentAnswer, ask_commitment
-from laserscar_pacs.dicom.sender import Outcome, echo, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, echo, send
 from laserscar_pacs.errors import NetworkError
 from tests.dicom.network import Node, data_set_of, instance, part10
 from tests.support.peers import Orthanc, wait_until

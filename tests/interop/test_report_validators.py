@@ -8,7 +8,7 @@ from laserscar_pacs.dicom.header_reader import read_file_header
 from laserscar_pacs.dicom.report import as_sr_class
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.triage import Defect, DefectKind, Side
+from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 from tests.support import validators
 from tests.support.raw_dicom import write
 from tests.support.reports import STUDY, encode, follow, image, parse, report_on

@@ -5,11 +5,12 @@ from pydicom import dcmread
 from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage, EnhancedSRStorage
 
 from laserscar_pacs.db import outbox
+from laserscar_pacs.dicom import commitment
 from laserscar_pacs.dicom.commitment import CommitmentAnswer
 from laserscar_pacs.errors import ConflictError, InputError
 from laserscar_pacs.jobs.commit import record_answer
 from laserscar_pacs.jobs.resend import cancel_deliveries, resend_failed, resend_studies
-from tests.support.peers import Pacs
+from tests.support.peers import PATIENCE, Pacs
 from tests.support.site import SCARRED, photograph, read, study
 
 BUSY, NEVER = 0xA700, 0xC000
@@ -200,7 +201,8 @@ def test_reports_for_a_removed_destination_are_shown_until_cancelled(site, pacs)
     assert (kinds(site), site.study(header)["delivery"]) == ([], "not_sent")
 
 
-def test_commitment_on_the_same_association(site):
+def test_commitment_on_the_same_association(site, monkeypatch):
+    monkeypatch.setattr(commitment, "SAME_ASSOCIATION_SECONDS", PATIENCE)
     with Pacs(commitment="same") as archive:
         site.send_to(archive, commitment=True)
         site.settle(photograph(study(), "R"))

@@ -1,7 +1,7 @@
 from PIL import Image, ImageDraw
 
 from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.support.labelled import read_rows
 from tests.support.photographs import healthy_eye
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study

@@ -2,7 +2,7 @@ import pytest
 
 from laserscar_pacs.errors import ConflictError
 from laserscar_pacs.jobs.review import Shown, review
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 from tests.support.site import DOUBTFUL, SCARRED, photograph, read, study
 
 

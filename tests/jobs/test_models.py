@@ -7,7 +7,7 @@ from laserscar_pacs.errors import BundleError, InputError
 from laserscar_pacs.inference.bundle import file_sha256, read_bundle, write_manifest
 from laserscar_pacs.jobs import models
 from laserscar_pacs.jobs.review import review
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 from tests.support.bundles import write_tiny_bundle
 from tests.support.site import CLEAR, DOUBTFUL, SCARRED, photograph, read, study
 

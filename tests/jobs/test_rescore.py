@@ -9,7 +9,7 @@ from laserscar_pacs.jobs.node import connect
 from laserscar_pacs.jobs.purge import purge
 from laserscar_pacs.jobs.rescore_steps import advance_runs
 from laserscar_pacs.jobs.review import review
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 from tests.support.site import CLEAR, DOUBTFUL, SCARRED, photograph, read, study
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.dicom.wrap import wrap_photograph
 from laserscar_pacs.jobs import accounts
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from tests.support.bundles import write_tiny_bundle
 from tests.support.peers import Pacs
 from tests.support.photographs import healthy_eye

@@ -9,7 +9,7 @@ import torch
 from laserscar_pacs.inference.bundle import file_sha256, write_manifest
 from laserscar_pacs.inference.manifest import Manifest, Member, Preprocessing
 from laserscar_pacs.inference.networks import build_network
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 
 
 def write_tiny_bundle(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from laserscar_pacs.triage import ImageFinding, ImageVerdict
+from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict
 from laserscar_training.examples import Example
 from laserscar_training.labels import Label
 from laserscar_training.outcomes import Outcome

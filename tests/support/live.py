@@ -12,7 +12,7 @@ from pathlib import Path
 from sqlalchemy import text
 
 from laserscar_pacs.config import Destination, load_settings
-from laserscar_pacs.dicom.sender import Outcome, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, send
 from laserscar_pacs.jobs.node import connect
 from laserscar_pacs.jobs.status import read_status
 from tests.dicom.network import part10

@@ -15,7 +15,7 @@ from laserscar_pacs.dicom.report import (
     build_report,
 )
 from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.triage import Thresholds, judge_image, judge_study
+from laserscar_pacs.rules.triage import Thresholds, judge_image, judge_study
 
 THRESHOLDS = Thresholds(0.2, 0.8)
 STUDY = StudyHeader(

@@ -31,7 +31,7 @@ from laserscar_pacs.jobs.problems import find_problems
 from laserscar_pacs.jobs.report import report_ready_studies
 from laserscar_pacs.jobs.rescore_steps import advance_runs
 from laserscar_pacs.jobs.score import Scorer
-from laserscar_pacs.triage import Level, Side
+from laserscar_pacs.rules.triage import Level, Side
 from tests.support.command import laserscar
 from tests.support.photographs import healthy_eye
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 from sklearn import metrics
 
-from laserscar_pacs.triage import Defect, DefectKind, Side
+from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 from laserscar_training.calibration import fit_calibration, fit_thresholds
 from laserscar_training.evaluation import evaluate_outcomes
 from laserscar_training.metrics import estimate, paired_difference

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.triage import Side
+from laserscar_pacs.rules.triage import Side
 from laserscar_training.labels import read_labels
 
 CLEAN = "file,laser,patient,eye\neyes/a.jpg,1,007,R\neyes/b é.jpg,0,8,L\n"

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from laserscar_pacs.inference.manifest import Calibration
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 from laserscar_training.recipe import Targets
 
 MIN_SLOPE = 0.01  # calibration never reverses the ranking, however poor

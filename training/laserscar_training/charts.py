@@ -12,7 +12,7 @@ from scipy import ndimage
 from scipy.stats import binomtest
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from laserscar_pacs.triage import ImageVerdict
+from laserscar_pacs.rules.triage import ImageVerdict
 from laserscar_training.outcomes import Outcome, as_columns
 
 INK, MUTED = "#1f5f8b", "#8a949e"

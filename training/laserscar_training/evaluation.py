@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from laserscar_pacs.imaging.field import Pixels
-from laserscar_pacs.triage import ImageVerdict, Pathway, Side, judge_study
+from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side, judge_study
 from laserscar_training.metrics import PAPER_METRICS, Estimates, estimate, paired_difference
 from laserscar_training.outcomes import Outcome
 from laserscar_training.splits import patient_groups

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.rules.triage import Side
 from laserscar_pacs.sheets import PATIENT_COLUMN, SIDES, YES_OR_NO, read_sheet
-from laserscar_pacs.triage import Side
 
 COLUMNS: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["file", "laser", "study", "eye", "split", "source", "mask", "label_by"], ()),

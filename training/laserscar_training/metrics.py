@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from laserscar_pacs.triage import ImageVerdict
+from laserscar_pacs.rules.triage import ImageVerdict
 from laserscar_training.outcomes import Outcome, as_columns
 from laserscar_training.splits import patient_groups
 

@@ -13,7 +13,7 @@ from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.manifest import Calibration
-from laserscar_pacs.triage import ImageFinding, Thresholds, judge_image
+from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
 from laserscar_training.calibration import calibrated, fit_calibration, fit_thresholds
 from laserscar_training.examples import Example
 from laserscar_training.progress import track

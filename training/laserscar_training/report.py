@@ -7,7 +7,7 @@ from pathlib import Path
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from laserscar_pacs.inference.manifest import Manifest
-from laserscar_pacs.triage import ImageVerdict, Thresholds
+from laserscar_pacs.rules.triage import ImageVerdict, Thresholds
 from laserscar_training.charts import curves, outlined_picture
 from laserscar_training.evaluation import Evaluation
 from laserscar_training.outcomes import Outcome, as_columns

@@ -15,7 +15,7 @@ import torch
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import Bundle, file_sha256, write_manifest
 from laserscar_pacs.inference.manifest import Architecture, Manifest, Member
-from laserscar_pacs.triage import Thresholds
+from laserscar_pacs.rules.triage import Thresholds
 from laserscar_training.batches import BalancedImages, Teacher
 from laserscar_training.cluster import Cluster
 from laserscar_training.examples import Example

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from laserscar_pacs.triage import Pathway
+from laserscar_pacs.rules.triage import Pathway
 from laserscar_training.evaluation import VERDICTS, Counts, Evaluation, Figures
 from laserscar_training.metrics import METRICS, Estimate
 

@@ -7,12 +7,12 @@ from pydicom.filereader import read_dataset, read_preamble
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom import stow
-from laserscar_pacs.dicom.association import associate, status_of
 from laserscar_pacs.dicom.causes import explain_status
+from laserscar_pacs.dicom.destinations import stow
+from laserscar_pacs.dicom.destinations.association import associate, status_of
+from laserscar_pacs.dicom.destinations.outcome import Outcome, SendResult, judge_status
 from laserscar_pacs.dicom.messages import Operation, encode
 from laserscar_pacs.dicom.negotiation import PLAIN_SYNTAXES, VERIFICATION
-from laserscar_pacs.dicom.outcome import Outcome, SendResult, judge_status
 from laserscar_pacs.errors import NetworkError, SettingsError
 
 __all__ = ["Outcome", "SendResult", "echo", "send"]

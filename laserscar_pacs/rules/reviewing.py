@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-from laserscar_pacs.triage import (
+from laserscar_pacs.rules.triage import (
     EyeFinding,
     EyeVerdict,
     ImageFinding,

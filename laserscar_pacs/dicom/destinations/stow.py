@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from laserscar_pacs.config import Destination, DestinationTls
 from laserscar_pacs.dicom.causes import ProtocolError
-from laserscar_pacs.dicom.dial import dial
-from laserscar_pacs.dicom.outcome import Outcome, SendResult, judge_status
+from laserscar_pacs.dicom.destinations.dial import dial
+from laserscar_pacs.dicom.destinations.outcome import Outcome, SendResult, judge_status
 from laserscar_pacs.errors import NetworkError, SettingsError
 
 MAX_RESPONSE_BYTES = 1 << 20

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from laserscar_pacs.triage import (
+from laserscar_pacs.rules.triage import (
     Defect,
     DefectKind,
     EyeVerdict,

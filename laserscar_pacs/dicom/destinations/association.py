@@ -10,7 +10,7 @@ from pynetdicom.pdu_primitives import A_ASSOCIATE
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.dicom.causes import REJECTIONS, ProtocolError
-from laserscar_pacs.dicom.dial import dial
+from laserscar_pacs.dicom.destinations.dial import dial
 from laserscar_pacs.dicom.messages import RESPONSE, Command, Context, Operation
 from laserscar_pacs.dicom.negotiation import ACCEPTED, VERIFICATION
 from laserscar_pacs.dicom.wire import APPLICATION_CONTEXT, Pdu, Wire, own_user_information

@@ -3,9 +3,9 @@ from datetime import date
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from laserscar_pacs.history import Moment, Sighting, Treatment, with_history
-from laserscar_pacs.reviewing import Decider, Eye, Image, Review, review_eyes
-from laserscar_pacs.triage import EyeVerdict, ImageFinding, ImageVerdict, Side, judge_study
+from laserscar_pacs.rules.history import Moment, Sighting, Treatment, with_history
+from laserscar_pacs.rules.reviewing import Decider, Eye, Image, Review, review_eyes
+from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Side, judge_study
 
 quick = settings(max_examples=150)
 

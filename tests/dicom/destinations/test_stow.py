@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom.sender import Outcome, echo, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, echo, send
 from laserscar_pacs.dicom.tls import server_context
 from laserscar_pacs.errors import NetworkError
 from tests.dicom.network import instance, part10, scripted_peer

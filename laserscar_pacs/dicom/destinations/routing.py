@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.triage import EyeVerdict, Pathway, Side
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 
 
 def takes_results(destination: Destination, pathway: Pathway | None, has_earlier: bool) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from laserscar_pacs.reviewing import Decider, Eye
-from laserscar_pacs.triage import EyeVerdict, Side
+from laserscar_pacs.rules.reviewing import Decider, Eye
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydicom import dcmread, uid
 from pynetdicom.sop_class import Verification
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom.sender import Outcome, SendResult, echo, send
+from laserscar_pacs.dicom.destinations.sender import Outcome, SendResult, echo, send
 from laserscar_pacs.errors import NetworkError
 from tests.dicom.network import (
     EXPLICIT,

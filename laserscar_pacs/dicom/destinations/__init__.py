@@ -1,0 +1,1 @@
+"""What goes to a destination, and each way of sending it."""
