@@ -83,8 +83,8 @@ class _Member:
         features = torch.addcmul(self._shift, pooled, self._gain).relu_()
         for first, second, shortcut in self._blocks:
             quantised = _quantise(features)
-            middle = _quantise(first(quantised, "relu"))
-            features = second.add_to(shortcut(quantised) if shortcut else features, middle)
+            residual = second(_quantise(first(quantised, "relu")))
+            features = residual.add_(shortcut(quantised) if shortcut else features).relu_()
         return self._read(features)
 
 
@@ -96,20 +96,12 @@ class _Convolution:
         self._layout = (conv.stride, conv.padding, conv.dilation, conv.groups)
         shape = [1, conv.in_channels, side, side]
         packed = torch.ops.onednn.qconv_prepack(whole, steps, 1, 0, *self._layout, shape)
-        self._weights = (packed, steps, torch.zeros(len(weight), dtype=torch.long))
-        self._bias = None if conv.bias is None else conv.bias.detach()
+        bias = None if conv.bias is None else conv.bias.detach()
+        self._weights = (packed, steps, torch.zeros(len(weight), dtype=torch.long), bias)
 
     def __call__(self, features: Quantised, then: str = "none") -> Tensor:
         result: Tensor = torch.ops.onednn.qconv2d_pointwise(
-            *features, *self._weights, self._bias, *self._layout, *FLOATS_OUT, then, [], ""
-        )
-        return result
-
-    def add_to(self, total: Tensor, features: Quantised) -> Tensor:
-        """In place, with a ReLU after it."""
-        then: tuple[object, ...] = (1, 0, "sum", None, "relu", [], "")
-        result: Tensor = torch.ops.onednn.qconv2d_pointwise.binary(
-            *features, *self._weights, total, self._bias, *self._layout, *FLOATS_OUT, *then
+            *features, *self._weights, *self._layout, *FLOATS_OUT, then, [], ""
         )
         return result
 
