@@ -12,7 +12,7 @@ from tests.support.live import LiveNode
 from tests.support.peers import Orthanc
 from tests.support.programs import find_program
 
-ROUNDS, IMAGES = 5, 80
+ROUNDS, IMAGES = 11, 80
 TARGETS = {1: "0.9x", 4: "0.6x"}
 
 

@@ -1,9 +1,11 @@
 """File to verdict, beside the paper's ensemble and beside plain PyTorch."""
 
+import multiprocessing
 import statistics
 import tempfile
 import time
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -25,9 +27,20 @@ ROUNDS = 5
 PAPER = Preprocessing(input_size=448, normalisation="imagenet")
 
 
+@cache
+def plain_model(bundle_path, device):
+    """The paper's where there is no path. Speed does not depend on weights, so those are random."""
+    if bundle_path is None:
+        return [build_network(f"densenet{n}").eval().to(device) for n in (121, 169, 201)], PAPER
+    bundle = read_bundle(bundle_path)
+    members = [load_member(bundle, member).to(device) for member in bundle.manifest.members]
+    return members, bundle.manifest.preprocessing
+
+
 @torch.inference_mode()
-def plainly(networks, preprocessing, device, files):
+def plainly(bundle_path, device, files):
     """A whole decode and a resize, with no search for the field and no quality gate."""
+    networks, preprocessing = plain_model(bundle_path, device)
     for file in files:
         picture = Image.fromarray(dcmread(file).pixel_array).resize([preprocessing.input_size] * 2)
         pixels = to_tensor([np.asarray(picture)], preprocessing, device).contiguous()
@@ -42,20 +55,26 @@ def milliseconds(work, files):
 
 def race(bundle, files, device):
     ensemble = Ensemble(bundle, WorkerSettings(device=device.type))
-    members = [load_member(bundle, member).to(device) for member in bundle.manifest.members]
-    # Speed does not depend on the weights, so the paper's are left random.
-    paper = [build_network(f"densenet{depth}").eval().to(device) for depth in (121, 169, 201)]
-    runners = {
-        "ours": (partial(judge_files, ensemble), files),
-        "plain": (partial(plainly, members, bundle.manifest.preprocessing, device), files[:4]),
-        "paper": (partial(plainly, paper, PAPER, device), files[:2]),
-    }
-    rounds = [[milliseconds(*each) for each in runners.values()] for _ in range(ROUNDS + 1)]
-    ours, plain, papers = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
-    on_cpu = device.type == "cpu"
-    show(f"File to verdict, {len(members)} members, {ensemble.backend}", f"{ours:.0f} ms")
-    show("  beside the paper's", f"{papers:.0f} ms, {papers / ours:.1f}x", "15x" * on_cpu)
-    show("  beside plain float32", f"{plain:.0f} ms, {plain / ours:.1f}x", "4x" if on_cpu else "5x")
+    paper = partial(plainly, None, device), files[:2]
+    plain = partial(plainly, bundle.path, device), files[:4]
+    # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
+        rounds = [
+            (
+                milliseconds(partial(judge_files, ensemble), files),
+                untuned.submit(milliseconds, *paper).result(),
+                untuned.submit(milliseconds, *plain).result(),
+                milliseconds(*paper),
+            )
+            for _ in range(ROUNDS + 1)
+        ]
+    ours, *others = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
+    papers, plains, tuned = (f"{each:.0f} ms, {each / ours:.1f}x" for each in others)
+    on_cpu, members = device.type == "cpu", len(bundle.manifest.members)
+    show(f"File to verdict, {members} members, {ensemble.backend}", f"{ours:.0f} ms")
+    show("  beside the paper's", papers, "15x" * on_cpu)
+    show("  beside plain float32", plains, "4x" if on_cpu else "5x")
+    show("  beside the paper's, given our allocator settings", tuned)
 
     def decode(files):
         return ensemble.pool.map(lambda f: list(read_photographs(f, bundle.input_size)), files)
