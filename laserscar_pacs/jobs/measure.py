@@ -29,7 +29,7 @@ from laserscar_pacs.rules.triage import (
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score
 
-FILES_A_THREAD = 4
+FILES_A_THREAD = 8
 
 
 @dataclass(frozen=True)
