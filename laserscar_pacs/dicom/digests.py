@@ -34,18 +34,30 @@ PALETTE_UID = 0x00281199
 class Digests:
     """SHA-256, in hexadecimal."""
 
-    dataset: str  # of every byte after the file meta
+    dataset: str  # differs if any byte after the file meta does
     pixels: str  # of the pixel data and its layout; one constant for all objects with none
 
 
 def digests(path: Path) -> Digests:
     with path.open("rb") as file:
         walker = ElementWalker(file)
-        dataset = sha256(walker.chunks(walker.dataset_start, walker.size))
-        return Digests(dataset, sha256(_pixel_parts(walker)))
+        covered: list[Element] = []
+        pixels = sha256(_pixel_parts(walker, covered))
+        return Digests(sha256(_dataset_parts(walker, covered, pixels)), pixels)
 
 
-def _pixel_parts(walker: ElementWalker) -> Iterator[bytes]:
+def _dataset_parts(walker: ElementWalker, covered: list[Element], pixels: str) -> Iterator[bytes]:
+    """The pixels' digest stands for the bytes that it covers, so that they are hashed once."""
+    yield pixels.encode()
+    position = walker.dataset_start
+    for part in covered:
+        yield from walker.chunks(position, part.start)
+        position = part.end
+    yield from walker.chunks(position, walker.size)
+
+
+def _pixel_parts(walker: ElementWalker, covered: list[Element]) -> Iterator[bytes]:
+    """Adds each run of pixel data to `covered`."""
     layout: dict[int, str] = {}
     found = False
     try:
@@ -60,18 +72,15 @@ def _pixel_parts(walker: ElementWalker) -> Iterator[bytes]:
             elif element.tag in PIXEL_TAGS:
                 encoding = walker.transfer_syntax if element.delimited else walker.little_endian
                 yield repr((element.tag, encoding, sorted(layout.items()))).encode()
-                yield from _pixel_value(walker, element)
+                for part in walker.fragments(element) if element.delimited else [element]:
+                    yield from walker.chunks(part.start, part.end)
+                    covered.append(part)
                 found = True
     except DamageError:
         # The pixels may lie in what could not be followed. Stray bytes after them do not count.
         if not found:
             yield repr(sorted(layout.items())).encode()
             yield from walker.chunks(walker.position, walker.size)
-
-
-def _pixel_value(walker: ElementWalker, pixels: Element) -> Iterator[bytes]:
-    for part in walker.fragments(pixels) if pixels.delimited else [pixels]:
-        yield from walker.chunks(part.start, part.end)
 
 
 def sha256(parts: Iterable[bytes]) -> str:

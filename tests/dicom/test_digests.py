@@ -1,5 +1,3 @@
-import hashlib
-
 import pytest
 from pydicom import uid
 
@@ -18,10 +16,20 @@ def compressed(*items):
     return element("PixelData", value, length=raw.UNDEFINED)
 
 
-def test_the_data_set_digest_covers_what_follows_the_file_meta(of):
-    whole = raw.encode()
-    expected = hashlib.sha256(whole[whole.index(b"\x08\0\x16\0UI") :]).hexdigest()
-    assert of().dataset == of(meta_instance="2.25.123456").dataset == expected
+def test_the_data_set_digest_leaves_out_the_file_meta(of):
+    assert of().dataset == of(meta_instance="2.25.123456").dataset
+
+
+@pytest.mark.parametrize("pixels", [element("PixelData", b"abcd"), compressed(b"", b"ab", b"cd")])
+def test_the_data_set_digest_covers_every_other_byte(tmp_path, pixels):
+    file = write(tmp_path, pixels, element("DataSetTrailingPadding", b"xy"), PixelData=None)
+    whole, seen = file.read_bytes(), [digests(file).dataset]
+    for position in range(whole.index(b"\x08\0\x16\0UI"), len(whole)):
+        changed = bytearray(whole)
+        changed[position] ^= 1
+        file.write_bytes(changed)
+        seen.append(digests(file).dataset)
+    assert len(set(seen)) == len(seen) > 100
 
 
 @pytest.mark.parametrize(
