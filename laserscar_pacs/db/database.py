@@ -110,16 +110,15 @@ class Database:
         self.name = str(self.file or url.set(query={}))  # str() masks the password
         self.engine = _sqlite_engine(url) if self.file else _postgresql_engine(url)
         self._clock = clock
-        # This process's writers take turns: SQLite's own waiting is a sleep loop, which starves
-        # some of twenty threads.
-        self.turn = threading.RLock() if self.file else nullcontext()
+        # SQLite's own waiting is a sleep loop, which starves some of twenty threads.
+        self._write_turn = threading.Lock() if self.file else nullcontext()
 
     def read(self) -> AbstractContextManager[Transaction]:
         return self._transaction("BEGIN")
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with self.turn, self._transaction("BEGIN IMMEDIATE") as transaction:
+        with self._write_turn, self._transaction("BEGIN IMMEDIATE") as transaction:
             yield transaction
 
     def scrub(self) -> None:

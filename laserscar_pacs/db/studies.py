@@ -131,9 +131,13 @@ def raise_version(tx: Transaction, study_id: int, *, by_rescoring: bool = False)
 
     Any report that is being built from the older version will fail to commit.
     """
-    study = get(tx, study_id)
+    raise_version_of(tx, get(tx, study_id), by_rescoring=by_rescoring)
+
+
+def raise_version_of(tx: Transaction, study: Record, *, by_rescoring: bool = False) -> None:
+    """The same, where its row is at hand and has its present patient and date."""
     later = {"patient": study.patient_id or None, "day": study.study_date or date.min}
-    tx.execute(_MARK_WITH_LATER, study_id=study_id, by_rescoring=by_rescoring, now=tx.now, **later)
+    tx.execute(_MARK_WITH_LATER, study_id=study.id, by_rescoring=by_rescoring, now=tx.now, **later)
 
 
 def raise_patients_versions(tx: Transaction, patient_ids: Collection[str]) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from pydicom import Dataset
 from pydicom.datadict import dictionary_VR, keyword_dict
+from pydicom.filereader import data_element_generator
 from pydicom.uid import UID
 from pynetdicom import dsutils
 
@@ -64,20 +65,34 @@ def encode_command(has_data: bool, **fields: int | str) -> bytes:
 
 
 def decode_command(context: Context, encoded: bytearray) -> Command:
+    fields: dict[int, bytes] = {}
+
+    def number(keyword: str) -> int | None:
+        value = fields.get(keyword_dict[keyword])
+        return struct.unpack("<H", value)[0] if value else None
+
+    def uid(keyword: str) -> str:
+        return fields.get(keyword_dict[keyword], b"").decode("latin-1").strip("\0 ")
+
     try:
-        fields = dsutils.decode(BytesIO(encoded), True, True)
-        return Command(
-            context,
-            field=int(fields.CommandField),
-            message_id=int(fields.get("MessageID") or 0),
-            sop_class=str(fields.get("AffectedSOPClassUID") or context.sop_class),
-            sop_instance=str(fields.get("AffectedSOPInstanceUID") or ""),
-            has_data=int(fields.CommandDataSetType) != NO_DATA_SET,
-            status=int(fields.Status) if "Status" in fields else None,
-            event_type=int(fields.get("EventTypeID") or 0) or None,
-        )
-    except Exception:  # noqa: BLE001 - pydicom parses on first use, and fails in many ways
+        elements = data_element_generator(BytesIO(encoded), True, True)
+        fields |= {int(element.tag): bytes(element.value or b"") for element in elements}
+        field, data_set = number("CommandField"), number("CommandDataSetType")
+        message_id, status, event_type = map(number, ("MessageID", "Status", "EventTypeID"))
+    except Exception:  # noqa: BLE001 - pydicom fails in many ways
         raise ProtocolError("a command is malformed") from None
+    if field is None or data_set is None:
+        raise ProtocolError("a command is malformed")
+    return Command(
+        context,
+        field,
+        message_id or 0,
+        sop_class=uid("AffectedSOPClassUID") or context.sop_class,
+        sop_instance=uid("AffectedSOPInstanceUID"),
+        has_data=data_set != NO_DATA_SET,
+        status=status,
+        event_type=event_type or None,
+    )
 
 
 def file_header(command: Command) -> bytes:

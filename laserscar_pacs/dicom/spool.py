@@ -4,13 +4,13 @@ import os
 import shutil
 import tempfile
 from contextlib import suppress
-from io import BufferedWriter
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import BinaryIO, NamedTuple, Self
 
 from laserscar_pacs.dicom.messages import Command, file_header
 
 MEGABYTE = 1 << 20
+BUFFER_BYTES = 512 << 10  # each system call lets another thread in, which costs more than copying
 RESERVE_MEGABYTES, RESERVE_SHARE = 200, 0.02  # the smaller is left free for the database
 
 OUT_OF_RESOURCES = 0xA700
@@ -38,7 +38,7 @@ class Spool:
         self.refusal: Refusal | None = None
         self._folder = folder
         self._max_megabytes = max_megabytes
-        self._file: BufferedWriter | None = None
+        self._file: BinaryIO | None = None
         self._header = file_header(command)
 
     def __enter__(self) -> Self:
@@ -46,7 +46,7 @@ class Spool:
             self._check_room()
             if not self.refusal:
                 descriptor, name = tempfile.mkstemp(".part", dir=self._folder)
-                self.path, self._file = Path(name), os.fdopen(descriptor, "wb")
+                self.path, self._file = Path(name), os.fdopen(descriptor, "wb", BUFFER_BYTES)
                 self._file.write(self._header)
         except OSError as error:
             self._cannot_write(error)

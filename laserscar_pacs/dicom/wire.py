@@ -69,6 +69,7 @@ class Wire:
         self.contexts: Mapping[int, Context] = {}
         self.peer_max_pdu = 0
         self.last_progress = time.monotonic()
+        self._ahead = bytearray()
         self._left_in_pdu = 0
         self._data_pending: Context | None = None
 
@@ -211,16 +212,21 @@ class Wire:
     def _read(self, count: int) -> bytearray:
         """The timeout covers the whole read, so a byte now and then does not extend it."""
         deadline = time.monotonic() + self.timeout
-        buffer = bytearray(count)
-        rest = memoryview(buffer)
-        while rest:
+        # The next fragment's headers come in the same system call, if they are there.
+        buffer, filled = self._ahead, len(self._ahead)
+        if filled < count:
+            buffer = bytearray(count + HEADER.size + FRAGMENT.size)
+            buffer[:filled] = self._ahead
+        while filled < count:
             left = max(deadline - time.monotonic(), 0.001)
-            # Setting it is a system call, and there are several reads for each PDU.
+            # Setting it is a system call too.
             if abs(left - (self.socket.gettimeout() or 0)) > left / 100:
                 self.socket.settimeout(left)
-            if not (received := self.socket.recv_into(rest)):
+            if not (received := self.socket.recv_into(memoryview(buffer)[filled:])):
                 raise ConnectionResetError("the peer closed the connection")
-            rest = rest[received:]
+            filled += received
+        self._ahead = buffer[count:filled]
+        del buffer[count:]
         return buffer
 
 

@@ -44,8 +44,12 @@ def shipped_bundle_path() -> Path:
 
 
 def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        # `file_digest` takes smaller pieces, and each costs the listener two changes of thread.
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
 
 
 def fingerprint(content: bytes) -> str:

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from laserscar_pacs.db import (
@@ -76,17 +77,11 @@ class Intake:
 
 
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
-    """`file` is moved into the store, unless it is a resend."""
+    """`file` is moved into the store, and stays there unless it is a resend."""
     syncing = _helpers.submit(sync, file)
     digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
-    # sqlite3 lets go of the interpreter at every column, and a busy thread would take it each time.
-    with node.database.turn:
-        with _parsing:
-            header = read_file_header(file)
-        with node.database.read() as tx:
-            ours = reports.is_ours(tx, header.sop_instance_uid)
-            twins = receipts.with_uid(tx, header.sop_instance_uid)
-            stored = node.store.new_name(tx.now.date())
+    with _parsing:
+        header = read_file_header(file)
     arrival = Arrival(header, digesting.result(), hashing.result(), file.stat().st_size, calling_ae)
     syncing.result()
     about = {
@@ -94,14 +89,29 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
         "study": header.study.study_instance_uid,
         "calling_ae": calling_ae,
     }
-    if ours:
-        log.info("our own object came back, and changes nothing", extra=about)
-    elif original := _original(twins, arrival):
-        _restore_if_lost(node, original, file, arrival)
-        log.info("received again, and changes nothing", extra=about)
-    else:
-        _keep(node, file, stored, arrival)
-        log.info("received", extra=about)
+    log.info(_keep(node, file, arrival), extra=about)
+
+
+def _keep(node: Node, file: Path, arrival: Arrival) -> str:
+    """Says what became of it. Nearly every object is new, so it is moved in before asking."""
+    uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
+    node.store.move_in(file, stored)
+    filed = False
+    try:
+        with node.database.write() as tx:
+            tx.lock_name(uid)
+            if reports.is_ours(tx, uid):
+                return "our own object came back, and changes nothing"
+            twins = receipts.with_uid(tx, uid)
+            if not (original := _original(twins, arrival)):
+                _file(node, tx, stored, arrival, twins)
+                filed = True  # a commit that fails may still have happened, so its file stays
+                return "received"
+        _restore_if_lost(node, original, node.store.path(stored), arrival)
+        return "received again, and changes nothing"
+    finally:
+        if not filed:
+            node.store.remove([stored])
 
 
 def _original(twins: Sequence[Record], arrival: Arrival) -> Record | None:
@@ -121,25 +131,10 @@ def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival)
         audit.record(tx, audit.Action.OBJECT_RESTORED, original.study_id, object=original.id)
 
 
-def _keep(node: Node, file: Path, stored: str, arrival: Arrival) -> None:
-    node.store.move_in(file, stored)
-    filed = False
-    try:
-        with node.database.write() as tx:
-            filed = _file(node, tx, stored, arrival)
-    finally:
-        # A commit that failed may still have happened, so its file stays.
-        if not filed:
-            node.store.path(stored).unlink()
-
-
-def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
-    """False when another association filed the same data set a moment ago."""
+def _file(
+    node: Node, tx: Transaction, stored: str, arrival: Arrival, twins: Sequence[Record]
+) -> None:
     header = arrival.header
-    tx.lock_name(header.sop_instance_uid)
-    twins = receipts.with_uid(tx, header.sop_instance_uid)
-    if _original(twins, arrival):
-        return False
     study_id = _study_for(node, tx, header)
     touched = {study_id, *(twin.study_id for twin in twins)}
     patient = corrections.corrected(tx, header.study, study_id, node.default_issuer)
@@ -154,7 +149,7 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
     object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
     if mere_copy:
-        return True
+        return
 
     study = studies.get(tx, study_id)
     if not header.skip_reason:
@@ -164,11 +159,10 @@ def _file(node: Node, tx: Transaction, stored: str, arrival: Arrival) -> bool:
     if twins:
         supersede_twins(node, tx, object_id)
     elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
-        studies.raise_version(tx, study_id)
-        return True
+        studies.raise_version_of(tx, study)
+        return
     for each in touched:
         reconcile(node, tx, each)
-    return True
 
 
 def _queue(tx: Transaction, study: Record, object_id: int) -> None:
