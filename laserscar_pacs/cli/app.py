@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and errors as one line and an exit status."""
 
+import atexit
+import gc
 import sys
 from importlib.metadata import version
 from pathlib import Path
@@ -100,6 +102,9 @@ def options(
 
 
 def main() -> None:
+    # Importing makes many objects and no garbage. Searching them, then and at exit, slows a query.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except LaserscarError as error:
