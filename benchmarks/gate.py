@@ -1,6 +1,5 @@
 """What the quality gate rejects among real photographs: python -m benchmarks.gate LABELS.csv"""
 
-import csv
 import statistics
 import sys
 import time
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.rules.triage import OUTRANKED_BY_CLEAR_SCARS
+from laserscar_training.labels import read_labels
 
 
 def main(labels: Path) -> None:
@@ -18,18 +18,20 @@ def main(labels: Path) -> None:
     grave: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     seconds = []
-    for row in csv.DictReader(labels.read_text().splitlines()):
+    for label in read_labels(labels):
         start = time.process_time()
-        defect = next(read_photographs(labels.parent / row["file"], 448)).defect
+        defect = next(read_photographs(label.path, 448)).defect
         seconds.append(time.process_time() - start)
-        groups = ["all", row.get("source") or "no source", *["lasered"] * int(row["laser"])]
+        groups = ["all", label.source or "no source", *["lasered"] * label.laser]
         images.update(groups)
         if defect:
             rejected.update(groups)
             reasons[defect.reason] += 1
             if defect.kind not in OUTRANKED_BY_CLEAR_SCARS:
                 grave.update(groups)
-            print(row["file"], row["laser"], defect.kind, defect.reason, sep="\t", file=sys.stderr)
+            print(
+                label.path, int(label.laser), defect.kind, defect.reason, sep="\t", file=sys.stderr
+            )
 
     print(f"{'':12}images  rejected  share  not outranked by scars")
     for group, count in images.items():

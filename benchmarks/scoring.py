@@ -6,12 +6,14 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 from pydicom import dcmread
+from pydicom.encaps import get_frame
 
 from benchmarks.common import arguments, hardware, show, templates, write_files
 from laserscar_pacs.config import WorkerSettings
@@ -42,7 +44,9 @@ def plainly(bundle_path, device, files):
     """A whole decode and a resize, with no search for the field and no quality gate."""
     networks, preprocessing = plain_model(bundle_path, device)
     for file in files:
-        picture = Image.fromarray(dcmread(file).pixel_array).resize([preprocessing.input_size] * 2)
+        # Pillow itself, since pydicom's `pixel_array` takes several times as long.
+        stream = get_frame(dcmread(file).PixelData, 0, number_of_frames=1)
+        picture = Image.open(BytesIO(stream)).resize([preprocessing.input_size] * 2)
         pixels = to_tensor([np.asarray(picture)], preprocessing, device).contiguous()
         sum(float(network(pixels).image) for network in networks)
 
@@ -53,10 +57,10 @@ def milliseconds(work, files):
     return 1000 * (time.perf_counter() - start) / len(files)
 
 
-def race(bundle, files, device):
+def race(bundle, files, distinct, device):
+    """`files` repeat the photographs of `distinct`, which are enough for the slower ways."""
     ensemble = Ensemble(bundle, WorkerSettings(device=device.type))
-    paper = partial(plainly, None, device), files[:2]
-    plain = partial(plainly, bundle.path, device), files[:4]
+    paper, plain = ((partial(plainly, path, device), distinct) for path in (None, bundle.path))
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
@@ -88,9 +92,10 @@ def main():
     options = parser.parse_args()
     print(hardware(), torch.cuda.get_device_name() if torch.cuda.is_available() else "and no GPU")
     with tempfile.TemporaryDirectory() as folder:
-        files = write_files(Path(folder), templates(options.photographs), 32)
+        datasets = templates(options.photographs)
+        files = write_files(Path(folder), datasets, len(datasets) * -(-32 // len(datasets)))
         for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
-            race(read_bundle(options.model), files, torch.device(device))
+            race(read_bundle(options.model), files, files[: len(datasets)], torch.device(device))
 
 
 if __name__ == "__main__":

@@ -141,6 +141,8 @@ class Database:
             # Lines after the first can quote a row.
             cause = str(error.orig).partition("\n")[0]
             raise DatabaseError(f"database {self.name}: {cause}") from None
+        except exc.TimeoutError:
+            raise DatabaseError(f"database {self.name}: every connection is busy") from None
 
 
 def _url(settings: Settings) -> URL:

@@ -99,8 +99,7 @@ def file_header(command: Command) -> bytes:
     """What turns the data set of a C-STORE into a Part 10 file."""
     fields: dict[str, int | str] = {
         "MediaStorageSOPClassUID": command.sop_class,
-        # It may not be empty. Whether the data set has one is the receiver's question.
-        "MediaStorageSOPInstanceUID": command.sop_instance or "0",
+        "MediaStorageSOPInstanceUID": command.sop_instance,
         "TransferSyntaxUID": command.context.syntax,
         "ImplementationClassUID": IMPLEMENTATION_UID,
         "ImplementationVersionName": IMPLEMENTATION_NAME,

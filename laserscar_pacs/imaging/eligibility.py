@@ -123,11 +123,15 @@ def may_be_document(header: Dataset) -> bool:
 
 def _named_reason(header: Dataset) -> str | None:
     image_type, series = _words(header, "ImageType"), _words(header, "SeriesDescription")
-    # "Colour + FA" names a series of several kinds, so only the pixels can tell which this is.
-    mixed = (image_type | series) & {"COLOR", "COLOUR", "CFP"}
+    # "Colour + FA" and "Fundus + external" name series of several kinds, so only the pixels can
+    # tell which this is.
+    doubted: set[str] = set()
+    if (image_type | series) & {"COLOR", "COLOUR", "CFP"}:
+        doubted |= WORDS.keys() - {WIDEFIELD, PSEUDO_COLOUR, EXTERNAL}
+    if series & {"FUNDUS", "RETINA", "RETINAL", "POSTERIOR"}:
+        doubted.add(EXTERNAL)
     for reason, words in WORDS.items():
-        trust_series = not mixed or reason in (WIDEFIELD, PSEUDO_COLOUR, EXTERNAL)
-        if (image_type | series if trust_series else image_type) & set(words.split()):
+        if (image_type if reason in doubted else image_type | series) & set(words.split()):
             return reason
     for reason, words in IMAGE_TYPE_WORDS.items():
         if image_type & set(words.split()):

@@ -105,6 +105,8 @@ def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, 
         )
     except OSError as error:
         raise DeviceError("a JPEG decoder could not be started") from error
+    except subprocess.TimeoutExpired:  # trying it for ever would hold up every other image
+        raise UnreadableError("decoding the image takes too long") from None
     ready, _, output = child.stdout.partition(b"\n")
     if b"MemoryError" in child.stderr or b"bad_alloc" in child.stderr:
         raise MemoryError

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from laserscar_pacs.errors import BundleError
+from laserscar_pacs.hashing import file_sha256
 from laserscar_pacs.inference.manifest import FORMAT_VERSION, Manifest
 from laserscar_pacs.rules.triage import Thresholds
 
@@ -41,15 +42,6 @@ class Bundle:
 
 def shipped_bundle_path() -> Path:
     return Path(str(resources.files("laserscar_pacs") / "models")).resolve()
-
-
-def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        # `file_digest` takes smaller pieces, and each costs the listener two changes of thread.
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
 
 
 def fingerprint(content: bytes) -> str:

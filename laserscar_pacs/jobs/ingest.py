@@ -27,8 +27,8 @@ from laserscar_pacs.dicom.commitment import CommitmentAnswer
 from laserscar_pacs.dicom.digests import Digests, digests
 from laserscar_pacs.dicom.header_reader import read_file_header
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
+from laserscar_pacs.hashing import file_sha256
 from laserscar_pacs.header import Header
-from laserscar_pacs.inference.bundle import file_sha256
 from laserscar_pacs.jobs.assess import show_arrival
 from laserscar_pacs.jobs.commit import record_answer
 from laserscar_pacs.jobs.node import Node
@@ -95,9 +95,9 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
 def _keep(node: Node, file: Path, arrival: Arrival) -> str:
     """Says what became of it. Nearly every object is new, so it is moved in before asking."""
     uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
-    node.store.move_in(file, stored)
     filed = False
     try:
+        node.store.move_in(file, stored)
         with node.database.write() as tx:
             tx.lock_name(uid)
             if reports.is_ours(tx, uid):
@@ -144,8 +144,10 @@ def _file(
     columns["pixels_sha256"] = arrival.digests.pixels
     columns |= {"patient_id": patient.patient_id, "issuer": patient.issuer or node.default_issuer}
     # Re-encoded by a router, or with private tags added: kept, and nothing else changes.
-    standing = [twin for twin in twins if twin.state != ReceiptState.SUPERSEDED]
-    mere_copy = any(_says_the_same(twin, columns, header) for twin in standing)
+    alike = [twin for twin in twins if _says_the_same(twin, columns, header)]
+    # A sender may put an earlier header back. An archive that we ask merely still has it.
+    fetched = alike and backfills.unfinished(tx, header.study.study_instance_uid)
+    mere_copy = any(fetched or twin.state != ReceiptState.SUPERSEDED for twin in alike)
     state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
     object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
     if mere_copy:

@@ -5,12 +5,13 @@ import shutil
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from datetime import date
+from contextlib import contextmanager, suppress
+from datetime import date, datetime
 from pathlib import Path
 
 from laserscar_pacs.errors import StorageError
-from laserscar_pacs.inference.bundle import Bundle, file_sha256
+from laserscar_pacs.hashing import file_sha256
+from laserscar_pacs.inference.bundle import Bundle
 
 
 class Store:
@@ -35,13 +36,8 @@ class Store:
     def new_name(self, day: date) -> str:
         return f"images/{day}/{uuid.uuid4().hex}.dcm"
 
-    def keep(self, file: Path, stored: str) -> None:
-        """Move `file` in. On return it survives a power cut."""
-        sync(file)
-        self.move_in(file, stored)
-
     def move_in(self, file: Path, stored: str) -> None:
-        """The same for a file that has been synced already."""
+        """`file` has been synced. On return it survives a power cut under its new name."""
         target = self.path(stored)
         if target.parent not in self._durable_folders or not target.parent.is_dir():
             target.parent.mkdir(mode=0o700, exist_ok=True)
@@ -52,7 +48,8 @@ class Store:
 
     def write(self, content: bytes, stored: str) -> None:
         with self.scratch_file(content) as file:
-            self.keep(file, stored)
+            sync(file)
+            self.move_in(file, stored)
 
     @contextmanager
     def scratch_file(self, content: bytes) -> Iterator[Path]:
@@ -80,6 +77,13 @@ class Store:
 
     def names(self) -> Iterator[str]:
         return (file.relative_to(self.root).as_posix() for file in self.root.glob("images/*/*"))
+
+    def leftovers(self, before: datetime) -> Iterator[str]:
+        """What a killed process left half received, where no later one has cleared up."""
+        for file in self.root.glob("incoming/**/*"):
+            with suppress(FileNotFoundError):  # one that has just been filed
+                if file.is_file() and file.stat().st_mtime < before.timestamp():
+                    yield file.relative_to(self.root).as_posix()
 
     def bundle_folder(self, model_hash: str) -> Path:
         return self.root / "models" / model_hash

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 
 from sqlalchemy import select
@@ -22,6 +23,9 @@ class Discrepancy:
 def verify_store(node: Node) -> Iterator[Discrepancy]:
     yield from _faulty_files(node)
     yield from _orphans(node)
+    with node.database.read() as tx:
+        yesterday = tx.now - timedelta(days=1)
+    yield from (Discrepancy("orphan", name) for name in node.store.leftovers(yesterday))
 
 
 def _faulty_files(node: Node) -> Iterator[Discrepancy]:

@@ -1,12 +1,16 @@
 """What is packed by hand equals what the libraries make."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import Dataset, uid
 from pynetdicom import dsutils
 
 from laserscar_pacs.dicom import messages
+from laserscar_pacs.dicom.header_reader import read_file_header
 from laserscar_pacs.dicom.messages import Command, Context
+from laserscar_pacs.errors import RefusedObjectError
+from tests.support.raw_dicom import element
 
 UIDS = st.integers(1, 10**40).map(lambda number: uid.UID(f"2.25.{number}"))
 NUMBERS = st.integers(0, 0xFFFF)
@@ -32,3 +36,11 @@ def test_the_file_meta(sop_class, instance, syntax):
         implementation_version=messages.IMPLEMENTATION_NAME,
     )
     assert messages.file_header(command) == bytes(128) + b"DICM" + dsutils.encode_file_meta(meta)
+
+
+def test_an_object_that_names_no_instance_anywhere_is_given_no_uid(tmp_path):
+    context = Context(1, uid.OphthalmicPhotography8BitImageStorage, uid.ExplicitVRLittleEndian)
+    header = messages.file_header(Command(context, 1, 1, context.sop_class, "", True, None, None))
+    (file := tmp_path / "object").write_bytes(header + element("StudyInstanceUID", b"2.25.1"))
+    with pytest.raises(RefusedObjectError, match="SOP Instance UID"):
+        read_file_header(file)

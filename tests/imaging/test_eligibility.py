@@ -78,6 +78,8 @@ def eye(modifier):
         (typed("3D WIDE") | {"HorizontalFieldOfView": None}, None),
         ({"SeriesDescription": "Fair first try, red eye clinic, Faraday"}, None),
         ({"SeriesDescription": "Colour + FA"}, None),
+        ({"SeriesDescription": "Colour fundus + external"}, None),
+        ({"SeriesDescription": "Anterior and posterior"}, None),
         ({"HorizontalFieldOfView": 45.0, "BurnedInAnnotation": "NO"}, None),
         ({"PhotometricInterpretation": "PALETTE COLOR", "SamplesPerPixel": 1}, None),
         ({"AcquisitionDeviceTypeCodeSequence": code("R-1021A", "SRT")}, None),

@@ -258,6 +258,14 @@ def test_a_broken_decoder_is_not_blamed_on_the_image(program, tmp_path, monkeypa
         list(read_photographs(path, 64))
 
 
+def test_a_decoder_that_runs_out_of_time_does_not_call_the_image_damaged(
+    tmp_path, program, monkeypatch
+):
+    monkeypatch.setattr(streams, "DECODER_SECONDS", 0)
+    [photograph] = read_photographs(write("JPEG lossless", EYE, tmp_path, program), 64)
+    assert photograph.defect.reason == "decoding the image takes too long"
+
+
 def test_only_dicom_has_a_header(tmp_path):
     header = read_header(save(as_dicom(EYE, ImageLaterality="L"), tmp_path / "eye.jpg"))
     assert header.ImageLaterality == "L"

@@ -8,6 +8,7 @@ from io import BytesIO
 import pytest
 from pydicom import uid
 
+from laserscar_pacs.db import backfills
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.jobs import ingest
 from laserscar_pacs.jobs.verify import verify_store
@@ -203,3 +204,25 @@ def test_a_correction_that_is_put_back_is_not_lost(site):
         image.ImageLaterality, image.ImageComments = side, comment
         site.settle(image)
         assert site.eyes(header) == {side: "present"}
+
+
+def test_an_archives_stale_copy_does_not_undo_a_correction(site):
+    header = study()
+    image = photograph(header, "R", SCARRED)
+    site.settle(image)
+    image.ImageLaterality = "L"
+    site.settle(image)
+    with site.node.database.write() as tx:
+        backfills.begin(tx, header.study_instance_uid, sends=True)
+    image.ImageLaterality, image.ImageComments = "R", "added by the archive"
+    site.settle(image)
+    assert site.eyes(header) == {"L": "present"}
+
+
+def test_verify_lists_what_a_replaced_listener_left_half_received(sqlite_site):
+    site, folder = sqlite_site, sqlite_site.node.store.root / "incoming/old-host"
+    folder.mkdir()
+    for name, hours in (("old.part", 25), ("arriving.part", 0)):
+        (folder / name).touch()
+        os.utime(folder / name, (site.now.timestamp() - 3600 * hours,) * 2)
+    assert [each.file for each in verify_store(site.node)] == ["incoming/old-host/old.part"]

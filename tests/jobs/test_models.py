@@ -4,7 +4,8 @@ import safetensors.torch
 from laserscar_pacs.db import backfills
 from laserscar_pacs.db.states import Priority
 from laserscar_pacs.errors import BundleError, InputError
-from laserscar_pacs.inference.bundle import file_sha256, read_bundle, write_manifest
+from laserscar_pacs.hashing import file_sha256
+from laserscar_pacs.inference.bundle import read_bundle, write_manifest
 from laserscar_pacs.jobs import models
 from laserscar_pacs.jobs.review import review
 from laserscar_pacs.rules.triage import EyeVerdict, Side

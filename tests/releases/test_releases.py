@@ -1,6 +1,7 @@
 """What each release stored must open whole. Never remake an archive here; add one."""
 
 import json
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from laserscar_pacs.config import Settings
 from laserscar_pacs.jobs import accounts
 from laserscar_pacs.jobs.deliver import deliver
+from laserscar_pacs.jobs.ingest import ingest
 from laserscar_pacs.jobs.node import open_node
 from laserscar_pacs.jobs.report import report_ready_studies
 from laserscar_pacs.jobs.score import Scorer
@@ -42,6 +44,10 @@ def test_it_opens_whole_and_its_work_goes_on(archive, database_url, tmp_path, pa
     )
     with open_node(settings) as node:
         assert accounts.log_in(node, "grader", PASSWORD, "127.0.0.1")
+        stored = set(node.store.names())
+        for name in stored:  # each is still known for a resend, or for an object of our own
+            ingest(node, Path(shutil.copy(node.store.path(name), folder / "incoming")), "CAMERA")
+        assert set(node.store.names()) == stored
         Scorer(node).run(), report_ready_studies(node), deliver(node, pacs.destination())
     reports = {
         read(each).patient_id: read(each).pathway for each in pacs.received if b"%PDF" not in each

@@ -6,7 +6,8 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from laserscar_pacs.inference.bundle import file_sha256, write_manifest
+from laserscar_pacs.hashing import file_sha256
+from laserscar_pacs.inference.bundle import write_manifest
 from laserscar_pacs.inference.manifest import Manifest, Member, Preprocessing
 from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.rules.triage import Thresholds

@@ -11,9 +11,10 @@ import torch
 from PIL import Image
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.hashing import file_sha256
 from laserscar_pacs.imaging.field import Field, Pixels, cut_square
 from laserscar_pacs.imaging.photograph import read_photographs
-from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, file_sha256, fingerprint
+from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, fingerprint
 from laserscar_pacs.rules.triage import Defect
 from laserscar_pacs.sheets import refuse
 from laserscar_training.labels import Label

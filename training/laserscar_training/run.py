@@ -13,7 +13,8 @@ import numpy as np
 import torch
 
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.inference.bundle import Bundle, file_sha256, write_manifest
+from laserscar_pacs.hashing import file_sha256
+from laserscar_pacs.inference.bundle import Bundle, write_manifest
 from laserscar_pacs.inference.manifest import Architecture, Manifest, Member
 from laserscar_pacs.rules.triage import Thresholds
 from laserscar_training.batches import BalancedImages, Teacher

@@ -1,0 +1,13 @@
+"""The hash by which a stored image or a model's weights are known to be intact."""
+
+import hashlib
+from pathlib import Path
+
+
+def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        # `file_digest` takes smaller pieces, and each costs the listener two changes of thread.
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
