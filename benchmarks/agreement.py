@@ -29,6 +29,12 @@ def main():
         read = list(fast.pool.map(lambda p: [next(read_photographs(p, bundle.input_size))], paths))
         pairs += zip(*([each for [each] in measure(e, read)] for e in (fast, exact)), strict=True)
 
+    if unread := [
+        each.path
+        for each, (_, plain) in zip(labels, pairs, strict=True)
+        if plain.probability is None
+    ]:
+        parser.error(f"{unread[0]} cannot be decoded")
     verdicts = [
         tuple(judge_image(s.probability, bundle.thresholds, s.defect).verdict for s in pair)
         for pair in pairs

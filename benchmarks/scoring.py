@@ -25,7 +25,7 @@ from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.inference.preprocessing import to_tensor
 from laserscar_pacs.jobs.measure import judge_files
 
-ROUNDS = 5
+ROUNDS = 9
 PAPER = Preprocessing(input_size=448, normalisation="imagenet")
 
 
@@ -39,14 +39,21 @@ def plain_model(bundle_path, device):
     return members, bundle.manifest.preprocessing
 
 
+def by_pillow(dataset):
+    return Image.open(BytesIO(get_frame(dataset.PixelData, 0, number_of_frames=1)))
+
+
+def by_pydicom(dataset):
+    """Several times slower than Pillow, so no target is judged by it."""
+    return Image.fromarray(dataset.pixel_array)
+
+
 @torch.inference_mode()
-def plainly(bundle_path, device, files):
+def plainly(bundle_path, device, decode, files):
     """A whole decode and a resize, with no search for the field and no quality gate."""
     networks, preprocessing = plain_model(bundle_path, device)
     for file in files:
-        # Pillow itself, since pydicom's `pixel_array` takes several times as long.
-        stream = get_frame(dcmread(file).PixelData, 0, number_of_frames=1)
-        picture = Image.open(BytesIO(stream)).resize([preprocessing.input_size] * 2)
+        picture = decode(dcmread(file)).resize([preprocessing.input_size] * 2)
         pixels = to_tensor([np.asarray(picture)], preprocessing, device).contiguous()
         sum(float(network(pixels).image) for network in networks)
 
@@ -60,25 +67,25 @@ def milliseconds(work, files):
 def race(bundle, files, distinct, device):
     """`files` repeat the photographs of `distinct`, which are enough for the slower ways."""
     ensemble = Ensemble(bundle, WorkerSettings(device=device.type))
-    paper, plain = ((partial(plainly, path, device), distinct) for path in (None, bundle.path))
+    on_cpu = device.type == "cpu"
+    rivals = {
+        "the paper's": (None, by_pillow, "15x" * on_cpu),
+        "plain float32": (bundle.path, by_pillow, "4x" if on_cpu else "5x"),
+        "the paper's, decoded by pydicom": (None, by_pydicom, ""),
+    }
+    works = [partial(plainly, path, device, decode) for path, decode, _ in rivals.values()]
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
-            (
-                milliseconds(partial(judge_files, ensemble), files),
-                untuned.submit(milliseconds, *paper).result(),
-                untuned.submit(milliseconds, *plain).result(),
-                milliseconds(*paper),
-            )
+            [milliseconds(partial(judge_files, ensemble), files)]
+            + [untuned.submit(milliseconds, work, distinct).result() for work in works]
             for _ in range(ROUNDS + 1)
         ]
     ours, *others = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
-    papers, plains, tuned = (f"{each:.0f} ms, {each / ours:.1f}x" for each in others)
-    on_cpu, members = device.type == "cpu", len(bundle.manifest.members)
+    members = len(bundle.manifest.members)
     show(f"File to verdict, {members} members, {ensemble.backend}", f"{ours:.0f} ms")
-    show("  beside the paper's", papers, "15x" * on_cpu)
-    show("  beside plain float32", plains, "4x" if on_cpu else "5x")
-    show("  beside the paper's, given our allocator settings", tuned)
+    for (name, (*_, target)), theirs in zip(rivals.items(), others, strict=True):
+        show(f"  beside {name}", f"{theirs:.0f} ms, {theirs / ours:.1f}x", target)
 
     def decode(files):
         return ensemble.pool.map(lambda f: list(read_photographs(f, bundle.input_size)), files)
