@@ -38,6 +38,7 @@ def program():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, CUDA aside")
+    parser.addoption("--pin", action="store_true", help="record today's surface as released")
 
 
 @pytest.hookimpl(wrapper=True)
