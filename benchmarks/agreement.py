@@ -11,9 +11,9 @@ from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.inference.ensemble import Ensemble
-from laserscar_pacs.jobs.measure import measure
+from laserscar_pacs.jobs.pipeline.frame_scores import score_frames
 from laserscar_pacs.rules.triage import judge_image
-from laserscar_training.labels import read_labels
+from laserscar_training.data.labels import read_labels
 
 
 def main():
@@ -27,7 +27,9 @@ def main():
     for start in range(0, len(labels), 32):
         paths = [label.path for label in labels[start : start + 32]]
         read = list(fast.pool.map(lambda p: [next(read_photographs(p, bundle.input_size))], paths))
-        pairs += zip(*([each for [each] in measure(e, read)] for e in (fast, exact)), strict=True)
+        pairs += zip(
+            *([each for [each] in score_frames(e, read)] for e in (fast, exact)), strict=True
+        )
 
     if unread := [
         each.path

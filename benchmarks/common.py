@@ -9,7 +9,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from laserscar_pacs.dicom.wrap import wrap_photograph
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
 from tests.support.photographs import healthy_eye
 from tests.support.site import study

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
-from laserscar_pacs.dicom.wrap import wrap_photograph
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.inference.bundle import shipped_bundle_path
-from laserscar_pacs.jobs.score import Scorer
+from laserscar_pacs.jobs.pipeline.score import Scorer
 from laserscar_pacs.rules.triage import Side
-from laserscar_training.labels import read_labels
+from laserscar_training.data.labels import read_labels
 from tests.support.site import Site, study
 
 DAYS, STUDIES_A_DAY = 21, 7

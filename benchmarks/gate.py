@@ -8,7 +8,7 @@ from pathlib import Path
 
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.rules.triage import OUTRANKED_BY_CLEAR_SCARS
-from laserscar_training.labels import read_labels
+from laserscar_training.data.labels import read_labels
 
 
 def main(labels: Path) -> None:

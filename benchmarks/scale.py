@@ -11,10 +11,11 @@ from pathlib import Path
 
 from benchmarks.archive import grow
 from benchmarks.common import hardware, megabytes, show
-from laserscar_pacs.db import leases, queue, tables
-from laserscar_pacs.jobs.purge import purge
-from laserscar_pacs.jobs.rescore import start_nightly
-from laserscar_pacs.jobs.rescore_steps import advance_runs
+from laserscar_pacs.db import tables
+from laserscar_pacs.db.work import leases, queue
+from laserscar_pacs.jobs.lifecycle.rescore import start_nightly
+from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+from laserscar_pacs.jobs.operations.purge import purge
 from tests.support.bundles import write_tiny_bundle
 from tests.support.live import COMMAND
 from tests.support.peers import Pacs

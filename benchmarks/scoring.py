@@ -23,7 +23,7 @@ from laserscar_pacs.inference.ensemble import Ensemble, load_member
 from laserscar_pacs.inference.manifest import Preprocessing
 from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.inference.preprocessing import to_tensor
-from laserscar_pacs.jobs.measure import judge_files
+from laserscar_pacs.jobs.pipeline.frame_scores import score_files
 
 ROUNDS = 9
 PAPER = Preprocessing(input_size=448, normalisation="imagenet")
@@ -77,7 +77,7 @@ def race(bundle, files, distinct, device):
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
-            [milliseconds(partial(judge_files, ensemble), files)]
+            [milliseconds(partial(score_files, ensemble), files)]
             + [untuned.submit(milliseconds, work, distinct).result() for work in works]
             for _ in range(ROUNDS + 1)
         ]

@@ -13,18 +13,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from laserscar_pacs.config import WorkerSettings, load_settings
-from laserscar_pacs.db import events, results
-from laserscar_pacs.db.events import Event
-from laserscar_pacs.db.filters import Filters
-from laserscar_pacs.db.records import EyeResult, ImageResult, StudyResult
+from laserscar_pacs.db.search import events, results
+from laserscar_pacs.db.search.events import Event
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.db.search.records import EyeResult, ImageResult, StudyResult
 from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+from laserscar_pacs.jobs.analysis.stats import Stats, read_stats
 from laserscar_pacs.jobs.node import Node, open_node
-from laserscar_pacs.jobs.stats import Stats, read_stats
 from laserscar_pacs.rules.triage import Level, Pathway, Side
 
 if TYPE_CHECKING:
-    from laserscar_pacs.jobs.measure import FileResult
+    from laserscar_pacs.jobs.pipeline.frame_scores import FileResult
 
 __all__ = [
     "Event",
@@ -90,8 +90,8 @@ class Model:
 
     def score(self, file: str | Path) -> "FileResult":
         """The `probability`, `verdict` and `reason` that `laserscar score` gives for a file."""
-        from laserscar_pacs.jobs.measure import judge_files
+        from laserscar_pacs.jobs.pipeline.frame_scores import score_files
 
         if not Path(file).is_file():
             raise InputError(f"no such file: {file}")
-        return next(judge_files(self._ensemble, [Path(file)]))
+        return next(score_files(self._ensemble, [Path(file)]))

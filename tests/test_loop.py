@@ -3,8 +3,8 @@
 import numpy as np
 from PIL import ImageDraw
 
-from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.jobs.score import Scorer
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
+from laserscar_pacs.jobs.pipeline.score import Scorer
 from laserscar_pacs.rules.triage import Side, Thresholds
 from tests.support.bundles import one_thread, write_tiny_bundle
 from tests.support.labelled import read_rows, write_rows

@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from laserscar_pacs.cli import (
+from laserscar_pacs.cli.commands import (
     accounts,
     backfill,
     backup,

@@ -26,7 +26,7 @@ def config_file(context: typer.Context) -> Path | None:
 
 def settings_of(context: typer.Context) -> "Settings":
     from laserscar_pacs.config import load_settings
-    from laserscar_pacs.logs import mute_libraries
+    from laserscar_pacs.support.logs import mute_libraries
 
     mute_libraries()
     return load_settings(config_file(context))
@@ -71,7 +71,7 @@ def _images_in(folder: Path) -> Iterator[Path]:
 
 def _is_image(file: Path) -> bool:
     """DICOM files often have no suffix, or a UID's last number for one."""
-    from laserscar_pacs.imaging.dicom_file import is_dicom
+    from laserscar_pacs.imaging.decoding.dicom_file import is_dicom
 
     if file.suffix.lower() in IMAGE_SUFFIXES:
         return True

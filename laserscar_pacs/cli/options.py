@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from laserscar_pacs.rules.triage import Pathway, Side
-from laserscar_pacs.sheets import SIDES
+from laserscar_pacs.support.sheets import SIDES
 
 
 def parse_day(text: str) -> date:

@@ -8,9 +8,9 @@ from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.studies import load_header
 from laserscar_pacs.db.tables import corrections, treated_eyes
-from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.identity import identities_conflict, same_patient, with_patient_of
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.history import Treatment
+from laserscar_pacs.rules.identity import identities_conflict, same_patient, with_patient_of
 from laserscar_pacs.rules.triage import Side
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE

@@ -28,7 +28,7 @@ from sqlalchemy import (
 )
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db.columns import UtcDateTime
+from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.errors import DatabaseError, SettingsError
 
 SQLITE_FILE = "laserscar.db"

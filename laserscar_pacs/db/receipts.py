@@ -9,7 +9,7 @@ from laserscar_pacs.db.database import Record, Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
 from laserscar_pacs.db.studies import dump_header, load_header
 from laserscar_pacs.db.tables import corrections, objects, receipts
-from laserscar_pacs.header import Header, StudyHeader
+from laserscar_pacs.rules.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
 _ALL = select(objects, receipts).join(receipts).order_by(objects.c.id)
@@ -57,17 +57,19 @@ def with_uid(tx: Transaction, sop_instance_uid: str) -> Sequence[Record]:
     return tx.all(_BY_UID, key=sop_instance_uid)
 
 
-def current_twins(tx: Transaction, receipt: Record) -> list[Record]:
+def current_with_same_uid(tx: Transaction, receipt: Record) -> list[Record]:
     """Other current receipts with its SOP Instance UID, in any study."""
-    twins = with_uid(tx, receipt.sop_instance_uid)
-    return [each for each in twins if each.state == ReceiptState.CURRENT and each.id != receipt.id]
+    same_uid = with_uid(tx, receipt.sop_instance_uid)
+    return [
+        each for each in same_uid if each.state == ReceiptState.CURRENT and each.id != receipt.id
+    ]
 
 
-def twins_studies(tx: Transaction, study_id: int) -> set[int]:
+def studies_sharing_uids(tx: Transaction, study_id: int) -> set[int]:
     """Other studies that hold one of this study's SOP Instance UIDs."""
-    twin = objects.alias("twin")
-    query = select(twin.c.study_id).join(
-        objects, objects.c.sop_instance_uid == twin.c.sop_instance_uid
+    other = objects.alias("other")
+    query = select(other.c.study_id).join(
+        objects, objects.c.sop_instance_uid == other.c.sop_instance_uid
     )
     return set(tx.execute(query.where(objects.c.study_id == study_id)).scalars()) - {study_id}
 
@@ -96,21 +98,21 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
     return [load_header(stored) for stored in tx.execute(query).scalars()]
 
 
-def clashing_twins(tx: Transaction, study_id: int) -> Record | None:
+def find_uid_clash(tx: Transaction, study_id: int) -> Record | None:
     """A UID of this study that two current receipts claim, and the other one's `study_id`."""
-    twin, twin_receipt = objects.alias("twin"), receipts.alias("twin_receipt")
+    other, other_receipt = objects.alias("other"), receipts.alias("other_receipt")
     withdrawn = exists().where(
-        corrections.c.study_id == twin.c.study_id,
+        corrections.c.study_id == other.c.study_id,
         corrections.c.kind == CorrectionKind.WITHDRAW,
         corrections.c.undone_at.is_(None),
     )
     return tx.first(
-        select(objects.c.sop_instance_uid, twin.c.study_id)
+        select(objects.c.sop_instance_uid, other.c.study_id)
         .select_from(objects)
         .join(receipts, receipts.c.object_id == objects.c.id)
-        .join(twin, twin.c.sop_instance_uid == objects.c.sop_instance_uid)
-        .join(twin_receipt, twin_receipt.c.object_id == twin.c.id)
-        .where(objects.c.study_id == study_id, twin.c.id != objects.c.id)
-        .where(_CURRENT, twin_receipt.c.state == ReceiptState.CURRENT, ~withdrawn)
+        .join(other, other.c.sop_instance_uid == objects.c.sop_instance_uid)
+        .join(other_receipt, other_receipt.c.object_id == other.c.id)
+        .where(objects.c.study_id == study_id, other.c.id != objects.c.id)
+        .where(_CURRENT, other_receipt.c.state == ReceiptState.CURRENT, ~withdrawn)
         .limit(1)
     )

@@ -7,12 +7,12 @@ from typing import Any
 
 from sqlalchemy import Boolean, Select, bindparam, case, exists, or_, select
 
-from laserscar_pacs.db.columns import UtcDateTime
 from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import queue, studies
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.rules.header import StudyHeader
 
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))

@@ -16,16 +16,17 @@ from pynetdicom import AE, evt
 from pynetdicom.events import Event
 
 from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings, WebSettings
-from laserscar_pacs.db import audit, results
-from laserscar_pacs.db.filters import Filters
+from laserscar_pacs.db import audit
+from laserscar_pacs.db.search import results
+from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import StudyState, UserRole
 from laserscar_pacs.demo.studies import Shipment
-from laserscar_pacs.dicom.destinations.sender import Outcome, send
-from laserscar_pacs.dicom.report_reader import ReportSummary, read_report
+from laserscar_pacs.destinations.sender import Outcome, send
+from laserscar_pacs.dicom.objects.report_reader import ReportSummary, read_report
 from laserscar_pacs.errors import LaserscarError
-from laserscar_pacs.jobs.accounts import add_user
 from laserscar_pacs.jobs.node import Node, connect
-from laserscar_pacs.jobs.status import read_status
+from laserscar_pacs.jobs.operations.accounts import add_user
+from laserscar_pacs.jobs.operations.status import read_status
 from laserscar_pacs.rules.triage import Level
 from laserscar_pacs.service import Role
 from laserscar_pacs.service.supervisor import Supervisor

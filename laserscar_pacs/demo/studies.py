@@ -9,14 +9,14 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from laserscar_pacs.demo import pictures
-from laserscar_pacs.dicom.header_reader import read_file_header
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
+from laserscar_pacs.dicom.reading.header_reader import read_file_header
 from laserscar_pacs.dicom.uids import new_uid
-from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.imaging.dicom_file import is_dicom
-from laserscar_pacs.imaging.picture_file import picture_frames
-from laserscar_pacs.logs import describe
+from laserscar_pacs.imaging.decoding.dicom_file import is_dicom
+from laserscar_pacs.imaging.decoding.picture_file import picture_frames
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.triage import Side
+from laserscar_pacs.support.logs import describe
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,4 @@
-"""The DICOM network and the objects that the node writes."""
+"""The DICOM standard: reading headers, the network, and the objects that the node makes.
+
+It may import `imaging/` and below, but not `db/` or `destinations/`.
+"""

@@ -13,11 +13,11 @@ from PIL import Image
 from pydicom import Dataset
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging.dicom_file import dicom_frames, is_dicom, parse
+from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames, is_dicom, parse
+from laserscar_pacs.imaging.decoding.frame import Frame
+from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, UnreadableError
+from laserscar_pacs.imaging.decoding.picture_file import picture_frames
 from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field
-from laserscar_pacs.imaging.frame import Frame
-from laserscar_pacs.imaging.limits import MAX_FILE_BYTES, UnreadableError
-from laserscar_pacs.imaging.picture_file import picture_frames
 from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
 from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.rules.triage import Defect, DefectKind

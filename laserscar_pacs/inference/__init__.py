@@ -1,1 +1,4 @@
-"""Networks, model bundles and the ensemble that runs them."""
+"""Networks, model bundles and the ensemble that runs them.
+
+It may import `imaging/` and below, but not `db/` or `dicom/`.
+"""

@@ -9,9 +9,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from laserscar_pacs.errors import BundleError
-from laserscar_pacs.hashing import file_sha256
 from laserscar_pacs.inference.manifest import FORMAT_VERSION, Manifest
 from laserscar_pacs.rules.triage import Thresholds
+from laserscar_pacs.support.hashing import file_sha256
 
 MANIFEST_FILE = "manifest.json"
 CARD_FILE = "MODEL_CARD.md"

@@ -1,1 +1,4 @@
-"""The work of the node, one module a verb."""
+"""The work of the node, a folder for each purpose. The modules here are what all jobs share.
+
+It may import anything but `service/`, `web/`, `cli/`, `demo/` and `api`.
+"""

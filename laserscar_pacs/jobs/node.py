@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import heartbeats, schema
 from laserscar_pacs.db.database import Clock, Database
+from laserscar_pacs.db.schema import migrate
+from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.jobs.store import Store
 
 
@@ -36,13 +37,13 @@ def connect(settings: Settings, clock: Clock | None = None) -> Iterator[Node]:
 def open_node(settings: Settings) -> Iterator[Node]:
     """An existing node, whose schema is this release's."""
     with connect(settings) as node:
-        schema.require_current(node.database)
+        migrate.require_current(node.database)
         yield node
 
 
 def runs_here(node: Node, process: str) -> bool:
     """Whether such a process of this node has a fresh heartbeat on this machine."""
-    if schema.stored_revision(node.database) != schema.REVISION:
+    if migrate.stored_revision(node.database) != migrate.REVISION:
         return False
     with node.database.read() as tx:
         running = {(beat.process, beat.host) for beat in heartbeats.alive(tx)}

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from laserscar_pacs.db import audit, registry, schema
+from laserscar_pacs.db import audit, registry
+from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
 from laserscar_pacs.jobs.node import Node
@@ -11,9 +12,9 @@ from laserscar_pacs.jobs.node import Node
 def prepare(node: Node) -> None:
     """An existing database is never migrated unasked."""
     node.store.prepare()
-    if schema.stored_revision(node.database) is None:
-        schema.upgrade(node.database)
-    schema.require_current(node.database)
+    if migrate.stored_revision(node.database) is None:
+        migrate.upgrade(node.database)
+    migrate.require_current(node.database)
     bundle = bundle_to_serve(node)
     node.settings.triage.override(bundle.thresholds)
     add_model(node, bundle)
@@ -26,7 +27,7 @@ def bundle_to_serve(node: Node) -> Bundle:
     """The one that the settings name, else the active one, else the shipped one."""
     if node.settings.worker.model:
         return read_bundle(node.settings.worker.model)
-    if schema.stored_revision(node.database) is not None:
+    if migrate.stored_revision(node.database) is not None:
         with node.database.read() as tx:
             active = registry.active_hash(tx)
         if active:

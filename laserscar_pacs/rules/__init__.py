@@ -1,1 +1,4 @@
-"""The triage rules, as pure functions: for one study, under review, and over visits."""
+"""Every clinical decision, as pure functions: triage, reviews, history, identity and routing.
+
+It imports nothing of ours but `errors`: no database, file, clock or setting.
+"""

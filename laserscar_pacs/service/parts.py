@@ -17,10 +17,11 @@ from apscheduler.executors.pool import ThreadPoolExecutor
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import changes, heartbeats, outbox, queue
+from laserscar_pacs.db.search import changes
+from laserscar_pacs.db.work import heartbeats, outbox, queue
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node, connect
-from laserscar_pacs.logs import describe
+from laserscar_pacs.support.logs import describe
 
 log = logging.getLogger(__name__)
 
@@ -96,8 +97,8 @@ def _attempt(name: str, job: Callable[[], object], failures: dict[str, str]) -> 
 
 @contextmanager
 def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
-    from laserscar_pacs.dicom.listener import Listener
-    from laserscar_pacs.jobs.ingest import Intake
+    from laserscar_pacs.dicom.network.listener import Listener
+    from laserscar_pacs.jobs.pipeline.ingest import Intake
 
     address = node.settings.listener
     home = node.store.root / "incoming" / f"{socket.gethostname()}-{address.host}-{address.port}"
@@ -116,7 +117,7 @@ def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
 
 @contextmanager
 def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
-    from laserscar_pacs.jobs.score import Scorer
+    from laserscar_pacs.jobs.pipeline.score import Scorer
 
     scorer = Scorer(node, stopping.is_set)
     scorer.load_active_model()
@@ -137,14 +138,14 @@ def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
 
 @contextmanager
 def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
-    from laserscar_pacs.jobs.deliver import deliver
-    from laserscar_pacs.jobs.purge import purge
-    from laserscar_pacs.jobs.report import report_ready_studies
-    from laserscar_pacs.jobs.rescore import start_nightly
-    from laserscar_pacs.jobs.rescore_steps import advance_runs
+    from laserscar_pacs.jobs.delivery.deliver import deliver
+    from laserscar_pacs.jobs.lifecycle.rescore import start_nightly
+    from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+    from laserscar_pacs.jobs.operations.purge import purge
+    from laserscar_pacs.jobs.pipeline.report import report_ready_studies
 
     if any("pdf" in each.content for each in node.settings.destinations):
-        from laserscar_pacs.dicom.pdf import load_font
+        from laserscar_pacs.dicom.objects.pdf import load_font
 
         load_font(node.settings.report.font)  # a wrong one stops the start
     with node.database.write() as tx:

@@ -8,9 +8,9 @@ import sys
 import threading
 import time
 
-from laserscar_pacs import logs
 from laserscar_pacs.config import Settings
 from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.support import logs
 
 READY = "ready"
 STOP_SECONDS = 20  # after this, work in hand is left to its lease
@@ -21,7 +21,7 @@ def main(name: str) -> int:
     settings: Settings = pickle.load(sys.stdin.buffer)  # from our parent, never from a file
     to_supervisor = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # a library's stray print must not pass for our answer
-    logs.configure(settings.log, name)
+    logs.configure(name, settings.log.level, settings.log.format == "json")
     started, stopping = threading.Event(), threading.Event()
     threading.Thread(target=_follow_supervisor, args=[started, stopping], daemon=True).start()
 

@@ -12,14 +12,15 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Self
 
-from laserscar_pacs import logs
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import audit, heartbeats
+from laserscar_pacs.db import audit
+from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.errors import DatabaseError, LaserscarError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.prepare import prepare
 from laserscar_pacs.service import PROCESSES, Role
 from laserscar_pacs.service.process import READY, STOP_SECONDS
+from laserscar_pacs.support import logs
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +143,7 @@ class Supervisor:
 
 def serve(settings: Settings, roles: Collection[Role]) -> None:
     """Run until SIGTERM or SIGINT."""
-    logs.configure(settings.log, "supervisor")
+    logs.configure("supervisor", settings.log.level, settings.log.format == "json")
     os.umask(0o077)
     with connect(settings) as node, Supervisor(node, roles) as supervisor:
         supervisor.stop_on_signals()

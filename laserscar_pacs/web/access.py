@@ -11,9 +11,9 @@ from fastapi.responses import RedirectResponse
 
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.errors import TooManyAttemptsError
-from laserscar_pacs.jobs import accounts
-from laserscar_pacs.jobs.accounts import User
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations import accounts
+from laserscar_pacs.jobs.operations.accounts import User
 from laserscar_pacs.web.render import render
 
 router = APIRouter()

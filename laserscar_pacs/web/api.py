@@ -9,14 +9,15 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import ColumnElement, false
 
-from laserscar_pacs.db import audit, changes, results, site, worklist
+from laserscar_pacs.db import audit, site
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.filters import Filters, conditions
-from laserscar_pacs.db.records import ImageResult, StudyResult
+from laserscar_pacs.db.search import changes, results, worklist
+from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.search.records import ImageResult, StudyResult
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import studies
-from laserscar_pacs.jobs import accounts
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations import accounts
 from laserscar_pacs.rules.triage import EyeVerdict, Level, Pathway, Side
 from laserscar_pacs.web.access import TheNode
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Request, Response
 
-from laserscar_pacs.db import outbox, runs
-from laserscar_pacs.jobs.models import list_models
-from laserscar_pacs.jobs.rescore import describe_run
-from laserscar_pacs.jobs.stats import read_stats
-from laserscar_pacs.jobs.status import read_status
+from laserscar_pacs.db.work import outbox, runs
+from laserscar_pacs.jobs.analysis.stats import read_stats
+from laserscar_pacs.jobs.lifecycle.models import list_models
+from laserscar_pacs.jobs.lifecycle.rescore import describe_run
+from laserscar_pacs.jobs.operations.status import read_status
 from laserscar_pacs.web.access import Administrator, TheNode
 from laserscar_pacs.web.render import render
 

@@ -12,13 +12,15 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
-from laserscar_pacs.db import heartbeats, outbox, registry, worklist
+from laserscar_pacs.db import registry
 from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.search import worklist
 from laserscar_pacs.db.states import Origin, Priority, StudyState
 from laserscar_pacs.db.tables import queue, standing_images, studies
+from laserscar_pacs.db.work import heartbeats, outbox
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.problems import PROCESSES, find_problems
+from laserscar_pacs.jobs.operations.problems import PROCESSES, find_problems
 from laserscar_pacs.rules.triage import ImageVerdict
 from laserscar_pacs.web.access import TheNode
 

@@ -8,9 +8,9 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from laserscar_pacs import words
 from laserscar_pacs.db.studies import load_header
-from laserscar_pacs.header import spoken_name, written_date
+from laserscar_pacs.rules.header import spoken_name, written_date
+from laserscar_pacs.support import captions
 
 
 def _duration(span: timedelta | float) -> str:
@@ -32,7 +32,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals["words"] = words
+_templates.globals["words"] = captions
 _templates.filters |= {
     "header": load_header,
     "name": spoken_name,

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from laserscar_pacs.dicom.listener import bind
-from laserscar_pacs.dicom.tls import server_context
+from laserscar_pacs.dicom.network.listener import bind
+from laserscar_pacs.dicom.network.tls import server_context
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.web.app import create_app
 

@@ -7,20 +7,21 @@ from typing import Annotated
 from fastapi import APIRouter, Form, HTTPException, Path, Request, Response
 from fastapi.responses import RedirectResponse
 
-from laserscar_pacs.db import audit, events, reviews, studies, worklist
+from laserscar_pacs.db import audit, reviews, studies
 from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.filters import Filters
 from laserscar_pacs.db.registry import get as get_model
+from laserscar_pacs.db.search import events, worklist
+from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.dicom.summary import next_step
+from laserscar_pacs.dicom.objects.summary import next_step
 from laserscar_pacs.errors import ConflictError
-from laserscar_pacs.identity import same_patient
-from laserscar_pacs.jobs.accounts import User
-from laserscar_pacs.jobs.assess import assess_study
-from laserscar_pacs.jobs.evidence import picture_of, suspected_scars
-from laserscar_pacs.jobs.judge import judge
+from laserscar_pacs.jobs.corrections.review import Shown, review
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.review import Shown, review
+from laserscar_pacs.jobs.operations.accounts import User
+from laserscar_pacs.jobs.pipeline.evidence import picture_of, suspected_scars
+from laserscar_pacs.jobs.pipeline.image_triage import triage_images
+from laserscar_pacs.jobs.pipeline.study_triage import triage_study
+from laserscar_pacs.rules.identity import same_patient
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 from laserscar_pacs.web.access import FROM_OUR_FORM, Field, Grader, TheNode, Viewer
 from laserscar_pacs.web.render import render
@@ -49,7 +50,7 @@ def show_image(
 ) -> Response:
     with node.database.read() as tx:
         study = _study(tx, uid)
-        images = assess_study(node, tx, study.id, study.model_hash)
+        images = triage_images(node, tx, study.id, study.model_hash)
     image = next((i for i in images if (i.receipt.id, i.frame) == (receipt, frame)), None)
     with _decoding:
         picture = picture_of(node, image, ZOOMED if full else ON_SCREEN) if image else None
@@ -112,7 +113,7 @@ def _page(
     with node.database.read() as tx:
         study = _study(tx, uid)
         last_review = reviews.newest_id(tx, study.id)  # first: a newer one must cause a conflict
-        judgement = judge(node, tx, study, study.model_hash)
+        judgement = triage_study(node, tx, study, study.model_hash)
         patient = studies.load_header(study.header)
         visits = [
             visit

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from laserscar_pacs.db import audit, worklist
+from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Record
-from laserscar_pacs.jobs.accounts import User
+from laserscar_pacs.db.search import worklist
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations.accounts import User
 from laserscar_pacs.rules.triage import Pathway
 from laserscar_pacs.web.access import FROM_OUR_FORM, Field, TheNode, Viewer
 from laserscar_pacs.web.render import render

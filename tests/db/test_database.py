@@ -4,8 +4,8 @@ from datetime import UTC, timedelta
 import pytest
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import schema
 from laserscar_pacs.db.database import Database
+from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.errors import DatabaseError, SettingsError
 from laserscar_pacs.jobs.node import connect
 from tests.support.peers import free_port
@@ -23,7 +23,7 @@ def test_the_clock_is_the_databases_and_in_utc(tmp_path, database_url, monkeypat
 
 def test_sqlite_is_durable_and_private(tmp_path):
     with connect(Settings(data_dir=tmp_path)) as node:
-        schema.upgrade(node.database)
+        migrate.upgrade(node.database)
         with node.database.read() as tx:
             pragmas = ("journal_mode", "synchronous", "foreign_keys")
             values = [tx.connection.exec_driver_sql(f"PRAGMA {name}").scalar() for name in pragmas]
@@ -37,7 +37,7 @@ def test_sqlite_is_durable_and_private(tmp_path):
 def test_an_unreachable_server_is_one_line_without_the_password(tmp_path, url):
     settings = Settings(data_dir=tmp_path, database_url=url.format(f"127.0.0.1:{free_port()}"))
     with connect(settings) as node, pytest.raises(DatabaseError, match="refused") as error:
-        schema.require_current(node.database)
+        migrate.require_current(node.database)
     assert "hunter2" not in str(error.value)
     assert "\n" not in str(error.value)
 

@@ -1,7 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
-from laserscar_pacs.db import leases, queue
 from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.work import leases, queue
 from tests.support.peers import wait_until
 from tests.support.site import photograph, study
 

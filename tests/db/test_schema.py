@@ -8,7 +8,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import CheckConstraint, inspect
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import schema, triggers, views
+from laserscar_pacs.db.schema import migrate, triggers, views
 from laserscar_pacs.db.tables import metadata
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import connect
@@ -60,7 +60,7 @@ def test_the_views_and_triggers_are_the_declared_ones(site):
 
 def test_the_code_knows_the_newest_migration():
     scripts = ScriptDirectory(str(resources.files("laserscar_pacs") / "migrations"))
-    assert scripts.get_heads() == [schema.REVISION]
+    assert scripts.get_heads() == [migrate.REVISION]
 
 
 def test_history_is_append_only(site):
@@ -74,7 +74,7 @@ def test_history_is_append_only(site):
 def test_upgrading_again_changes_nothing(site):
     site.settle(photograph(study(), "R"))
     before = site.rows("image"), site.sql("SELECT * FROM site")
-    schema.upgrade(site.database)
+    migrate.upgrade(site.database)
     assert (site.rows("image"), site.sql("SELECT * FROM site")) == before
 
 
@@ -84,10 +84,10 @@ def test_nodes_that_start_together_make_one_schema(tmp_path, database_url, tiny_
     def start(_):
         with connect(settings) as node:
             prepare(node)
-            return schema.stored_revision(node.database)
+            return migrate.stored_revision(node.database)
 
     with ThreadPoolExecutor(3) as nodes:
-        assert list(nodes.map(start, range(3))) == [schema.REVISION] * 3
+        assert list(nodes.map(start, range(3))) == [migrate.REVISION] * 3
 
 
 @pytest.mark.parametrize(

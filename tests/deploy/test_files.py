@@ -11,9 +11,9 @@ from pathlib import Path
 import yaml
 
 from laserscar_pacs.config import load_settings
-from tests.dicom.network import part10
 from tests.support.command import laserscar
 from tests.support.live import LiveNode
+from tests.support.network import part10
 from tests.support.peers import Orthanc, wait_until
 from tests.support.site import photograph, study
 

@@ -11,9 +11,9 @@ STALLS_WITH_WORK_IN_HAND = """
 import sys, time
 
 if sys.orig_argv[-1] == "scorer":
-    from laserscar_pacs.jobs import score
+    from laserscar_pacs.jobs.pipeline import score
 
-    score.measure = lambda *_: time.sleep(3600)
+    score.score_frames = lambda *_: time.sleep(3600)
 """
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 import pytest
 
 from laserscar_pacs.config import Destination, ListenerSettings, Settings
-from laserscar_pacs.dicom import causes, messages, services, slots, spool, wire
-from laserscar_pacs.dicom.commitment import PROCESSING_FAILURE
-from laserscar_pacs.dicom.destinations import stow
-from laserscar_pacs.dicom.destinations.outcome import judge_status
-from laserscar_pacs.dicom.negotiation import rejection
-from laserscar_pacs.dicom.report import SR_CLASSES
+from laserscar_pacs.destinations import stow
+from laserscar_pacs.destinations.outcome import judge_status
+from laserscar_pacs.dicom.network import causes, messages, services, slots, spool, wire
+from laserscar_pacs.dicom.network.commitment import PROCESSING_FAILURE
+from laserscar_pacs.dicom.network.negotiation import rejection
+from laserscar_pacs.dicom.objects.report import SR_CLASSES
+from laserscar_pacs.imaging.decoding.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.imaging.eligibility import PHOTOGRAPH_CLASSES
-from laserscar_pacs.imaging.syntaxes import DECODABLE_SYNTAXES
 
 STATEMENT = (Path(__file__).parents[2] / "docs/conformance.md").read_text()
 DEFAULTS = ListenerSettings()

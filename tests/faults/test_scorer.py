@@ -8,7 +8,7 @@ DECODER_DIES = """
 import os, signal, sys
 
 if sys.orig_argv[-1] == "scorer":
-    from laserscar_pacs.jobs import score
+    from laserscar_pacs.jobs.pipeline import score
 
     def read_photographs(path, size, read=score.read_photographs):
         if b"POISON" in path.read_bytes():

@@ -10,7 +10,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
 from laserscar_pacs.imaging import eligibility as rules
-from laserscar_pacs.imaging import syntaxes
+from laserscar_pacs.imaging.decoding import syntaxes
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
 from laserscar_pacs.imaging.photograph import read_header
 from laserscar_pacs.rules.triage import Side
@@ -155,7 +155,8 @@ def test_a_malformed_value_is_not_quoted(caplog, recwarn):
 
 def test_the_listener_needs_no_decoder():
     modules = ", ".join(
-        f"laserscar_pacs.imaging.{m}" for m in ("eligibility", "syntaxes", "limits")
+        f"laserscar_pacs.imaging.{m}"
+        for m in ("eligibility", "decoding.syntaxes", "decoding.limits")
     )
     check = f"import sys, {modules}; print({{'scipy', 'torch'}} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

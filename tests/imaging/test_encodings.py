@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.imaging.decoding.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.imaging.eligibility import skip_reason
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
-from laserscar_pacs.imaging.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.rules.triage import ImageVerdict, judge_image

@@ -15,7 +15,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging import dicom_file, limits, streams
+from laserscar_pacs.imaging.decoding import dicom_file, limits, streams
 from laserscar_pacs.imaging.photograph import read_header, read_photographs
 from laserscar_pacs.rules.triage import DefectKind
 from tests.imaging.encodings import Converted, write

@@ -2,11 +2,11 @@ from functools import partial
 
 import pytest
 
-from laserscar_pacs.dicom.archive import Archive
-from laserscar_pacs.dicom.search import Search
-from laserscar_pacs.jobs import backfill
-from tests.dicom.network import part10
+from laserscar_pacs.dicom.network.archive import Archive
+from laserscar_pacs.dicom.network.search import Search
+from laserscar_pacs.jobs.lifecycle import backfill
 from tests.support.live import LiveNode
+from tests.support.network import part10
 from tests.support.peers import Orthanc, free_port
 from tests.support.photographs import as_compressed_dicom, encode, healthy_eye
 from tests.support.site import SCARRED, photograph, study

@@ -10,10 +10,10 @@ from PIL import Image
 from pydicom import dcmread
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.dicom.wrap import wrap_photograph
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
-from tests.dicom.network import part10
 from tests.support.live import LiveNode
+from tests.support.network import part10
 from tests.support.peers import PATIENCE, Orthanc, wait_until
 from tests.support.photographs import save
 from tests.support.site import photograph, read, study

@@ -3,10 +3,10 @@
 import pytest
 from pydicom import uid
 
-from laserscar_pacs.dicom.commitment import CommitmentAnswer, ask_commitment
-from laserscar_pacs.dicom.destinations.sender import Outcome, echo, send
+from laserscar_pacs.destinations.sender import Outcome, echo, send
+from laserscar_pacs.dicom.network.commitment import CommitmentAnswer, ask_commitment
 from laserscar_pacs.errors import NetworkError
-from tests.dicom.network import Node, data_set_of, instance, part10
+from tests.support.network import Node, data_set_of, instance, part10
 from tests.support.peers import Orthanc, wait_until
 
 SR = uid.ComprehensiveSRStorage

@@ -4,10 +4,10 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from laserscar_pacs.dicom.header_reader import read_file_header
-from laserscar_pacs.dicom.report import as_sr_class
-from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.dicom.objects.report import as_sr_class
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
+from laserscar_pacs.dicom.reading.header_reader import read_file_header
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 from tests.support import validators
 from tests.support.raw_dicom import write

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from laserscar_pacs.db.states import UserRole
-from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.jobs import accounts
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
+from laserscar_pacs.jobs.operations import accounts
 from laserscar_pacs.rules.triage import Side
 from tests.support.bundles import write_tiny_bundle
 from tests.support.peers import Pacs

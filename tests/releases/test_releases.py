@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.jobs import accounts
-from laserscar_pacs.jobs.deliver import deliver
-from laserscar_pacs.jobs.ingest import ingest
+from laserscar_pacs.jobs.delivery.deliver import deliver
 from laserscar_pacs.jobs.node import open_node
-from laserscar_pacs.jobs.report import report_ready_studies
-from laserscar_pacs.jobs.score import Scorer
+from laserscar_pacs.jobs.operations import accounts
+from laserscar_pacs.jobs.pipeline.ingest import ingest
+from laserscar_pacs.jobs.pipeline.report import report_ready_studies
+from laserscar_pacs.jobs.pipeline.score import Scorer
 from tests.support.command import laserscar
 from tests.support.site import read
 from tests.support.web import PASSWORD

@@ -68,7 +68,8 @@ def signature(name, function):
     needed = [each.name for each in parameters if each.default is each.empty]
     yield f"api {name} needs ({', '.join(needed)})"
     for place, each in enumerate(parameters):
-        yield f"api {name} takes {each.name} {'by name' if each.kind is each.KEYWORD_ONLY else place}"
+        how = "by name" if each.kind is each.KEYWORD_ONLY else place
+        yield f"api {name} takes {each.name} {how}"
 
 
 def python_api():

@@ -6,11 +6,11 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from laserscar_pacs.hashing import file_sha256
 from laserscar_pacs.inference.bundle import write_manifest
 from laserscar_pacs.inference.manifest import Manifest, Member, Preprocessing
 from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.rules.triage import Thresholds
+from laserscar_pacs.support.hashing import file_sha256
 
 
 def write_tiny_bundle(

@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict
-from laserscar_training.examples import Example
-from laserscar_training.labels import Label
-from laserscar_training.outcomes import Outcome
+from laserscar_training.data.examples import Example
+from laserscar_training.data.labels import Label
+from laserscar_training.evaluation.outcomes import Outcome
 
 SIZE = 144
 

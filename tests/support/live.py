@@ -12,10 +12,10 @@ from pathlib import Path
 from sqlalchemy import text
 
 from laserscar_pacs.config import Destination, load_settings
-from laserscar_pacs.dicom.destinations.sender import Outcome, send
+from laserscar_pacs.destinations.sender import Outcome, send
 from laserscar_pacs.jobs.node import connect
-from laserscar_pacs.jobs.status import read_status
-from tests.dicom.network import part10
+from laserscar_pacs.jobs.operations.status import read_status
+from tests.support.network import part10
 from tests.support.peers import PATIENCE, free_port, wait_until
 
 COMMAND = [sys.executable, "-m", "laserscar_pacs"]

@@ -7,14 +7,14 @@ from datetime import UTC, datetime
 from pydicom import dcmread, uid
 
 from laserscar_pacs.config import ReportSettings
-from laserscar_pacs.dicom.report import (
+from laserscar_pacs.dicom.objects.report import (
     Algorithm,
     Predecessor,
     ReportContent,
     ReportedImage,
     build_report,
 )
-from laserscar_pacs.header import StudyHeader
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.triage import Thresholds, judge_image, judge_study
 
 THRESHOLDS = Thresholds(0.2, 0.8)

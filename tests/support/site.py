@@ -17,20 +17,21 @@ from pydicom.uid import generate_uid
 from sqlalchemy import text
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import results, runs
-from laserscar_pacs.db.filters import Filters
-from laserscar_pacs.dicom.report_reader import read_report
-from laserscar_pacs.dicom.wrap import wrap_photograph
-from laserscar_pacs.header import StudyHeader
-from laserscar_pacs.jobs import models, rescore
-from laserscar_pacs.jobs.deliver import deliver
-from laserscar_pacs.jobs.ingest import ingest
+from laserscar_pacs.db.search import results
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.db.work import runs
+from laserscar_pacs.dicom.objects.report_reader import read_report
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
+from laserscar_pacs.jobs.delivery.deliver import deliver
+from laserscar_pacs.jobs.lifecycle import models, rescore
+from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
 from laserscar_pacs.jobs.node import connect
+from laserscar_pacs.jobs.operations.problems import find_problems
+from laserscar_pacs.jobs.pipeline.ingest import ingest
+from laserscar_pacs.jobs.pipeline.report import report_ready_studies
+from laserscar_pacs.jobs.pipeline.score import Scorer
 from laserscar_pacs.jobs.prepare import prepare
-from laserscar_pacs.jobs.problems import find_problems
-from laserscar_pacs.jobs.report import report_ready_studies
-from laserscar_pacs.jobs.rescore_steps import advance_runs
-from laserscar_pacs.jobs.score import Scorer
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.triage import Level, Side
 from tests.support.command import laserscar
 from tests.support.photographs import healthy_eye

@@ -11,9 +11,9 @@ from io import BytesIO
 
 from pydicom import dcmread
 
-from laserscar_pacs.jobs.verify import verify_store
-from tests.dicom.network import data_set_of, part10
+from laserscar_pacs.jobs.operations.verify import verify_store
 from tests.support.live import is_running
+from tests.support.network import data_set_of, part10
 from tests.support.peers import PATIENCE, wait_until
 from tests.support.site import photograph, study
 

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 import httpx
 
 from laserscar_pacs.db.states import UserRole
-from laserscar_pacs.jobs import accounts
+from laserscar_pacs.jobs.operations import accounts
 from laserscar_pacs.web.server import serving
 from tests.support.peers import PATIENCE, free_port
 

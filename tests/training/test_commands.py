@@ -14,10 +14,10 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from laserscar_pacs.cli.training import calibrate, evaluate, train
+from laserscar_pacs.cli.commands.training import calibrate, evaluate, train
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import read_bundle
-from laserscar_training import fit, plan
+from laserscar_training.fitting import fit, plan
 from tests.support.labelled import read_rows, write_rows
 from tests.support.peers import free_port
 
@@ -191,7 +191,7 @@ def test_every_unreadable_image_is_listed_before_training(site, tmp_path):
 def test_two_processes_train_one_bundle_under_torchrun(site, tmp_path, trained):
     script = tmp_path / "worker.py"
     script.write_text(
-        "import typer\nfrom laserscar_pacs.cli.training import train\ntyper.run(train)\n"
+        "import typer\nfrom laserscar_pacs.cli.commands.training import train\ntyper.run(train)\n"
     )
     launcher = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     options = [f"--labels={site}", f"--out={tmp_path / 'out'}", "--recipe=rehearsal"]

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 from argon2 import PasswordHasher, profiles
 
-from laserscar_pacs.jobs import accounts
+from laserscar_pacs.jobs.operations import accounts
 from tests.support.web import Visitor, served
 
 

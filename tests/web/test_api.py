@@ -1,8 +1,9 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from laserscar_pacs.db import heartbeats, studies
+from laserscar_pacs.db import studies
 from laserscar_pacs.db.tables import heartbeats as heartbeats_table
+from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.jobs.node import connect
 from tests.support.site import DOUBTFUL, SCARRED, photograph, study
 

@@ -7,10 +7,10 @@ from rich.console import Console
 from rich.table import Table
 
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_training.evaluation import Evaluation
+from laserscar_training.evaluation.figures import Evaluation
+from laserscar_training.evaluation.publish import REPORT_FILE
+from laserscar_training.evaluation.tables import evaluation_tables
 from laserscar_training.progress import say
-from laserscar_training.publish import REPORT_FILE
-from laserscar_training.tables import evaluation_tables
 
 UNWRAPPED = 400  # columns, when the output is a file
 

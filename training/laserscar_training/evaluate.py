@@ -5,11 +5,11 @@ from pathlib import Path
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_training.evaluation import Evaluation, evaluate_outcomes
-from laserscar_training.examples import prepare_examples
-from laserscar_training.labels import Label
-from laserscar_training.outcomes import Outcome, measurable, rule_of, score_examples
-from laserscar_training.splits import has_both_classes
+from laserscar_training.data.examples import prepare_examples
+from laserscar_training.data.labels import Label
+from laserscar_training.data.splits import has_both_classes
+from laserscar_training.evaluation.figures import Evaluation, evaluate_outcomes
+from laserscar_training.evaluation.outcomes import Outcome, measurable, rule_of, score_examples
 
 
 def evaluate_bundle(

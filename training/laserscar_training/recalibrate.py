@@ -5,10 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_training.evaluation import Evaluation, evaluate_outcomes
-from laserscar_training.examples import prepare_examples
-from laserscar_training.labels import Label
-from laserscar_training.outcomes import (
+from laserscar_training.data.examples import prepare_examples
+from laserscar_training.data.labels import Label
+from laserscar_training.data.splits import refuse_contradictions, require_both_classes
+from laserscar_training.evaluation.figures import Evaluation, evaluate_outcomes
+from laserscar_training.evaluation.outcomes import (
     fit_rule,
     judge_across_folds,
     measurable,
@@ -16,9 +17,13 @@ from laserscar_training.outcomes import (
     score_examples,
     share_out,
 )
-from laserscar_training.publish import fingerprints, history_entry, prepare_folder, publish
+from laserscar_training.evaluation.publish import (
+    fingerprints,
+    history_entry,
+    prepare_folder,
+    publish,
+)
 from laserscar_training.recipe import Targets
-from laserscar_training.splits import refuse_contradictions, require_both_classes
 
 METHOD = (
     "The whole bundle, on images that it was not trained on. Each image is judged by a "

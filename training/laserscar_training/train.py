@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_training.cluster import Cluster
-from laserscar_training.evaluation import Evaluation
-from laserscar_training.examples import prepare_examples
-from laserscar_training.finish import finish
-from laserscar_training.labels import Label, read_labels
-from laserscar_training.plan import Plan, make_plan
+from laserscar_training.data.examples import prepare_examples
+from laserscar_training.data.labels import Label, read_labels
+from laserscar_training.evaluation.figures import Evaluation
+from laserscar_training.evaluation.publish import prepare_folder
+from laserscar_training.fitting.cluster import Cluster
+from laserscar_training.fitting.finish import finish
+from laserscar_training.fitting.plan import Plan, make_plan
+from laserscar_training.fitting.run import Run
+from laserscar_training.fitting.starts import start_network
 from laserscar_training.progress import say
-from laserscar_training.publish import prepare_folder
-from laserscar_training.run import Run
-from laserscar_training.starts import start_network
 
 
 def train(

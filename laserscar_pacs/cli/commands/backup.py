@@ -1,0 +1,69 @@
+"""The `backup`, `restore` and `release` commands."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laserscar_pacs.cli.context import actor, node_of, settings_of
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.operations.backup import Copied
+
+
+def backup(
+    context: typer.Context,
+    folder: Annotated[Path, typer.Argument(help="A new folder, or this node's earlier backup.")],
+) -> None:
+    """Back up a SQLite node, running or not. Exits 1 if a file could not be saved."""
+    from laserscar_pacs.jobs.operations.backup import back_up
+
+    with node_of(context) as node:
+        _conclude(back_up(node, folder, actor()))
+
+
+def restore(
+    context: typer.Context,
+    folder: Annotated[Path | None, typer.Argument(help="What `backup` made.")] = None,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="You restored it yourself, as with pg_restore.")
+    ] = False,
+) -> None:
+    """Restore a backup into a new data folder. The node then sends nothing until `release`."""
+    from laserscar_pacs.jobs.node import connect
+    from laserscar_pacs.jobs.operations import restore
+    from laserscar_pacs.jobs.operations.status import read_status
+
+    if in_place == bool(folder):
+        raise InputError("give a backup's folder, or --in-place")
+    with connect(settings_of(context)) as node:
+        if folder:
+            copied = restore.restore(node, folder, actor())
+        else:
+            restore.hold(node, actor())
+        status = read_status(node)
+    held = next(problem for problem in status.problems if problem.kind == "restored")
+    print(f"Note that {held.detail}.\nTo go on, {held.remedy}")
+    for name, count in status.unsent.items():
+        print(f"Waiting for {name}, which may have had them, or newer ones, since: {count}")
+    if folder:
+        _conclude(copied)
+
+
+def release(context: typer.Context) -> None:
+    """Let a restored node send again."""
+    from laserscar_pacs.jobs.operations import restore
+
+    with node_of(context) as node:
+        restore.release(node, actor())
+    print("Released.")
+
+
+def _conclude(copied: "Copied") -> None:
+    print(f"Copied the database and the models. Files: {copied.files}.")
+    for fault in copied.faults.values():
+        print(f"laserscar: {fault}", file=sys.stderr)
+    if copied.faults:
+        raise typer.Exit(1)

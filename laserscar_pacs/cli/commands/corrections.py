@@ -1,0 +1,177 @@
+"""The `patients`, `studies` and `corrections` commands."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
+studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a study; set a side.")
+corrections = typer.Typer(no_args_is_help=True, help="List corrections, and undo them.")
+
+PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID")]
+SideArgument = Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")]
+Issuer = Annotated[str | None, typer.Option(help="Needed only if the ID is ambiguous.")]
+NewName = Annotated[
+    str, typer.Option(metavar="FAMILY^GIVEN", help="For a patient who is new to the node.")
+]
+
+
+@patients.command("import")
+def import_(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="A CSV with patient and eye columns.")],
+) -> None:
+    """Import the eyes that the site knows to be treated."""
+    from laserscar_pacs.jobs.corrections.import_treated import import_treated
+
+    with node_of(context) as node:
+        done = import_treated(node, file, actor())
+    print(f"Treated eyes imported: {done.eyes}. Known already: {done.known_already}.")
+    if done.correction:
+        _confirm(done.correction)
+
+
+@patients.command()
+def merge(
+    context: typer.Context,
+    source: Annotated[str, typer.Argument(metavar="OLD_ID")],
+    target: Annotated[str, typer.Argument(metavar="SURVIVING_ID")],
+    old_issuer: Issuer = None,
+    old_birth_date: options.BirthDate = None,
+    issuer: Issuer = None,
+    birth_date: options.BirthDate = None,
+    name: NewName = "",
+) -> None:
+    """Make two patients one. Studies that still arrive under the old ID follow."""
+    from laserscar_pacs.jobs.corrections import correct
+    from laserscar_pacs.jobs.corrections.patients import PatientReference
+
+    old = PatientReference(source, old_issuer, old_birth_date)
+    with node_of(context) as node:
+        _confirm(
+            correct.merge(node, old, PatientReference(target, issuer, birth_date), name, actor())
+        )
+
+
+@patients.command()
+def erase(
+    context: typer.Context,
+    patient: PatientId,
+    issuer: Issuer = None,
+    birth_date: options.BirthDate = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+) -> None:
+    """Remove a patient's images, results and reports for good."""
+    from laserscar_pacs.jobs.corrections.erase import erase
+    from laserscar_pacs.jobs.corrections.patients import PatientReference, require_patient
+
+    name = PatientReference(patient, issuer, birth_date)
+    with node_of(context) as node:
+        if not yes:
+            with node.database.read() as tx:
+                found = require_patient(node, tx, name)
+            who = f"{found.patient_name or patient}, born {found.birth_date or 'on an unknown day'}"
+            question = f"Erase {output.printable(who)}? This cannot be undone."
+            typer.confirm(question, abort=True, err=True)
+        done = erase(node, name, actor())
+    print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
+    for uid in done.still_named_in:
+        print(f"Study {uid} is another patient's, and still bears this name.", file=sys.stderr)
+    if done.others_files:
+        print(f"Of the files, set aside as other patients': {done.others_files}.", file=sys.stderr)
+
+
+@studies.command()
+def review(
+    context: typer.Context,
+    study: options.StudyArgument,
+    side: SideArgument,
+    verdict: Annotated[EyeVerdict, typer.Argument(case_sensitive=False)],
+    image: Annotated[str | None, typer.Option(metavar="UID", help="Only this image.")] = None,
+) -> None:
+    """Record your verdict on an eye. It outranks the model; a later review replaces it."""
+    from laserscar_pacs.jobs.corrections.review import review
+
+    with node_of(context) as node:
+        review(node, study, side, verdict, actor(), image=image)
+    print("Recorded. The running node revises any report that it changes.")
+
+
+@studies.command()
+def move(
+    context: typer.Context,
+    study: options.StudyArgument,
+    patient: PatientId,
+    issuer: Issuer = None,
+    birth_date: options.BirthDate = None,
+    name: NewName = "",
+) -> None:
+    """Give a study to another patient."""
+    from laserscar_pacs.jobs.corrections import correct
+    from laserscar_pacs.jobs.corrections.patients import PatientReference
+
+    with node_of(context) as node:
+        _confirm(
+            correct.move(node, study, PatientReference(patient, issuer, birth_date), name, actor())
+        )
+
+
+@studies.command()
+def withdraw(context: typer.Context, study: options.StudyArgument) -> None:
+    """Take a study out of triage and of its patient's history."""
+    from laserscar_pacs.jobs.corrections import correct
+
+    with node_of(context) as node:
+        _confirm(correct.withdraw(node, study, actor()))
+
+
+@studies.command()
+def set_side(
+    context: typer.Context,
+    image: Annotated[str, typer.Argument(metavar="SOP_INSTANCE_UID")],
+    side: SideArgument,
+) -> None:
+    """Say which eye an image shows."""
+    from laserscar_pacs.jobs.corrections import correct
+
+    with node_of(context) as node:
+        _confirm(correct.set_side(node, image, side, actor()))
+
+
+@studies.command()
+def recalled(context: typer.Context, study: options.StudyArgument) -> None:
+    """Say that its misrouted photographs have been dealt with at their destination."""
+    from laserscar_pacs.jobs.delivery.forward import acknowledge_misrouting
+
+    with node_of(context) as node:
+        print(f"Photographs marked as recalled: {acknowledge_misrouting(node, study, actor())}")
+
+
+@corrections.command("list")
+def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
+    """List the imports, merges, moves, withdrawals and changes of side."""
+    from laserscar_pacs.jobs.corrections import correct
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, correct.COLUMNS, correct.list_corrections(tx))
+
+
+@corrections.command()
+def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, max=2**62)]) -> None:
+    """Take a correction back."""
+    from laserscar_pacs.jobs.corrections import correct
+
+    with node_of(context) as node:
+        correct.undo(node, number, actor())
+    print("Undone. The running node revises any report that it changes.")
+
+
+def _confirm(number: int) -> None:
+    print(f"Recorded as correction {number}. The running node revises any report that it changes.")

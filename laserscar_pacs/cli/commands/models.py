@@ -1,0 +1,118 @@
+"""The `models` commands."""
+
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.commands.rescore import Wait, follow
+from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.analysis.compare import Comparison
+
+app = typer.Typer(no_args_is_help=True, help="Add, try, activate and roll back models.")
+
+NAMED = 'Its name, the start of its hash, a bundle\'s folder, or "shipped".'
+
+
+@app.command("list")
+def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
+    """List the models, with the number of studies whose result is theirs."""
+    from laserscar_pacs.jobs.lifecycle import models
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, models.COLUMNS, models.list_models(tx))
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    folder: Annotated[str, typer.Argument(help='A bundle, or "shipped" for the package\'s own.')],
+) -> None:
+    """Check a bundle and copy it into the data folder. It is not used yet."""
+    from laserscar_pacs.jobs.lifecycle import models
+
+    with node_of(context) as node:
+        print(f"Added {models.add(node, folder, actor())}.")
+
+
+@app.command()
+def activate(context: typer.Context, model: Annotated[str, typer.Argument(help=NAMED)]) -> None:
+    """Judge new studies with this model from now on."""
+    from laserscar_pacs.jobs.lifecycle import models
+
+    with node_of(context) as node:
+        print(f"{models.activate(node, model, actor())} is active.")
+    print("Stored studies move to it with the next rescoring: tonight, or `laserscar rescore`.")
+
+
+@app.command()
+def shadow(
+    context: typer.Context,
+    model: Annotated[str | None, typer.Argument(help=NAMED)] = None,
+    off: Annotated[bool, typer.Option("--off", help="Have no shadow model.")] = False,
+) -> None:
+    """Score everything with a second model, whose results are never sent."""
+    from laserscar_pacs.jobs.lifecycle import models
+
+    if off == bool(model):
+        raise InputError("give a model, or --off")
+    with node_of(context) as node:
+        chosen = models.shadow(node, model, actor())
+    print(f"{chosen or 'No model'} is the shadow.")
+
+
+@app.command()
+def rollback(context: typer.Context, wait: Wait = True) -> None:
+    """Go back to the model before, for the studies that have moved on too."""
+    from laserscar_pacs.jobs.lifecycle import models
+
+    with node_of(context) as node:
+        model, run_id = models.rollback(node, actor())
+        print(f"{model} is active again.")
+        follow(node, [run_id], Format.TABLE, wait)
+
+
+@app.command()
+def compare(
+    context: typer.Context,
+    model: Annotated[str | None, typer.Argument(help="Default: the shadow.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="Default: the active one.")
+    ] = None,
+    format_: options.TextOrJson = "table",
+) -> None:
+    """Compare two models on the studies that both have scored."""
+    from laserscar_pacs.jobs.analysis.compare import compare
+
+    with node_of(context) as node, node.database.read() as tx:
+        found = compare(node, tx, model, against)
+    if format_ == "json":
+        print(output.to_json(asdict(found), 2))
+    else:
+        _show_comparison(found)
+
+
+def _show_comparison(found: "Comparison") -> None:
+    from laserscar_pacs.jobs.analysis.compare import PathwayChange
+
+    pair = found.baseline, found.candidate
+    print(" -> ".join(f"{each.name} ({each.model[:12]})" for each in pair))
+    if not found.studies:
+        print("No study has been scored by both yet: run `laserscar rescore`.")
+        return
+    agreement = {"same verdict": found.image_agreement, "same pathway": found.pathway_agreement}
+    output.write_figures({**agreement, **found.image_changes})
+    for level in ("images", "eyes"):
+        for each in pair:
+            if (accuracy := getattr(each, level)).needs_a_person.of:
+                print(f"{each.name} ({each.model[:12]}) on reviewed {level}")
+                output.write_figures(vars(accuracy))
+    print(f"Reviewed studies left out, since a model learnt from them: {found.reviewed_left_out}")
+    print(f"Pathways that would change: {len(found.pathway_changes)}\n")
+    columns = [each.name for each in fields(PathwayChange)]
+    output.write_table(columns, map(vars, found.pathway_changes))

@@ -1,0 +1,122 @@
+"""Commands that ask the database: `results`, `stats` and `trial`."""
+
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import node_of
+from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.rules.triage import Level
+
+_TABLE_COLUMNS = {
+    Level.IMAGE: "patient_id study_date laterality verdict probability reason model "
+    "sop_instance_uid",
+    Level.EYE: "patient_id study_date laterality verdict reason study_instance_uid",
+    Level.STUDY: "patient_id accession_number study_date pathway revision delivery state "
+    "study_instance_uid",
+}
+
+
+def results(
+    context: typer.Context,
+    level: Annotated[Level, typer.Option(case_sensitive=False)] = Level.STUDY,
+    patient: options.Patient = None,
+    accession: options.Accession = None,
+    study: options.Study = None,
+    since: options.Day = None,
+    until: options.Day = None,
+    pathway: options.PathwayOption = None,
+    verdict: options.Verdict = None,
+    side: options.SideOption = None,
+    camera: options.Camera = None,
+    model: options.StandingModel = None,
+    history: Annotated[
+        bool, typer.Option("--history", help="Every score, review and report of the studies.")
+    ] = False,
+    format_: FormatOption = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """List the standing results. CSV and JSON have every column of the SQL views."""
+    from laserscar_pacs.db.search import events, results
+    from laserscar_pacs.db.search.filters import Filters
+
+    filters = Filters(
+        patient, accession, study, since, until, pathway, verdict, side, camera, model
+    )
+    with node_of(context) as node, node.database.read() as tx:
+        if history:
+            shown = [each.name for each in fields(events.Event)]
+            output.write(format_, shown, map(vars, events.find(tx, filters)), file)
+        else:
+            brief = format_ is Format.TABLE and not file
+            shown = _TABLE_COLUMNS[level].split() if brief else results.columns(level)
+            output.write(format_, shown, results.rows(tx, level, filters), file)
+
+
+def stats(
+    context: typer.Context,
+    since: options.Day = None,
+    until: options.Day = None,
+    by: Annotated[Literal["day", "camera"] | None, typer.Option(help="Only these rows.")] = None,
+    format_: FormatOption = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """Volume, verdicts and turnaround by day and by camera, with flags for drift."""
+    from laserscar_pacs.jobs.analysis.stats import Figures, read_stats
+
+    with node_of(context) as node, node.database.read() as tx:
+        found = read_stats(tx, since, until)
+    figures = [each.name for each in fields(Figures)[2:]]
+    groups = {"day": found.by_day, "camera": found.by_camera}
+    if by or file or format_ is Format.CSV:
+        output.write(format_, [by or "day", *figures], map(vars, groups[by or "day"]), file)
+    elif format_ is Format.JSON:
+        print(output.to_json(asdict(found), 2))
+    else:
+        for name, rows in groups.items():
+            output.write_table([name, *figures], map(vars, rows))
+            print()
+        for flag in found.flags:
+            week = f", in the week to {flag.day}" if flag.kind.endswith("drifted") else ""
+            where = output.printable(flag.camera or "all cameras")
+            print(f"[{flag.kind}] {where}{week}: {flag.detail}")
+        if not found.flags:
+            print("No camera is new or quiet, and nothing has drifted.")
+        print("\nReviewed eyes of the random sample")
+        output.write_figures(vars(found.sample))
+
+
+def trial(
+    context: typer.Context,
+    grades: Annotated[Path, typer.Argument(help="A CSV with accession, eye and laser columns.")],
+    format_: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
+    ] = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """Measure the model against the programme's own grades."""
+    from laserscar_pacs.jobs.analysis.trial import Disagreement, run_trial
+
+    if file and format_ is Format.JSON:
+        raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
+    with node_of(context) as node, node.database.read() as tx:
+        found = run_trial(tx, grades)
+    if format_ is Format.JSON:
+        print(output.to_json(asdict(found), 2))
+        return
+    if format_ is Format.TABLE:
+        for group in [found.overall, *found.by_camera]:
+            print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
+            workload = {f"studies to {name}": share for name, share in group.workload.items()}
+            output.write_figures(vars(group.accuracy) | workload)
+        for reason, rows in found.left_out.items():
+            some = ", ".join(map(str, rows[:10])) + (", ..." if rows[10:] else "")
+            print(f"Left out, since {reason}: {len(rows)} (rows {some})")
+        print("Judged by:", ", ".join(f"{h[:12]} ({n} eyes)" for h, n in found.models.items()))
+        print(f"Disagreements: {len(found.disagreements)}\n")
+    columns = [each.name for each in fields(Disagreement)]
+    output.write(format_, columns, map(vars, found.disagreements), file)

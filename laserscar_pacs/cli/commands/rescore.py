@@ -1,0 +1,109 @@
+"""The `rescore` command: start a run, and follow it to its end."""
+
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.node import Node
+
+Wait = Annotated[bool, typer.Option(help="Follow the run. A running node goes on with it anyway.")]
+
+POLL_SECONDS = 0.3
+RUNS_LISTED = 30
+
+
+def rescore(
+    context: typer.Context,
+    patient: options.Patient = None,
+    accession: options.Accession = None,
+    study: options.Study = None,
+    since: options.Day = None,
+    until: options.Day = None,
+    pathway: options.PathwayOption = None,
+    verdict: options.Verdict = None,
+    side: options.SideOption = None,
+    camera: options.Camera = None,
+    model: options.StandingModel = None,
+    minutes: Annotated[
+        float | None, typer.Option(min=0.01, max=525600, help="Stop scoring after this long.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work.")] = False,
+    approve: Annotated[bool, typer.Option("--approve", help="Apply waiting changes.")] = False,
+    list_: Annotated[bool, typer.Option("--list", help="Show the latest runs.")] = False,
+    wait: Wait = True,
+    format_: FormatOption = Format.TABLE,
+) -> None:
+    """Score stored studies with the active and shadow models, and revise those that change."""
+    from laserscar_pacs.db.search.filters import Filters
+    from laserscar_pacs.db.work import runs
+    from laserscar_pacs.jobs.lifecycle import rescore
+
+    filters = Filters(
+        patient, accession, study, since, until, pathway, verdict, side, camera, model
+    )
+    if approve + list_ + (dry_run or filters != Filters()) > 1:
+        raise InputError("--approve and --list go alone, with no filters and no --dry-run")
+    with node_of(context) as node:
+        if approve:
+            follow(node, rescore.approve(node, actor()), format_, wait)
+        elif dry_run:
+            with node.database.read() as tx:
+                output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
+        elif list_:
+            with node.database.read() as tx:
+                rows = [rescore.describe_run(tx, run) for run in runs.latest(tx, RUNS_LISTED)]
+            output.write(format_, rescore.COLUMNS, rows)
+        else:
+            window = timedelta(minutes=minutes) if minutes else None
+            follow(node, [rescore.start_by_hand(node, filters, actor(), window)], format_, wait)
+
+
+def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) -> None:
+    from laserscar_pacs.db.states import RunState
+    from laserscar_pacs.db.work import runs
+    from laserscar_pacs.jobs.lifecycle import rescore
+
+    if wait:
+        _work_until_done(node, max(run_ids))
+    with node.database.read() as tx:
+        rows = [rescore.describe_run(tx, runs.get(tx, each)) for each in run_ids]
+    output.write(format_, rescore.COLUMNS, rows)
+    if any(row["state"] == RunState.AWAITING_APPROVAL for row in rows):
+        advice = "Nothing is revised yet. See `laserscar models compare`, then `rescore --approve`."
+        print(advice, file=sys.stderr)
+    elif any(row["studies_changed"] for row in rows):
+        print("The running node makes and sends the revised reports.", file=sys.stderr)
+
+
+def _work_until_done(node: "Node", last_run: int) -> None:
+    """With no worker running, the scoring is done here. Reports are always left to the node."""
+    from rich.console import Console
+
+    from laserscar_pacs.db.work import heartbeats, runs
+    from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+    from laserscar_pacs.jobs.pipeline.score import Scorer
+
+    any_hour = node.settings.worker.model_copy(update={"cron": None})
+    scorer = Scorer(replace(node, settings=node.settings.model_copy(update={"worker": any_hour})))
+    with Console(stderr=True).status("Rescoring") as status:
+        while True:
+            advance_runs(node)
+            with node.database.read() as tx:
+                busy = [run for run in runs.in_states(tx, runs.BUSY) if run.id <= last_run]
+                alone = "scorer" not in heartbeats.running(tx)
+            if not busy:
+                return
+            status.update(f"Rescoring: {runs.summary_of(busy[-1]).images_scored:,} images scored")
+            if not (alone and scorer.run()):
+                time.sleep(POLL_SECONDS)

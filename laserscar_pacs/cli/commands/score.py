@@ -1,0 +1,43 @@
+"""The `score` command: files in, verdicts out."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import output
+from laserscar_pacs.cli.context import image_files, settings_of
+from laserscar_pacs.cli.output import Format, FormatOption
+
+
+def score(
+    context: typer.Context,
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: worker.model, or the shipped one.")
+    ] = None,
+    format_: FormatOption = Format.TABLE,
+) -> None:
+    """Judge DICOM, JPEG, PNG or TIFF files. No database is used."""
+    settings = settings_of(context)
+    files = image_files(paths)
+
+    from rich.console import Console
+    from rich.progress import track
+
+    from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+
+    bundle = read_bundle(model or settings.worker.model or shipped_bundle_path())
+    settings.triage.override(bundle.thresholds)
+
+    from laserscar_pacs.inference.ensemble import Ensemble
+    from laserscar_pacs.jobs.pipeline.frame_scores import score_files
+
+    ensemble = Ensemble(bundle, settings.worker, settings.triage)
+    console = Console(stderr=True)
+    progress = track(
+        files, "Scoring", console=console, transient=True, disable=not console.is_terminal
+    )
+    rows = [asdict(result) for result in score_files(ensemble, progress)]
+    output.write(format_, ["file", "probability", "verdict", "reason"], rows)

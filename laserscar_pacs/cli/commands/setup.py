@@ -1,0 +1,70 @@
+"""Commands for setting a node up: `init`, `db upgrade` and `doctor`."""
+
+from dataclasses import asdict
+from importlib import resources
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import DEFAULT_CONFIG, config_file, settings_of
+from laserscar_pacs.errors import SettingsError
+
+
+def init(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(help="Default: the --config file, or laserscar.toml.")
+    ] = None,
+) -> None:
+    """Write a starter configuration. An existing file is never replaced."""
+    file = file or context.obj or DEFAULT_CONFIG
+    if file.is_dir():
+        file /= DEFAULT_CONFIG
+    starter = resources.files("laserscar_pacs.cli").joinpath("starter.toml").read_text("utf-8")
+    with output.create_private(file, "x") as stream:  # it may come to hold a database password
+        stream.write(starter)
+    print(f"Wrote {file}. Edit it, then run: laserscar --config {file} doctor")
+
+
+def upgrade(context: typer.Context) -> None:
+    """Create the data folder and the database, or migrate them to this release."""
+    from laserscar_pacs.db.schema import migrate
+    from laserscar_pacs.jobs.node import connect
+
+    with connect(settings_of(context)) as node:
+        node.store.prepare()
+        migrate.upgrade(node.database)
+        print(f"{node.database.name} is at schema {migrate.REVISION}.")
+
+
+def doctor(
+    context: typer.Context,
+    format_: options.TextOrJson = "table",
+) -> None:
+    """Check the settings, the machine and each destination. Exits 1 if a check fails."""
+    from laserscar_pacs.jobs.node import connect
+    from laserscar_pacs.jobs.operations.doctor import Check, examine
+
+    checks: list[Check] = []
+
+    def show(check: Check) -> None:
+        checks.append(check)
+        if format_ == "table":
+            print(f"{'ok' if check.passed else 'FAIL':<6}{check.name}: {check.detail}", flush=True)
+            if check.fix:
+                print(f"      Fix: {check.fix}")
+
+    source = config_file(context) or "the defaults"
+    try:
+        with connect(settings_of(context)) as node:
+            show(Check("settings", True, f"{source}, in {node.settings.mode} mode"))
+            for check in examine(node):
+                show(check)
+    except SettingsError as error:
+        show(Check("settings", False, str(error), "correct it; docs/settings.md lists them all"))
+    if format_ == "json":
+        print(output.to_json([asdict(check) for check in checks], 2))
+    if not all(check.passed for check in checks):
+        raise typer.Exit(1 if checks[0].passed else SettingsError.exit_code)

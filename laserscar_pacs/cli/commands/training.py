@@ -1,0 +1,149 @@
+"""`train`, `evaluate` and `calibrate`. Imports are late, so that --help never loads torch."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+from typer import Option
+
+from laserscar_pacs.cli.options import TextOrJson
+from laserscar_pacs.errors import InputError, StorageError
+
+Split = Literal["train", "validation", "test"]
+Labels = Annotated[Path, Option(metavar="CSV", help="A CSV with the columns file and laser.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.")]
+Model = Annotated[Path | None, Option(metavar="DIR", help="A bundle; by default the shipped one.")]
+Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+
+
+def train(
+    labels: Labels,
+    out: Out,
+    recipe: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="A built-in recipe or a TOML file; by default scar-map, or fine-tune with --from.",
+        ),
+    ] = None,
+    base: Annotated[
+        Path | None,
+        Option("--from", metavar="BUNDLE", help="Fine-tune this bundle's folder, or 'shipped'."),
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="Cross-validate, and compare with the existing model.")
+    ] = None,
+    steps: Annotated[int | None, Option(min=1, help="In place of the recipe's steps.")] = None,
+    seed: Annotated[int, Option(min=0, help="Decides the split and every random draw.")] = 0,
+    name: Name = None,
+    device: Device = "auto",
+    output: TextOrJson = "table",
+) -> None:
+    """Train a bundle on labelled photographs. Repeat the command to resume it."""
+    from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+    from laserscar_training import train as training
+    from laserscar_training.display import announce, show
+    from laserscar_training.fitting.cluster import join_cluster
+    from laserscar_training.fitting.run import Run
+    from laserscar_training.recipe import adapt_recipe, load_recipe
+
+    if base == Path("shipped") and not base.exists():
+        base = shipped_bundle_path()
+    start = read_bundle(base) if base else None
+    baseline = start or (read_bundle(shipped_bundle_path()) if folds else None)
+    settings = load_recipe(recipe or ("fine-tune" if start else "scar-map"))
+    settings = adapt_recipe(settings, _name(name, out), steps, start.manifest if start else None)
+    with _disk_errors(), join_cluster(device) as cluster:
+        result = training.train(Run(out, settings, seed, folds, start), labels, cluster, baseline)
+    if result:
+        bundle, evaluation = result
+        show(evaluation, as_json=output == "json")
+        announce(bundle)
+
+
+def evaluate(
+    labels: Labels,
+    model: Model = None,
+    report: Annotated[
+        Path | None, Option(metavar="HTML", help="Also write a report with curves and pictures.")
+    ] = None,
+    split: Annotated[Split | None, Option(help="Only the rows of this split.")] = None,
+    min_gradable_images: Annotated[
+        int, Option(min=1, help="For each eye, as in the node's triage settings.")
+    ] = 1,
+    device: Device = "auto",
+    output: TextOrJson = "table",
+) -> None:
+    """Measure a bundle on labelled photographs that it was not trained on."""
+    from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+    from laserscar_training.data.labels import read_labels
+    from laserscar_training.display import show
+    from laserscar_training.evaluate import evaluate_bundle
+    from laserscar_training.evaluation.report import write_report
+    from laserscar_training.progress import say
+
+    bundle = read_bundle(model or shipped_bundle_path())
+    rows = [label for label in read_labels(labels) if split in (None, label.split)]
+    if not rows:
+        raise InputError(f"{labels} has no row in the {split} split")
+    if report and (report.is_dir() or not report.parent.is_dir()):
+        raise InputError(f"cannot write the report {report}: name a file in an existing folder")
+    with _disk_errors(), TemporaryDirectory() as scratch:
+        evaluation, outcomes = evaluate_bundle(
+            bundle, rows, device, Path(scratch), min_gradable_images
+        )
+        if report:
+            write_report(report, bundle.manifest, evaluation, outcomes)
+            say(f"Wrote {report}. It shows photographs, so keep it as patient data.")
+    show(evaluation, as_json=output == "json")
+
+
+def calibrate(
+    labels: Labels,
+    out: Out,
+    model: Model = None,
+    lasered_not_absent: Annotated[
+        float, Option(min=0.5, max=1, help="The share of lasered images to keep out of absent.")
+    ] = 0.97,
+    others_not_present: Annotated[
+        float, Option(min=0.5, max=1, help="The share of other images to keep out of present.")
+    ] = 0.992,
+    name: Name = None,
+    device: Device = "auto",
+    output: TextOrJson = "table",
+) -> None:
+    """Refit a bundle's calibration and thresholds on your own labels, without training."""
+    from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+    from laserscar_training.data.labels import read_labels
+    from laserscar_training.display import announce, show
+    from laserscar_training.recalibrate import recalibrate
+    from laserscar_training.recipe import Targets
+
+    original = read_bundle(model or shipped_bundle_path())
+    targets = Targets(lasered_not_absent=lasered_not_absent, others_not_present=others_not_present)
+    with _disk_errors():
+        bundle, evaluation = recalibrate(
+            original, read_labels(labels), out, _name(name, out), targets, device
+        )
+    show(evaluation, as_json=output == "json")
+    announce(bundle)
+
+
+def _name(given: str | None, out: Path) -> str:
+    from laserscar_pacs.inference.manifest import MAX_NAME_LENGTH
+
+    name = given if given is not None else out.resolve().name[:MAX_NAME_LENGTH]
+    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_LENGTH):
+        raise InputError(f"give --name with 1 to {MAX_NAME_LENGTH} printable characters")
+    return name
+
+
+@contextmanager
+def _disk_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"cannot read or write a file: {error}") from error

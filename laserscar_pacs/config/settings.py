@@ -1,0 +1,106 @@
+"""All the settings as one frozen object, read from a TOML file and LASERSCAR_* variables."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import pydantic_settings
+from pydantic import Field, SecretStr, ValidationError, model_validator
+
+from laserscar_pacs.config.destinations import Destination
+from laserscar_pacs.config.fields import Location, Section
+from laserscar_pacs.config.pipeline import ReportSettings, TriageSettings, WorkerSettings
+from laserscar_pacs.config.servers import ListenerSettings, WebSettings
+from laserscar_pacs.config.upkeep import LogSettings, RescoringSettings, RetentionSettings
+from laserscar_pacs.errors import SettingsError
+
+ENV_PREFIX = "LASERSCAR_"
+CONFIG_VARIABLE = f"{ENV_PREFIX}CONFIG"
+
+
+class Settings(Section):
+    data_dir: Location = Field(Path("~/.local/share/laserscar"), validate_default=True)
+    mode: Literal["live", "silent"] = "live"
+    database_url: SecretStr | None = None
+    listener: ListenerSettings = ListenerSettings()
+    worker: WorkerSettings = WorkerSettings()
+    triage: TriageSettings = TriageSettings()
+    report: ReportSettings = ReportSettings()
+    rescoring: RescoringSettings = RescoringSettings()
+    retention: RetentionSettings = RetentionSettings()
+    web: WebSettings = WebSettings()
+    log: LogSettings = LogSettings()
+    destinations: tuple[Destination, ...] = ()
+
+    @model_validator(mode="after")
+    def _distinct_destinations(self) -> Self:
+        names = [destination.name for destination in self.destinations]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f'two destinations are named "{name}"')
+        return self
+
+
+class _Environment(Settings, pydantic_settings.BaseSettings):
+    """Only tells pydantic-settings which variables to read."""
+
+    model_config = pydantic_settings.SettingsConfigDict(
+        env_prefix=ENV_PREFIX, env_nested_delimiter="__"
+    )
+
+
+def load_settings(file: Path | None = None) -> Settings:
+    values = _overlay(_read_file(file) if file else {}, _read_environment())
+    try:
+        return Settings.model_validate(values, context={"folder": file.parent if file else ""})
+    except ValidationError as error:
+        raise SettingsError("; ".join(_explain(error))) from None
+
+
+def _read_file(file: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"cannot read {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise SettingsError(f"{file} is not valid UTF-8 TOML: {error}") from None
+
+
+def _read_environment() -> dict[str, Any]:
+    for name in os.environ.keys() - {CONFIG_VARIABLE}:
+        setting = name.removeprefix(ENV_PREFIX).split("__")[0].lower()
+        # A misspelt LASERSCAR_MODE must not leave a silent trial live.
+        if name.startswith(ENV_PREFIX) and setting not in Settings.model_fields:
+            raise SettingsError(f"unknown setting {name} in the environment")
+    try:
+        values = pydantic_settings.EnvSettingsSource(_Environment)()
+    except pydantic_settings.SettingsError as error:
+        raise SettingsError(f"{error}: a list or a section is written as JSON") from None
+    if isinstance(values.get("data_dir"), str):
+        values["data_dir"] = Path(values["data_dir"]).expanduser().absolute()
+    return values
+
+
+def _overlay(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_sections = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _overlay(base[key], value) if both_sections else value
+    return merged
+
+
+def _explain(error: ValidationError) -> list[str]:
+    lines = []
+    for fault in error.errors():
+        if fault["type"] == "too_short" and fault["input"]:
+            continue  # only because of a wrong item, which has its own line
+        name = ".".join(str(part) for part in fault["loc"])
+        if fault["type"] == "extra_forbidden":
+            lines.append(f"unknown setting {name}")
+        elif fault["type"] == "tuple_type":
+            lines.append(f"setting {name}: should be a list")
+        else:
+            message = fault["msg"].removeprefix("Value error, ")
+            lines.append(f"setting {name}: {message}" if name else message)
+    return lines

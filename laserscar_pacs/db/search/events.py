@@ -1,0 +1,112 @@
+"""Everything that has happened to a study: its scores, reviews, corrections and reports."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import select
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.tables import corrections, objects, outbox, reports, reviews, scores, studies
+from laserscar_pacs.rules.triage import Level
+
+
+@dataclass(frozen=True)
+class Event:
+    study_instance_uid: str
+    at: datetime
+    event: str  # score, review, correction, report or delivery
+    result: str | None = None
+    laterality: str | None = None
+    probability: float | None = None
+    model: str | None = None
+    revision: int | None = None
+    who: str | None = None  # a person, or a destination
+    sop_instance_uid: str | None = None
+    detail: str | None = None
+
+
+def find(tx: Transaction, filters: Filters) -> Iterator[Event]:
+    wanted = select(studies.c.id, studies.c.study_instance_uid)
+    wanted = wanted.where(*conditions(tx, Level.STUDY, filters))
+    for study_id, uid in tx.all(wanted.order_by(studies.c.photographed_on, studies.c.id)):
+        kinds = (_scores, _reviews, _corrections, _reports, _deliveries)
+        found = [event for kind in kinds for event in kind(tx, study_id, uid)]
+        yield from sorted(found, key=lambda event: event.at)
+
+
+def _scores(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    without_map = (column for column in scores.c if column is not scores.c.scar_map)
+    scored = select(*without_map, objects.c.sop_instance_uid).join_from(scores, objects)
+    for row in tx.all(scored.where(scores.c.study_id == study_id).order_by(scores.c.id)):
+        yield Event(
+            uid,
+            row.scored_at,
+            "score",
+            row.defect_kind,
+            probability=row.probability,
+            model=row.model_hash,
+            sop_instance_uid=row.sop_instance_uid,
+            detail=f"frame {row.frame}, {row.backend}",
+        )
+
+
+def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    for row in tx.all(select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id)):
+        yield Event(
+            uid,
+            row.reviewed_at,
+            "review",
+            row.verdict,
+            row.laterality,
+            who=row.reviewer,
+            sop_instance_uid=None if row.of_whole_eye else row.images[0].partition("/")[0],
+            detail="the whole eye" if row.of_whole_eye else "one image",
+        )
+
+
+def _corrections(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    for row in tx.all(select(corrections).where(corrections.c.study_id == study_id)):
+        yield Event(
+            uid,
+            row.made_at,
+            "correction",
+            row.kind,
+            row.laterality,
+            who=row.actor,
+            sop_instance_uid=row.sop_instance_uid,
+            detail=f"number {row.id}{', undone' if row.undone_at else ''}",
+        )
+
+
+def _reports(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    for row in tx.all(select(reports).where(reports.c.study_id == study_id).order_by(reports.c.id)):
+        yield Event(
+            uid,
+            row.created_at,
+            "report",
+            row.pathway,
+            model=row.model_hash,
+            revision=row.revision,
+            detail=row.summary,
+        )
+
+
+def _deliveries(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    sent = (
+        select(outbox, objects.c.sop_instance_uid, reports.c.revision)
+        .join(objects, objects.c.id == outbox.c.object_id)
+        .outerjoin(reports, reports.c.id == outbox.c.report_id)
+    )
+    for row in tx.all(sent.where(outbox.c.study_id == study_id).order_by(outbox.c.id)):
+        yield Event(
+            uid,
+            row.delivered_at or row.queued_at,
+            "delivery",
+            row.state,
+            revision=row.revision,
+            who=row.destination,
+            sop_instance_uid=row.sop_instance_uid,
+            detail=row.last_error,
+        )

@@ -1,0 +1,154 @@
+"""The outbox: a row for each object and destination, sent in order and never dropped unseen."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, bindparam, exists, func, or_, select
+
+from laserscar_pacs.db import studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import AT_REST, Delivery, OutboxState, StudyState
+from laserscar_pacs.db.tables import outbox, reports
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.db.work import leases
+
+OPEN = (OutboxState.PENDING, OutboxState.COMMITTING)
+UNSENT = (OutboxState.PENDING, OutboxState.REFUSED)
+UNFINISHED = outbox.c.state.in_([*OPEN, OutboxState.REFUSED])
+_ANY_OPEN = (
+    select(outbox.c.id)
+    .where(
+        or_(*(outbox.c.state == each for each in OPEN)), outbox.c.destination == bindparam("name")
+    )
+    .limit(1)
+)
+# A failed attempt may have arrived all the same, and so may one that is under way.
+MAY_HAVE_ARRIVED = (
+    outbox.c.delivered_at.is_not(None) | (outbox.c.attempts > 0) | outbox.c.lease_token.is_not(None)
+)
+
+
+def add(
+    tx: Transaction,
+    study_id: int,
+    report_id: int | None,
+    object_ids: Iterable[int],
+    destination: str,
+) -> int:
+    """A forwarded photograph belongs to no report. Returns how many there were."""
+    rows = [
+        {
+            "study_id": study_id,
+            "report_id": report_id,
+            "object_id": object_id,
+            "destination": destination,
+            "state": OutboxState.PENDING,
+            "queued_at": tx.now,
+            "due_at": tx.now,
+            "attempts": 0,
+        }
+        for object_id in object_ids
+    ]
+    tx.insert_many(outbox, rows)
+    return len(rows)
+
+
+def supersede(tx: Transaction, study_id: int, *which: ColumnElement[bool]) -> None:
+    """Drop a study's unsent reports. One in flight keeps its lease, so the next waits for it."""
+    tx.execute(
+        outbox.update()
+        .where(outbox.c.study_id == study_id, outbox.c.report_id.is_not(None))
+        .where(outbox.c.state.in_(UNSENT), *which)
+        .values(state=OutboxState.SUPERSEDED)
+    )
+
+
+def any_due(tx: Transaction, destination: str) -> bool:
+    if not tx.first(_ANY_OPEN, name=destination):  # all that an idle node asks
+        return False
+    return any(tx.first(_next_due(tx, destination, state)) for state in OPEN)
+
+
+def claim(tx: Transaction, destination: str, lease_seconds: float) -> Record | None:
+    """Sending goes before asking for commitment."""
+    for state in OPEN:
+        query = _next_due(tx, destination, state).with_for_update(skip_locked=True, of=outbox)
+        if row := tx.first(query):
+            leases.take(tx, outbox, [row.id], lease_seconds)
+            return get(tx, row.id)
+    return None
+
+
+def get(tx: Transaction, outbox_id: int) -> Record:
+    return tx.execute(select(outbox).where(outbox.c.id == outbox_id)).one()
+
+
+def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+    return tx.all(select(outbox).where(*conditions).order_by(outbox.c.id))
+
+
+def count_unsent(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
+    """By destination."""
+    query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT), *which)
+    return {row[0]: row[1] for row in tx.all(query.group_by(outbox.c.destination))}
+
+
+def count_failing(tx: Transaction) -> dict[str, int]:
+    return count_unsent(tx, outbox.c.last_error.is_not(None))
+
+
+def lock_if_held(tx: Transaction, claimed: Record) -> Record | None:
+    """The row as it is now, or None when its lease has passed to another process."""
+    studies.lock(tx, [claimed.study_id])
+    held = (outbox.c.id == claimed.id, outbox.c.lease_token == claimed.lease_token)
+    return tx.first(select(outbox).where(*held).with_for_update())
+
+
+def update(tx: Transaction, row: Record, **values: object) -> None:
+    """The row's study must be locked."""
+    tx.execute(outbox.update().where(outbox.c.id == row.id).values(**values))
+    refresh_delivery(tx, row.study_id)
+
+
+def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> int:
+    waiting = (outbox.c.state.in_(OPEN), outbox.c.lease_token.is_(None))
+    return tx.execute(outbox.update().where(*waiting, *which).values(due_at=tx.now)).rowcount
+
+
+def refresh_delivery(tx: Transaction, study_id: int) -> None:
+    """Sum up the latest report's rows, and any photographs', in the study's `delivery` column."""
+    study = studies.get(tx, study_id)
+    current = outbox.c.report_id.is_(None) | (reports.c.revision == study.revision)
+    latest = select(outbox.c.state).outerjoin(reports, reports.c.id == outbox.c.report_id)
+    latest = latest.where(outbox.c.study_id == study_id, current)
+    states = set(tx.execute(latest).scalars())
+    delivery: Delivery | None = Delivery.NOT_SENT if study.revision else None
+    if study.state == StudyState.HELD:
+        delivery = Delivery.HELD
+    elif OutboxState.REFUSED in states:
+        delivery = Delivery.REFUSED
+    elif OutboxState.PENDING in states:
+        delivery = Delivery.PENDING
+    elif states & {OutboxState.DELIVERED, OutboxState.COMMITTING}:
+        delivery = Delivery.DELIVERED
+    studies.update(tx, study_id, delivery=delivery)
+
+
+def _next_due(tx: Transaction, destination: str, state: OutboxState) -> Select[Any]:
+    other = outbox.alias("other")
+    study_in_flight = exists().where(
+        other.c.study_id == outbox.c.study_id,
+        other.c.destination == destination,
+        other.c.lease_token.is_not(None),
+        other.c.due_at > tx.now,
+    )
+    # Only a study at rest is sent: the report of one that is changing may be about to be replaced.
+    at_rest = studies_table.c.state.in_(AT_REST)
+    return (
+        select(outbox.c.id)
+        .join(studies_table, studies_table.c.id == outbox.c.study_id)
+        .where(outbox.c.state == state, outbox.c.destination == destination)
+        .where(outbox.c.due_at <= tx.now, at_rest, ~study_in_flight)
+        .order_by(outbox.c.due_at, outbox.c.id)
+        .limit(1)
+    )

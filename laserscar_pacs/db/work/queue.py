@@ -1,0 +1,146 @@
+"""The scoring queue: live work first, under leases, with blame only for crashes while alone."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from sqlalchemy import ColumnElement, bindparam, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import Priority
+from laserscar_pacs.db.tables import objects, queue, studies
+from laserscar_pacs.db.work import leases
+
+_ANY_DUE = select(queue.c.id).where(queue.c.due_at <= bindparam("now")).limit(1)
+
+
+@dataclass(frozen=True)
+class Item:
+    id: int
+    study_id: int
+    object_id: int
+    sop_instance_uid: str
+    path: str
+    sha256: str
+    attempts: int
+    crashes: int
+
+
+@dataclass(frozen=True)
+class Batch:
+    token: str
+    model_hash: str
+    items: tuple[Item, ...]
+
+
+def enqueue(
+    tx: Transaction, study_id: int, object_id: int, model_hash: str, priority: Priority
+) -> None:
+    tx.insert_if_new(
+        queue,
+        study_id=study_id,
+        object_id=object_id,
+        model_hash=model_hash,
+        priority=int(priority),
+        queued_at=tx.now,
+        due_at=tx.now,
+        attempts=0,
+        suspect=False,
+        crashes=0,
+    )
+
+
+def hasten(tx: Transaction, study_id: int, model_hash: str) -> None:
+    """A study now waits for these rows, so they are live work."""
+    rows = (queue.c.study_id == study_id, queue.c.model_hash == model_hash)
+    tx.execute(queue.update().where(*rows).values(priority=int(Priority.LIVE)))
+
+
+def drop(tx: Transaction, *which: ColumnElement[bool]) -> None:
+    """Remove rows that no study's standing result waits for."""
+    standing = select(studies.c.model_hash).where(studies.c.id == queue.c.study_id)
+    tx.execute(queue.delete().where(queue.c.model_hash != standing.scalar_subquery(), *which))
+
+
+def any_due(tx: Transaction) -> bool:
+    return tx.first(_ANY_DUE, now=tx.now) is not None
+
+
+def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
+    """Up to `size` rows of one model and priority, or one row that a crash put under suspicion."""
+    due = tx.all(
+        select(queue, objects.c.sop_instance_uid, objects.c.path, objects.c.sha256)
+        .join(objects, objects.c.id == queue.c.object_id)
+        .where(queue.c.due_at <= tx.now)
+        .order_by(queue.c.priority, queue.c.id)
+        .limit(size)
+        .with_for_update(skip_locked=True, of=queue)
+    )
+    if not due:
+        return None
+    head = due[0]
+    if _goes_alone(head):
+        # A token that is still there means that its holder died. A suspect was alone then.
+        crashes = head.crashes + bool(head.suspect and head.lease_token)
+        tx.execute(
+            queue.update().where(queue.c.id == head.id).values(suspect=True, crashes=crashes)
+        )
+        items = [_item(head, crashes)]
+    else:
+        items = [
+            _item(row, row.crashes)
+            for row in takewhile(lambda row: row.priority == head.priority, due)
+            if row.model_hash == head.model_hash and not _goes_alone(row)
+        ]
+    token = leases.take(tx, queue, [item.id for item in items], lease_seconds)
+    return Batch(token, head.model_hash, tuple(items))
+
+
+def complete(tx: Transaction, item: Item, token: str) -> bool:
+    """False when the lease has passed to another worker, whose result is the one to keep."""
+    return tx.execute(queue.delete().where(_held(item, token))).rowcount == 1
+
+
+def postpone(tx: Transaction, item: Item, token: str, error: str) -> None:
+    """A fault that is not the image's: try again later, and show it meanwhile."""
+    attempts = item.attempts + 1
+    due_at = tx.now + leases.back_off(attempts)
+    tx.execute(
+        queue.update()
+        .where(_held(item, token))
+        .values(lease_token=None, attempts=attempts, due_at=due_at, last_error=error)
+    )
+
+
+def abandon(tx: Transaction, token: str) -> None:
+    """Let the lease expire now, so that its rows are treated as after a crash."""
+    leases.renew(tx, queue, token, 0)
+
+
+def cancel(tx: Transaction, object_id: int) -> None:
+    tx.execute(queue.delete().where(queue.c.object_id == object_id))
+
+
+def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> None:
+    waiting = (queue.c.lease_token.is_(None), queue.c.due_at > tx.now)
+    tx.execute(queue.update().where(*waiting, *which).values(due_at=tx.now))
+
+
+def _goes_alone(row: Record) -> bool:
+    return bool(row.suspect or row.lease_token)
+
+
+def _held(item: Item, token: str) -> ColumnElement[bool]:
+    return (queue.c.id == item.id) & (queue.c.lease_token == token)
+
+
+def _item(row: Record, crashes: int) -> Item:
+    return Item(
+        row.id,
+        row.study_id,
+        row.object_id,
+        row.sop_instance_uid,
+        row.path,
+        row.sha256,
+        row.attempts,
+        crashes,
+    )

@@ -1,1 +1,0 @@
-"""What goes to a destination, and each way of sending it."""

@@ -1,0 +1,127 @@
+"""What the listener does with each request of an established association."""
+
+import logging
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from laserscar_pacs.dicom.network.causes import ProtocolError
+from laserscar_pacs.dicom.network.commitment import (
+    PROCESSING_FAILURE,
+    CommitmentAnswer,
+    read_answer,
+)
+from laserscar_pacs.dicom.network.messages import RESPONSE, Command, Operation
+from laserscar_pacs.dicom.network.negotiation import COMMITMENT, is_storage
+from laserscar_pacs.dicom.network.spool import (
+    CANNOT_UNDERSTAND,
+    MEGABYTE,
+    OUT_OF_RESOURCES,
+    Refusal,
+    Spool,
+)
+from laserscar_pacs.dicom.network.wire import Wire
+from laserscar_pacs.errors import RefusedObjectError
+
+log = logging.getLogger(__name__)
+
+SUCCESS = 0x0000
+INVALID_ARGUMENT = 0x0115
+UNRECOGNISED_OPERATION = 0x0211
+MAX_EXCESS_MEGABYTES = 256  # how much of an oversized object is sat through before aborting
+
+
+class Receiver(Protocol):
+    """Called from many threads at once."""
+
+    def store(self, file: Path, calling_ae: str) -> None:
+        """Make the complete Part 10 file durable, or raise. Whatever stays at `file` is deleted."""
+
+    def refused(self, calling_ae: str, sop_instance_uid: str, reason: str) -> None:
+        """The listener turned an object away. The UID is empty if the sender's was malformed."""
+
+    def commitment(self, answer: CommitmentAnswer) -> None:
+        """An archive has answered a request for storage commitment."""
+
+
+@dataclass(frozen=True)
+class Services:
+    wire: Wire
+    calling_ae: str
+    receiver: Receiver
+    incoming: Path
+    max_megabytes: int
+    undisturbed: Callable[[], AbstractContextManager[None]]
+
+    def answer(self, request: Command) -> None:
+        sop_class = request.context.sop_class
+        if request.field & RESPONSE:
+            raise ProtocolError("a response came where a request was due")
+        if request.field == Operation.STORE and is_storage(sop_class):
+            self._store(request)
+        elif request.field == Operation.EVENT_REPORT and sop_class == COMMITMENT:
+            self._hear_commitment(request)
+        else:
+            self.wire.read_small_data()
+            echo = request.field == Operation.ECHO
+            self.wire.respond(request, SUCCESS if echo else UNRECOGNISED_OPERATION)
+
+    def _store(self, request: Command) -> None:
+        # A malformed UID could be any text, a name included.
+        uid = request.sop_instance if re.fullmatch(r"[0-9.]{1,64}", request.sop_instance) else ""
+        about = {"calling_ae": self.calling_ae, "sop_instance_uid": uid}
+        with Spool(self.incoming, request, self.max_megabytes) as spool:
+            finished = self._receive(spool, about)
+            with self.undisturbed():
+                if refusal := spool.refusal:
+                    log.warning("refused an object: %s", refusal.reason, extra=about)
+                    self.receiver.refused(self.calling_ae, uid, refusal.reason)
+                else:
+                    refusal = self._hand_over(spool.path, about)
+                spool.discard()
+                self.wire.respond(request, *(refusal or (SUCCESS, "")))
+        if not finished:
+            raise ProtocolError("an object went on far beyond the size limit")
+
+    def _receive(self, spool: Spool, about: dict[str, str]) -> bool:
+        """False if the object is so far over the limit that we stopped reading it."""
+        try:
+            for chunk in self.wire.read_data():
+                spool.write(chunk)
+                if spool.size > (self.max_megabytes + MAX_EXCESS_MEGABYTES) * MEGABYTE:
+                    return False
+        except OSError:
+            log.warning("an object did not arrive whole, and was not acknowledged", extra=about)
+            if spool.refusal:
+                uid = about["sop_instance_uid"]
+                self.receiver.refused(self.calling_ae, uid, spool.refusal.reason)
+            raise
+        spool.finish()
+        return True
+
+    def _hand_over(self, file: Path, about: dict[str, str]) -> Refusal | None:
+        try:
+            self.receiver.store(file, self.calling_ae)
+        except RefusedObjectError as error:
+            log.warning("refused an object: %s", error, extra=about)
+            return Refusal(CANNOT_UNDERSTAND, str(error))
+        except Exception:  # the sender must keep its copy, whatever failed
+            log.exception("could not keep an object", extra=about)
+            return Refusal(OUT_OF_RESOURCES, "the object cannot be kept now; send it again later")
+        return None
+
+    def _hear_commitment(self, request: Command) -> None:
+        answer = read_answer(self.wire, request)
+        with self.undisturbed():
+            self.wire.respond(request, self._record(answer) if answer else INVALID_ARGUMENT)
+
+    def _record(self, answer: CommitmentAnswer) -> int:
+        try:
+            self.receiver.commitment(answer)
+        except Exception:  # the archive must hear that it was not recorded
+            log.exception("could not record a commitment", extra={"calling_ae": self.calling_ae})
+            return PROCESSING_FAILURE
+        return SUCCESS

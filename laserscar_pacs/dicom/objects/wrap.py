@@ -1,0 +1,108 @@
+"""A plain photograph as the Ophthalmic Photography object that a fundus camera would send."""
+
+import io
+from datetime import datetime
+
+import numpy as np
+from PIL import Image
+from pydicom import Dataset, FileMetaDataset, uid
+from pydicom.encaps import encapsulate
+from pydicom.tag import Tag
+
+from laserscar_pacs.dicom.objects.study_attributes import declare_character_set, study_attributes
+from laserscar_pacs.dicom.uids import derived_uid, new_uid
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.triage import Side
+
+# Laterality is mandatory and has no value for "unknown". The node reads B, both, as unknown.
+LATERALITY = {Side.RIGHT: "R", Side.LEFT: "L", Side.UNKNOWN: "B"}
+UNKNOWN_BUT_REQUIRED = (
+    "PatientOrientation",
+    "PatientEyeMovementCommanded",
+    "HorizontalFieldOfView",
+    "RefractiveStateSequence",
+    "EmmetropicMagnification",
+    "IntraOcularPressure",
+    "PupilDilated",
+    "IlluminationTypeCodeSequence",
+    "LightPathFilterTypeStackCodeSequence",
+    "ImagePathFilterTypeStackCodeSequence",
+    "LensesCodeSequence",
+    "DetectorType",
+    "AcquisitionContextSequence",
+)
+
+
+def wrap_photograph(
+    image: Image.Image, study: StudyHeader, side: Side, *, jpeg: bool = False
+) -> Dataset:
+    """A new instance, in one series for each side of the study."""
+    dataset = study_attributes(study)
+    dataset.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage
+    dataset.SOPInstanceUID = new_uid()
+    dataset.SeriesInstanceUID = derived_uid("photographs", study.study_instance_uid, side)
+    dataset.SeriesNumber = list(Side).index(side) + 1
+    dataset.InstanceNumber = 1
+    dataset.preamble = bytes(128)
+    dataset.file_meta = FileMetaDataset()
+    dataset.file_meta.FileMetaInformationGroupLength = 0  # pydicom counts it when writing
+    dataset.file_meta.FileMetaInformationVersion = b"\0\1"
+    dataset.file_meta.ImplementationClassUID = uid.PYDICOM_IMPLEMENTATION_UID
+    dataset.file_meta.MediaStorageSOPClassUID = dataset.SOPClassUID
+    dataset.file_meta.MediaStorageSOPInstanceUID = dataset.SOPInstanceUID
+    _describe_acquisition(dataset, side)
+    rgb = image.convert("RGB")
+    _store_pixels(dataset, rgb)
+    if jpeg:
+        _compress(dataset, rgb)
+    declare_character_set(dataset)
+    return dataset
+
+
+def _describe_acquisition(dataset: Dataset, side: Side) -> None:
+    now = datetime.now().astimezone()
+    dataset.Modality = "OP"
+    dataset.Manufacturer = "laserscar-pacs"
+    dataset.ManufacturerModelName = "Wrapped photograph"
+    dataset.ImageType = ["ORIGINAL", "PRIMARY", "", "COLOR"]
+    dataset.ImageLaterality = LATERALITY[side]
+    dataset.AnatomicRegionSequence = [_snomed("5665001", "Retina")]
+    dataset.AcquisitionDeviceTypeCodeSequence = [_snomed("409898007", "Fundus Camera")]
+    dataset.AcquisitionDateTime = now.strftime("%Y%m%d%H%M%S")
+    dataset.ContentDate = now.strftime("%Y%m%d")
+    dataset.ContentTime = now.strftime("%H%M%S")
+    dataset.SynchronizationFrameOfReferenceUID = "1.2.840.10008.15.1.1"  # UTC
+    dataset.SynchronizationTrigger = "NO TRIGGER"
+    dataset.AcquisitionTimeSynchronized = "N"
+    dataset.BurnedInAnnotation = "NO"
+    for keyword in UNKNOWN_BUT_REQUIRED:
+        setattr(dataset, keyword, None)
+
+
+def _store_pixels(dataset: Dataset, image: Image.Image) -> None:
+    dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
+    dataset.set_pixel_data(np.asarray(image), "RGB", 8, generate_instance_uid=False)
+    dataset.LossyImageCompression = "00"
+    dataset.NumberOfFrames = 1
+    dataset.FrameIncrementPointer = Tag("FrameTime")
+    dataset.FrameTime = 0
+    # Mandatory for a fundus camera, and nominal: a 45 degree field spans about 13 mm of retina.
+    dataset.PixelSpacing = [f"{13 / min(image.size):.6f}"] * 2
+
+
+def _compress(dataset: Dataset, image: Image.Image) -> None:
+    stream = io.BytesIO()
+    image.save(stream, "JPEG", quality=95, subsampling="4:2:2", comment=b"")
+    dataset.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
+    dataset.PhotometricInterpretation = "YBR_FULL_422"
+    dataset.LossyImageCompression = "01"
+    dataset.LossyImageCompressionRatio = f"{3 * image.width * image.height / stream.tell():.2f}"
+    dataset.LossyImageCompressionMethod = "ISO_10918_1"
+    dataset.add_new("PixelData", "OB", encapsulate([stream.getvalue()]))
+    dataset["PixelData"].is_undefined_length = True
+
+
+def _snomed(value: str, meaning: str) -> Dataset:
+    code = Dataset()
+    code.CodeValue, code.CodingSchemeDesignator, code.CodeMeaning = value, "SCT", meaning
+    return code

@@ -1,0 +1,207 @@
+"""The frames of a DICOM file. The stream, not the transfer syntax, chooses the decoder."""
+
+from functools import partial
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydicom import Dataset, dcmread, uid
+from pydicom.encaps import encapsulate, generate_fragments
+from pydicom.filereader import read_dataset
+from pydicom.pixels.decoders.base import get_decoder
+from pydicom.pixels.processing import apply_color_lut
+from pydicom.pixels.utils import as_pixel_options
+
+from laserscar_pacs.imaging.decoding import jpeg, streams
+from laserscar_pacs.imaging.decoding.colour import to_eight_bits, to_rgb
+from laserscar_pacs.imaging.decoding.frame import Frame
+from laserscar_pacs.imaging.decoding.limits import CutShortError, UnreadableError, check_limits
+from laserscar_pacs.rules.triage import DefectKind
+
+PREAMBLE = 128
+STREAM_STARTS = (jpeg.START + b"\xff", streams.CODESTREAM, streams.JP2_FILE)
+NATIVE_SYNTAXES = {  # by (implicit VR, little endian)
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+UNSUPPORTED = "the image is in an encoding that cannot be decoded"
+OVERSIZED = "the image data exceeds the size that its header states"
+
+
+def is_dicom(content: bytes) -> bool:
+    """With the standard's preamble, or a bare data set as older archives keep them."""
+    return content.startswith(b"DICM", PREAMBLE) or content[:2] in (b"\x02\0", b"\x08\0")
+
+
+def parse(content: bytes, *, stop_before_pixels: bool = False) -> Dataset:
+    start = BytesIO(content)
+    start.seek(PREAMBLE + 4 if content.startswith(b"DICM", PREAMBLE) else 0)
+    meta = read_dataset(start, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
+    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+        raise UnreadableError(UNSUPPORTED)  # pydicom would inflate it without bound
+    return dcmread(BytesIO(content), force=True, stop_before_pixels=stop_before_pixels)
+
+
+def dicom_frames(content: bytes) -> list[Frame]:
+    """Every frame that the header promises or the pixel data holds, whichever are more."""
+    header = parse(content, stop_before_pixels=True)
+    if "Rows" not in header:
+        raise UnreadableError("the object holds no image")
+    size = int(header.Columns), int(header.Rows)
+    promised = int(header.get("NumberOfFrames") or 1)
+    check_limits(*size, promised)
+    if header.SamplesPerPixel not in (1, 3) or header.BitsAllocated not in (8, 16):
+        raise UnreadableError(UNSUPPORTED)
+
+    dataset = parse(content)
+    if not dataset.get("PixelData"):
+        raise UnreadableError("the image data is missing or cut short", DefectKind.DAMAGED)
+    if dataset["PixelData"].is_undefined_length:
+        compressed = _split_frames(dataset)
+        held, decode = len(compressed), partial(_decode_compressed, header, compressed)
+    else:
+        held, decode = _count_native(dataset), partial(_decode_native, dataset)
+    count = max(promised, held)
+    check_limits(*size, count)
+    return [
+        Frame(size, partial(decode, index) if index < held else _missing) for index in range(count)
+    ]
+
+
+def _missing(shrink: int) -> Image.Image:
+    raise CutShortError
+
+
+def _split_frames(dataset: Dataset) -> list[bytes]:
+    """By how each fragment starts, since offset tables and frame counts may be absent or wrong."""
+    one_each = dataset.file_meta.get("TransferSyntaxUID") == uid.RLELossless
+    frames: list[list[bytes]] = []
+    fragments = generate_fragments(dataset.PixelData)
+    next(fragments)  # the offset table
+    for fragment in fragments:
+        if one_each or not frames or fragment.startswith(STREAM_STARTS):
+            frames.append([])
+        frames[-1].append(fragment)
+    return [b"".join(frame) for frame in frames]
+
+
+def _count_native(dataset: Dataset) -> int:
+    samples = 2 if _is_subsampled(dataset) else dataset.SamplesPerPixel
+    return len(dataset.PixelData) // _frame_bytes(dataset, samples)
+
+
+def _frame_bytes(header: Dataset, samples: int) -> int:
+    return int(header.Rows * header.Columns * samples * header.BitsAllocated // 8)
+
+
+def _is_subsampled(dataset: Dataset) -> bool:
+    """Decompressing often leaves the label 422 on data that has all its samples."""
+    frames = int(dataset.get("NumberOfFrames") or 1)
+    full = frames * _frame_bytes(dataset, 3)
+    return _colours(dataset).endswith("_422") and len(dataset.PixelData) < full
+
+
+def _decode_native(dataset: Dataset, index: int, shrink: int) -> Image.Image:
+    implicit, little = dataset.original_encoding
+    syntax = NATIVE_SYNTAXES[bool(implicit), bool(little)]
+    options = _options(dataset)
+    options |= {"pixel_vr": dataset["PixelData"].VR, "view_only": True}
+    if _is_subsampled(dataset):
+        options |= {"photometric_interpretation": "YBR_FULL_422", "planar_configuration": 0}
+    samples, _ = get_decoder(syntax).as_array(
+        dataset.PixelData, index=index, raw=True, validate=False, **options
+    )
+    return _present(dataset, samples, dataset.BitsAllocated, shrink)
+
+
+def _decode_compressed(
+    header: Dataset, compressed: list[bytes], index: int, shrink: int
+) -> Image.Image:
+    stream = compressed[index]
+    if stream.startswith(jpeg.START):
+        layout = jpeg.read_layout(stream)
+        _check_claim(header, layout)
+        if layout.process == jpeg.JPEG_LS:
+            samples = streams.decode_jpeg_ls(stream, layout)
+        elif layout.process == jpeg.LOSSLESS or layout.precision != 8:
+            samples = streams.decode_with_gdcm(stream, layout)
+        else:
+            return jpeg.decode_jpeg(stream, shrink)
+    elif stream.startswith(STREAM_STARTS):
+        stream, layout = streams.read_codestream(stream)
+        _check_claim(header, layout)
+        samples = streams.decode_jpeg_2000(stream)
+    elif header.file_meta.get("TransferSyntaxUID") == uid.RLELossless:
+        # pydicom expands every run before it compares the result with the header.
+        if streams.rle_length(stream) > 2 * _frame_bytes(header, header.SamplesPerPixel):
+            raise UnreadableError(OVERSIZED, DefectKind.DAMAGED)
+        samples, _ = get_decoder(uid.RLELossless).as_array(
+            encapsulate([stream]), index=0, raw=True, decoding_plugin="pydicom", **_options(header)
+        )
+        return _present(header, samples, header.BitsAllocated, shrink)
+    else:
+        raise UnreadableError(UNSUPPORTED)
+    return _present(header, samples, layout.precision, shrink)
+
+
+def _check_claim(header: Dataset, layout: jpeg.JpegLayout) -> None:
+    check_limits(layout.width, layout.height)
+    if layout.width * layout.height > header.Columns * header.Rows:
+        raise UnreadableError(OVERSIZED, DefectKind.DAMAGED)
+    if layout.components not in (1, 3) or layout.precision > 16:
+        raise UnreadableError(UNSUPPORTED)
+
+
+def _options(header: Dataset) -> dict[str, Any]:
+    """Have pydicom unpack one frame's samples, and leave their meaning to `_present`."""
+    return as_pixel_options(
+        header,
+        number_of_frames=1,
+        photometric_interpretation="RGB" if header.SamplesPerPixel == 3 else "MONOCHROME2",
+        planar_configuration=header.get("PlanarConfiguration") or 0,
+        bits_stored=header.BitsAllocated,
+        pixel_representation=0,
+        pixel_keyword="PixelData",
+        extended_offsets=None,
+    )
+
+
+def _present(header: Dataset, samples: NDArray[Any], precision: int, shrink: int) -> Image.Image:
+    colours = _colours(header)
+    bits = min(header.get("BitsStored") or precision, precision)
+    unused = (header.get("HighBit") or 0) + 1 - bits
+    if 0 < unused <= precision - bits and samples.max() >> bits:
+        samples = samples >> unused
+    if samples.ndim == 3 and samples.shape[2] == 1:
+        samples = samples[..., 0]
+    if samples.ndim == 3:
+        image = Image.fromarray(to_eight_bits(samples, bits)).reduce(shrink)
+        # The JPEG 2000 decoder undoes its own colour transforms, YBR_ICT and YBR_RCT.
+        return to_rgb(image, labelled_ycbcr=colours.startswith(("YBR_FULL", "YBR_PARTIAL")))
+    if colours == "PALETTE COLOR":
+        return Image.fromarray(_palette(header, bits)[samples & 2**bits - 1]).reduce(shrink)
+    return Image.fromarray(to_eight_bits(samples, bits)).reduce(shrink).convert("RGB")
+
+
+def _palette(header: Dataset, bits: int) -> NDArray[np.uint8]:
+    values = np.arange(2**bits)
+    if "RedPaletteColorLookupTableData" in header:
+        # pydicom misreads big-endian tables, and 8-bit ones of more than 256 entries.
+        count, first, _ = header.RedPaletteColorLookupTableDescriptor
+        count = count or 2**16
+        tables = [header[f"{c}PaletteColorLookupTableData"].value for c in ("Red", "Green", "Blue")]
+        order = "<u2" if header.original_encoding[1] else ">u2"
+        words = np.stack([np.frombuffer(table, order) for table in tables]).astype("<u2")
+        table = words if words.shape[1] >= count else words.view(np.uint8)
+        entries = table.T[np.clip(values - first, 0, count - 1)]
+    else:  # segmented
+        entries = apply_color_lut(values.astype(np.uint16), header)[:, :3]
+    # Tables that declare 16 bits often hold 8.
+    return to_eight_bits(entries, 16 if entries.max() > 255 else 8)
+
+
+def _colours(header: Dataset) -> str:
+    return str(header.get("PhotometricInterpretation", "")).upper()

@@ -1,0 +1,158 @@
+"""Two models side by side, on the studies that both have scored. Nothing is changed."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+
+from sqlalchemy import exists, select
+
+from laserscar_pacs.db import exports, registry, reviews, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.registry import Model
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import objects, scores
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
+from laserscar_pacs.jobs.pipeline.switch_model import has_image, unscored_by
+from laserscar_pacs.jobs.prepare import stored_bundle
+from laserscar_pacs.rules.reviewing import Decider
+from laserscar_pacs.rules.triage import Pathway
+from laserscar_pacs.support.accuracy import Accuracy, Case, Rate, measure_accuracy, rate_of
+
+_TRUTH = {"present": True, "absent": False}
+
+
+@dataclass(frozen=True)
+class PathwayChange:
+    study_instance_uid: str
+    patient_id: str
+    study_date: date | None
+    before: Pathway | None
+    after: Pathway | None
+
+
+@dataclass(frozen=True)
+class Contender:
+    model: str
+    name: str
+    images: Accuracy
+    eyes: Accuracy
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: Contender
+    candidate: Contender
+    studies: int
+    image_agreement: Rate
+    pathway_agreement: Rate
+    image_changes: dict[str, int]
+    pathway_changes: list[PathwayChange]
+    reviewed_left_out: int  # studies of patients on whom either model was trained or calibrated
+
+
+@dataclass
+class _Cases:
+    images: list[Case] = field(default_factory=list)
+    eyes: list[Case] = field(default_factory=list)
+
+
+def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | None) -> Comparison:
+    """By default the shadow against the active model, or that against the one before it."""
+    pair = _choose(tx, candidate, baseline)
+    learnt: set[str] = set()
+    for model in pair:
+        manifest = stored_bundle(node, model.hash).manifest
+        learnt.update(manifest.training_images, manifest.calibration_images)
+    verdicts: Counter[tuple[str, str]] = Counter()
+    changes, cases, count, left_out = [], (_Cases(), _Cases()), 0, 0
+    for old, new in _judgements(node, tx, pair):
+        study, count = old.study, count + 1
+        after = {image.key: image.model_finding for image in new.images}
+        for image in old.images:
+            if image.model_finding and (other := after.get(image.key)):
+                verdicts[image.model_finding.verdict, other.verdict] += 1
+        if old.pathway != new.pathway:
+            names = study.study_instance_uid, study.patient_id, study.study_date
+            changes.append(PathwayChange(*names, old.pathway, new.pathway))
+        if reviews.newest_id(tx, study.id):
+            if learnt.isdisjoint(_patients_fingerprints(tx, study)):
+                for judgement, its_cases in zip((old, new), cases, strict=True):
+                    _add_cases(its_cases, judgement, truth=old)
+            else:
+                left_out += 1
+    differing = {f"{old} -> {new}": n for (old, new), n in verdicts.most_common() if old != new}
+    first, second = (
+        Contender(model.hash, model.name, measure_accuracy(its.images), measure_accuracy(its.eyes))
+        for model, its in zip(pair, cases, strict=True)
+    )
+    return Comparison(
+        baseline=first,
+        candidate=second,
+        studies=count,
+        image_agreement=rate_of(verdicts.total() - sum(differing.values()), verdicts.total()),
+        pathway_agreement=rate_of(count - len(changes), count),
+        image_changes=differing,
+        pathway_changes=changes,
+        reviewed_left_out=left_out,
+    )
+
+
+def _choose(tx: Transaction, candidate: str | None, baseline: str | None) -> tuple[Model, Model]:
+    line = registry.lineage(tx)
+    name = candidate or registry.shadow_hash(tx) or (line[-1] if line else None)
+    second = registry.find(tx, name) if name else None
+    others = [each for each in line if second and each != second.hash]
+    if not second or not (baseline or others):
+        raise InputError("there is no second model to compare: see `laserscar models shadow`")
+    return registry.find(tx, baseline or others[-1]), second
+
+
+def _judgements(
+    node: Node, tx: Transaction, pair: tuple[Model, Model]
+) -> Iterator[tuple[Judgement, Judgement]]:
+    own = studies_table.c
+    query = select(own.id).where(own.state.in_([StudyState.REPORTED, StudyState.IN_PROGRESS]))
+    for model in pair:
+        scored = exists().where(scores.c.study_id == own.id, scores.c.model_hash == model.hash)
+        query = query.where(scored, ~has_image(unscored_by(model.hash)))
+    ids = tx.execute(query.order_by(own.photographed_on.desc(), own.id.desc())).scalars().all()
+    by_both = set(ids)
+    for study_id in ids:
+        study = studies.get(tx, study_id)
+        visits = {visit.id for visit in studies.of_patients(tx, [study.patient_id])} & by_both
+        old, new = (triage_study(node, tx, study, model.hash, visits) for model in pair)
+        if old.eyes or new.eyes:
+            yield old, new
+
+
+def _patients_fingerprints(tx: Transaction, study: Record) -> set[str]:
+    """A model that learnt from one visit of a patient knows the others too."""
+    ids = [study.id, *(visit.id for visit in studies.of_patients(tx, [study.patient_id]))]
+    files = tx.execute(select(objects.c.sha256).where(objects.c.study_id.in_(ids))).scalars()
+    crops = tx.execute(select(scores.c.crop_fingerprint).where(scores.c.study_id.in_(ids)))
+    return {
+        *(f[:FINGERPRINT_LENGTH] for f in files),
+        *crops.scalars(),
+        *exports.of_studies(tx, ids),
+    }
+
+
+def _add_cases(cases: _Cases, judgement: Judgement, truth: Judgement) -> None:
+    patient = judgement.study.patient_id or judgement.study.id
+    images = {image.key: image.model_finding for image in judgement.images}
+    for image in truth.images:
+        label = _TRUTH.get(image.finding.verdict) if image.finding else None
+        if image.decided_by is Decider.PERSON and label is not None:
+            said = images.get(image.key)
+            cases.images.append(Case(patient, label, said.verdict if said else "ungradable"))
+    eyes = {eye.side: eye.model_verdict for eye in judgement.eyes}
+    for eye in truth.eyes:
+        if eye.decided_by is Decider.PERSON and eye.verdict in _TRUTH:
+            cases.eyes.append(
+                Case(patient, _TRUTH[eye.verdict], eyes.get(eye.side, "undetermined"))
+            )

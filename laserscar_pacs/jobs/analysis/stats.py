@@ -1,0 +1,108 @@
+"""Volume, verdicts and turnaround by day and by camera, with flags for drift."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from statistics import median
+
+from sqlalchemy import case, func, select
+
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.search.filters import check_period
+from laserscar_pacs.db.states import Origin
+from laserscar_pacs.db.tables import receipts, standing_images, studies
+from laserscar_pacs.jobs.analysis import drift
+from laserscar_pacs.jobs.pipeline.sampling import Sample, read_sample
+from laserscar_pacs.rules.triage import ImageVerdict
+
+USUAL_PERIOD = timedelta(days=89)
+VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Shares are of the model's own verdicts on photographs, before any review."""
+
+    day: date | None
+    camera: str | None
+    studies: int
+    images: int
+    present: float
+    absent: float
+    uncertain: float
+    ungradable: float
+    median_turnaround_seconds: float | None  # from a study's last image to its first report
+
+
+@dataclass(frozen=True)
+class Stats:
+    since: date
+    until: date
+    by_day: list[Figures]
+    by_camera: list[Figures]
+    flags: list[drift.Flag]
+    sample: Sample
+
+
+@dataclass
+class _Tally:
+    verdicts: Counter[str] = field(default_factory=Counter)
+    turnarounds: dict[int, float | None] = field(default_factory=dict)  # by study
+
+    def add(self, row: Record) -> None:
+        for verdict in VERDICTS:
+            self.verdicts[verdict] += getattr(row, verdict)
+        # An archive's studies wait behind live work on purpose.
+        self.turnarounds[row.id] = None if row.origin == Origin.BACKFILL else row.turnaround_seconds
+
+    def figures(self, day: date | None, camera: str | None) -> Figures:
+        images = self.verdicts.total()
+        times = [seconds for seconds in self.turnarounds.values() if seconds is not None]
+        return Figures(
+            day,
+            camera,
+            len(self.turnarounds),
+            images,
+            **{verdict.value: self.verdicts[verdict] / images for verdict in VERDICTS},
+            median_turnaround_seconds=median(times) if times else None,
+        )
+
+
+def read_stats(tx: Transaction, since: date | None = None, until: date | None = None) -> Stats:
+    """By the day of the study. The default is the 90 days up to the latest one."""
+    day, today = studies.c.photographed_on, tx.now.date()
+    # It is tomorrow already for a camera east of Greenwich.
+    latest = tx.scalar(select(func.max(day)).where(day <= (until or today + timedelta(1))))
+    until = until or max(today, latest or today)
+    since = since or (latest or until) - USUAL_PERIOD
+    check_period(since, until)
+
+    image = standing_images.c
+    gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))
+    query = (
+        select(studies.c.id, day, studies.c.origin, studies.c.turnaround_seconds)
+        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable).label("mean"))
+        .add_columns(*(func.count().filter(image.model_verdict == v).label(v) for v in VERDICTS))
+        .join_from(studies, standing_images)
+        .join(receipts, receipts.c.object_id == image.object_id)
+        .where(day.between(max(since, date(1900, 1, 1)) - drift.PAST - drift.WEEK, until))
+        .where(image.model_verdict.in_(VERDICTS))
+        .group_by(studies.c.id, receipts.c.camera)
+    )
+    days: dict[date, _Tally] = defaultdict(_Tally)
+    cameras: dict[str, _Tally] = defaultdict(_Tally)
+    visits = []
+    for row in tx.execute(query.execution_options(yield_per=1000)):
+        visit = (row.camera, row.photographed_on, row.model_hash, row.mean, row.ungradable > 0)
+        visits.append(drift.Visit(*visit))
+        if row.photographed_on >= since:
+            days[row.photographed_on].add(row)
+            cameras[row.camera].add(row)
+    return Stats(
+        since,
+        until,
+        [days[each].figures(each, None) for each in sorted(days)],
+        [cameras[each].figures(None, each) for each in sorted(cameras)],
+        drift.find_flags(visits, min(days, default=since), min(until, today)),
+        read_sample(tx, since, until),
+    )

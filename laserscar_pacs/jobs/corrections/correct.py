@@ -1,0 +1,185 @@
+"""Corrections that were made in the PACS, repeated here. Each is audited and can be undone."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import audit, corrections, receipts, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import CorrectionKind, ReceiptState, StudyState
+from laserscar_pacs.db.tables import corrections as corrections_table
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.db.tables import treated_eyes
+from laserscar_pacs.dicom.reading.values import clean_identifier, clean_name
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.corrections.patients import (
+    PatientReference,
+    find_patient,
+    refuse_if_merged_away,
+    require_patient,
+)
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
+from laserscar_pacs.jobs.pipeline.reconcile import reconcile, refresh_patient
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import identities_conflict, patient_only
+from laserscar_pacs.rules.triage import Side
+
+COLUMNS = (
+    "number",
+    "kind",
+    "made_at",
+    "actor",
+    "undone_at",
+    "source_id",
+    "target_id",
+    "laterality",
+    "eyes",
+    "study_instance_uid",
+    "sop_instance_uid",
+)
+
+
+def merge(
+    node: Node, source: PatientReference, target: PatientReference, name: str, actor: str
+) -> int:
+    """All that is known of `source`, and all that still arrives for them, is `target`'s."""
+    with node.database.write() as tx:
+        _lock_patients(tx, {source.patient_id, target.patient_id})
+        old, new = require_patient(node, tx, source), _target(node, tx, target, name)
+        refuse_if_merged_away(node, tx, old)
+        if not identities_conflict(old, new, node.default_issuer):
+            raise InputError("those two are the same patient already")
+        return _make(node, tx, CorrectionKind.MERGE, actor, **_between(old, new))
+
+
+def move(
+    node: Node, study_instance_uid: str, target: PatientReference, name: str, actor: str
+) -> int:
+    with node.database.write() as tx:
+        _lock_patients(tx, {target.patient_id})
+        study = studies.get(tx, studies.require_id(tx, study_instance_uid))
+        if study.state == StudyState.HELD:
+            raise InputError(f"the study is held: see `laserscar resolve {study_instance_uid}`")
+        old = patient_only(studies.load_header(study.header))
+        new = _target(node, tx, target, name)
+        if not identities_conflict(old, new, node.default_issuer):
+            raise InputError("the study is that patient's already")
+        sent = patient_only(next(iter(receipts.study_headers(tx, study.id)), old))
+        return _make(node, tx, CorrectionKind.MOVE, actor, study_id=study.id, **_between(sent, new))
+
+
+def withdraw(node: Node, study_instance_uid: str, actor: str) -> int:
+    with node.database.write() as tx:
+        _lock_patients(tx, ())
+        study_id = studies.require_id(tx, study_instance_uid)
+        if corrections.is_withdrawn(corrections.of_study(tx, study_id)):
+            raise InputError("the study is withdrawn already")
+        return _make(node, tx, CorrectionKind.WITHDRAW, actor, study_id=study_id)
+
+
+def set_side(node: Node, sop_instance_uid: str, side: Side, actor: str) -> int:
+    with node.database.write() as tx:
+        _lock_patients(tx, ())
+        found = receipts.with_uid(tx, sop_instance_uid)
+        study_ids = {each.study_id for each in found if each.state == ReceiptState.CURRENT}
+        if not study_ids:
+            raise InputError(f"there is no image {sop_instance_uid}")
+        if len(study_ids) > 1:
+            raise InputError(f"image {sop_instance_uid} is in two studies: see `laserscar status`")
+        about = {"sop_instance_uid": sop_instance_uid, "laterality": side}
+        return _make(node, tx, CorrectionKind.SET_SIDE, actor, study_id=study_ids.pop(), **about)
+
+
+def undo(node: Node, number: int, actor: str) -> None:
+    with node.database.write() as tx:
+        _lock_patients(tx, ())
+        named = corrections_table.c.id == number
+        if not (found := corrections.standing(tx, named)):
+            raise InputError(f"there is no correction {number} that still stands")
+        tx.execute(corrections_table.update().where(named).values(undone_at=tx.now))
+        recompute(node, tx, number)
+        action = audit.Action.CORRECTION_UNDONE
+        audit.record(tx, action, found[0].study_id, actor, correction=number, kind=found[0].kind)
+
+
+def list_corrections(tx: Transaction) -> Iterator[dict[str, Any]]:
+    own = corrections_table.c
+    eyes = select(func.nullif(func.count(), 0)).where(treated_eyes.c.correction_id == own.id)
+    query = select(
+        corrections_table,
+        own.id.label("number"),
+        studies_table.c.study_instance_uid,
+        eyes.scalar_subquery().label("eyes"),
+    )
+    return map(dict, tx.execute(query.outerjoin(studies_table).order_by(own.id)).mappings())
+
+
+def record(tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
+    number: int = tx.insert(corrections_table, kind=kind, actor=actor, made_at=tx.now, **about)
+    study_id = about.get("study_id")
+    audit.record(tx, audit.Action.CORRECTED, study_id, actor, correction=number, kind=kind)
+    return number
+
+
+def recompute(node: Node, tx: Transaction, number: int) -> None:
+    """Bring up to date all that a correction, made or undone, can have touched."""
+    made = tx.execute(select(corrections_table).where(corrections_table.c.id == number)).one()
+    if made.kind == CorrectionKind.IMPORT:
+        _recompute_histories(tx, number)
+        return
+    patient_ids = corrections.later_ids(tx, filter(None, [made.source_id, made.target_id]))
+    if made.study_id:
+        study_ids = {made.study_id, *receipts.studies_sharing_uids(tx, made.study_id)}
+    else:
+        study_ids = receipts.studies_naming(tx, patient_ids)
+    studies.lock(tx, study_ids, patient_ids)
+    for study_id in sorted(study_ids):
+        for receipt in receipts.of_study(tx, study_id):
+            refresh_patient(node, tx, receipt)
+        reconcile(node, tx, study_id)
+        refresh_study(node, tx, study_id)
+    studies.raise_patients_versions(tx, patient_ids)
+
+
+def _recompute_histories(tx: Transaction, number: int) -> None:
+    imported = select(treated_eyes.c.patient_id).where(treated_eyes.c.correction_id == number)
+    patient_ids = sorted(corrections.later_ids(tx, tx.execute(imported).scalars()))
+    for start in range(0, len(patient_ids), 5000):  # a statement takes only so many values
+        studies.lock(tx, [], patient_ids[start : start + 5000])
+        studies.raise_patients_versions(tx, patient_ids[start : start + 5000])
+
+
+def _make(node: Node, tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
+    number = record(tx, kind, actor, **about)
+    recompute(node, tx, number)
+    return number
+
+
+def _lock_patients(tx: Transaction, patient_ids: Collection[str]) -> None:
+    corrections.lock(tx)
+    for patient_id in sorted(patient_ids):
+        studies.lock_patient_id(tx, patient_id)
+
+
+def _target(node: Node, tx: Transaction, target: PatientReference, name: str) -> StudyHeader:
+    """A patient who is new to the node must be named, so that a mistyped ID is noticed."""
+    patient = find_patient(node, tx, target)
+    if not (patient or name):
+        raise InputError("the node does not know the patient that you give: add --name if so")
+    patient = patient or target.header
+    if clean_identifier(patient.patient_id, b"") != patient.patient_id:
+        raise InputError("a patient ID has no control characters, and no space at either end")
+    refuse_if_merged_away(node, tx, patient)
+    return replace(patient, patient_name=clean_name(name) or patient.patient_name)
+
+
+def _between(source: StudyHeader, target: StudyHeader) -> dict[str, str]:
+    return {
+        "source_id": source.patient_id,
+        "source": studies.dump_header(source),
+        "target_id": target.patient_id,
+        "target": studies.dump_header(target),
+    }

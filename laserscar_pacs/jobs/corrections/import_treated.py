@@ -1,0 +1,132 @@
+"""Import the eyes that a site knows to be treated, from a spreadsheet."""
+
+import re
+from dataclasses import asdict, dataclass
+from datetime import date
+from pathlib import Path
+
+from sqlalchemy import select
+
+from laserscar_pacs.db import corrections, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import CorrectionKind
+from laserscar_pacs.db.tables import corrections as corrections_table
+from laserscar_pacs.db.tables import treated_eyes
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.corrections.correct import recompute, record
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import same_patient
+from laserscar_pacs.rules.triage import Side
+from laserscar_pacs.support.sheets import (
+    PATIENT_COLUMN,
+    SIDE_COLUMN,
+    SIDES,
+    YES_OR_NO,
+    Sheet,
+    read_sheet,
+    spoilt_number,
+    with_leading_zeros,
+)
+
+COLUMNS = {
+    "patient": PATIENT_COLUMN,
+    "eye": SIDE_COLUMN,
+    "issuer": ("issuer_of_patient_id",),
+    "birth_date": ("date_of_birth", "dob", "birthdate", "born"),
+    "treated_on": ("date", "treatment_date", "date_of_treatment", "laser_date"),
+    "laser": ("treated", "lasered"),
+}
+EYES = {word: (side,) for word, side in SIDES.items()} | dict.fromkeys(
+    ["b", "both", "both eyes", "bilateral", "ou", "be"], (Side.RIGHT, Side.LEFT)
+)
+
+
+@dataclass(frozen=True)
+class TreatedEye:
+    patient_id: str
+    issuer: str
+    birth_date: str
+    laterality: str
+    treated_on: date | None
+
+
+@dataclass(frozen=True)
+class Imported:
+    correction: int | None  # None when nothing was new
+    eyes: int
+    known_already: int
+
+
+def import_treated(node: Node, file: Path, actor: str) -> Imported:
+    """All of it or nothing. Importing the same file again changes nothing."""
+    sheet = read_sheet(file, COLUMNS, ("patient", "eye"))
+    if any("verdict" in row for row in sheet.rows.values()):
+        raise InputError(
+            f"{file} has a verdict column, as the node's own results do. Imported eyes count as "
+            "treated for good, so import treatment records; name a yes or no column 'laser'"
+        )
+    eyes = _read_eyes(sheet)
+    with node.database.read() as tx:
+        _find_near_misses(tx, sheet, eyes, node.default_issuer)
+    sheet.refuse_problems()
+    if not eyes:
+        raise InputError(f"{file} lists no treated eyes")
+    with node.database.write() as tx:
+        corrections.lock(tx)
+        standing = select(*(treated_eyes.c[name] for name in TreatedEye.__annotations__))
+        standing = standing.join(corrections_table).where(corrections_table.c.undone_at.is_(None))
+        listed = {eye for row in eyes.values() for eye in row}
+        new = listed - {TreatedEye(*row) for row in tx.execute(standing)}
+        number = record(tx, CorrectionKind.IMPORT, actor) if new else None
+        if number:
+            tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
+            recompute(node, tx, number)
+    return Imported(number, len(new), len(listed) - len(new))
+
+
+def _read_eyes(sheet: Sheet) -> dict[int, list[TreatedEye]]:
+    born, treated, eyes = sheet.dates("birth_date"), sheet.dates("treated_on"), {}
+    for row in sheet.rows.values():
+        for name in row.keys() - COLUMNS.keys():
+            if re.search("laser|treat", name) and YES_OR_NO.get(row[name].casefold()) is False:
+                raise InputError(f"if column {name!r} says whether it was treated, call it 'laser'")
+    says_whether = any(row["laser"] for row in sheet.rows.values())
+    for number, row in sheet.rows.items():
+        lasered = YES_OR_NO.get(row["laser"].casefold()) if says_whether else True
+        sides = EYES.get(row["eye"].casefold())
+        if lasered is None:
+            sheet.problems.append((number, f"laser is {row['laser']!r}; write yes or no"))
+        elif not row["patient"] or "\0" in row["patient"] + row["issuer"]:
+            sheet.problems.append((number, "it names no patient"))
+        elif spoilt_number(row["patient"]):
+            sheet.problems.append((number, "the ID was rounded: format its column as text"))
+        elif lasered and not sides:
+            sheet.problems.append((number, f"eye is {row['eye']!r}; write R, L or both"))
+        elif lasered and sides:
+            birth = f"{born[number]:%Y%m%d}" if number in born else ""
+            who = row["patient"], row["issuer"], birth
+            eyes[number] = [TreatedEye(*who, side, treated.get(number)) for side in sides]
+    return eyes
+
+
+def _find_near_misses(
+    tx: Transaction, sheet: Sheet, eyes: dict[int, list[TreatedEye]], default_issuer: str
+) -> None:
+    """Rows that seem to mean a known patient, and would quietly match nobody."""
+    for number, (eye, *_) in eyes.items():
+        visits = studies.of_patients(tx, [eye.patient_id, *with_leading_zeros(eye.patient_id)])
+        known = [studies.load_header(each.header) for each in visits]
+        listed = StudyHeader("", eye.patient_id, eye.issuer, birth_date=eye.birth_date)
+        namesakes = [each for each in known if each.patient_id == eye.patient_id]
+        if not known or any(same_patient(each, listed, default_issuer) for each in namesakes):
+            continue
+        if not namesakes:
+            text = "the node knows this ID only with leading zeros: format its column as text"
+        elif any((eye.issuer or default_issuer) == (n.issuer or default_issuer) for n in namesakes):
+            text = "the images of this ID give another birth date"
+        elif eye.issuer and eye.birth_date not in ("", *(n.birth_date for n in namesakes)):
+            continue  # plainly somebody else
+        else:
+            text = "the images of this ID give another issuer: put theirs in an issuer column"
+        sheet.problems.append((number, text))

@@ -1,0 +1,128 @@
+"""A person's decision on a held study. No file is removed, and the audit trail records it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import select
+
+from laserscar_pacs.db import audit, receipts, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.db.tables import objects, standing_images
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile, retire, supersede_resent
+from laserscar_pacs.rules.identity import identities_conflict, with_patient_of
+
+COLUMNS = (
+    "receipt",
+    "patient_id",
+    "issuer",
+    "patient_name",
+    "birth_date",
+    "laterality",
+    "verdict",
+    "calling_ae",
+    "received_at",
+    "sop_instance_uid",
+    "study_instance_uid",
+    "file",
+)
+
+
+def describe_receipts(node: Node, study_instance_uid: str) -> list[dict[str, Any]]:
+    """The study's receipts, and those with the same UIDs in other studies."""
+    with node.database.read() as tx:
+        return [
+            _describe(node, tx, receipt)
+            for receipt in _contenders(tx, studies.require_id(tx, study_instance_uid))
+        ]
+
+
+def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str) -> str | None:
+    """These receipts are right; set aside those that contradict them. Returns any hold left."""
+    with node.database.write() as tx:
+        study_id, contenders = _lock_held(tx, study_instance_uid)
+        kept = [_chosen(contenders, number) for number in numbers]
+        losers = [r for r in contenders if any(_contradicts(node, tx, r, each) for each in kept)]
+        if clash := [each.id for each in losers if each.id in numbers]:
+            raise InputError(f"receipts {' and '.join(map(str, clash))} contradict each other")
+        standing = {(r.sop_instance_uid, r.pixels_sha256) for r in contenders if r not in losers}
+        for loser in losers:
+            replaced = (loser.sop_instance_uid, loser.pixels_sha256) in standing
+            retire(node, tx, loser, ReceiptState.SUPERSEDED if replaced else ReceiptState.SET_ASIDE)
+        decision = {"kept": list(numbers), "set_aside": [loser.id for loser in losers]}
+        return _conclude(node, tx, study_id, contenders, actor, decision)
+
+
+def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str) -> str | None:
+    """Every image of the study is of this receipt's patient. Returns any hold left."""
+    with node.database.write() as tx:
+        study_id, contenders = _lock_held(tx, study_instance_uid)
+        patient = header_of(node, tx, _chosen(contenders, number))
+        own = [receipt for receipt in contenders if receipt.study_id == study_id]
+        for receipt in own:
+            header = with_patient_of(studies.load_header(receipt.header), patient)
+            receipts.update(tx, receipt.id, **receipts.patient_columns(header, node.default_issuer))
+        for receipt in own:
+            supersede_resent(node, tx, receipt.id)
+        return _conclude(node, tx, study_id, contenders, actor, {"patient_of": number})
+
+
+def _contenders(tx: Transaction, study_id: int) -> list[Record]:
+    uids = select(objects.c.sop_instance_uid).where(objects.c.study_id == study_id)
+    found = receipts.find(tx, objects.c.sop_instance_uid.in_(uids.correlate(None)))
+    return [receipt for receipt in found if receipt.state == ReceiptState.CURRENT]
+
+
+def _lock_held(tx: Transaction, study_instance_uid: str) -> tuple[int, list[Record]]:
+    study_id = studies.require_id(tx, study_instance_uid)
+    seen = _contenders(tx, study_id)
+    studies.lock(tx, {study_id, *(r.study_id for r in seen)}, {r.patient_id for r in seen})
+    if studies.get(tx, study_id).state != StudyState.HELD:
+        raise InputError(f"study {study_instance_uid} is not held")
+    return study_id, _contenders(tx, study_id)
+
+
+def _chosen(contenders: Sequence[Record], number: int) -> Record:
+    for receipt in contenders:
+        if receipt.id == number:
+            return receipt
+    known = ", ".join(str(receipt.id) for receipt in contenders)
+    raise InputError(f"receipt {number} is not among this study's: {known}")
+
+
+def _contradicts(node: Node, tx: Transaction, receipt: Record, kept: Record) -> bool:
+    if receipt.sop_instance_uid == kept.sop_instance_uid:
+        return bool(receipt.id != kept.id)
+    headers = header_of(node, tx, receipt), header_of(node, tx, kept)
+    return receipt.study_id == kept.study_id and identities_conflict(*headers, node.default_issuer)
+
+
+def _conclude(
+    node: Node,
+    tx: Transaction,
+    study_id: int,
+    contenders: Sequence[Record],
+    actor: str,
+    decision: dict[str, Any],
+) -> str | None:
+    for each in sorted({study_id, *(receipt.study_id for receipt in contenders)}):
+        reconcile(node, tx, each)
+    audit.record(tx, audit.Action.STUDY_RESOLVED, study_id, actor, **decision)
+    study = studies.get(tx, study_id)
+    return study.problem if study.state == StudyState.HELD else None
+
+
+def _describe(node: Node, tx: Transaction, receipt: Record) -> dict[str, Any]:
+    header = header_of(node, tx, receipt)
+    verdicts = select(standing_images.c.verdict).where(standing_images.c.object_id == receipt.id)
+    return {
+        **receipt._asdict(),
+        **asdict(header),
+        "receipt": receipt.id,
+        "verdict": ", ".join(filter(None, tx.execute(verdicts).scalars())),
+        "received_at": receipt.created_at,
+        "file": node.store.path(receipt.path),
+    }

@@ -1,0 +1,109 @@
+"""Forward a study's photographs by their eye's verdict, and notice those that went astray."""
+
+from sqlalchemy import select
+
+from laserscar_pacs.config import Destination
+from laserscar_pacs.db import audit, corrections, receipts, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import OutboxState
+from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.db.tables import standing_eyes, standing_images
+from laserscar_pacs.db.work import outbox
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+from laserscar_pacs.rules import routing
+from laserscar_pacs.rules.identity import identities_conflict
+from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+OTHER_PATIENT = "its file names another patient, so it is not sent"
+OTHER_SIDE = "its file names the other eye, so it is not sent"
+UNPLACED_SCARS = "scars of unknown side may be in this eye: see `laserscar studies set-side`"
+
+
+def forward(
+    node: Node, tx: Transaction, judgement: Judgement, destination: Destination, *, again: bool
+) -> int:
+    """The study must be locked, and its standing results written. Returns how many are queued."""
+    if "photographs" not in destination.content:
+        return 0
+    study_id, eyes = judgement.study.id, {eye.side: eye.verdict for eye in judgement.eyes}
+    sides = routing.sides_to_forward(destination, judgement.pathway, eyes)
+    wanted = {i.receipt.id: i.receipt for i in judgement.reported_images if i.side in sides}
+    fit = {_picture(each) for each in wanted.values() if not obstacle(node, tx, each, destination)}
+
+    own = outbox_table.c
+    rows = tx.all(
+        select(outbox_table, outbox.MAY_HAVE_ARRIVED.label("sent"))
+        .where(own.study_id == study_id, own.destination == destination.name)
+        .where(own.report_id.is_(None), own.state != OutboxState.SUPERSEDED)
+    )
+    has = set()
+    for row in rows:
+        receipt = receipts.get(tx, row.object_id)
+        # One that was resent with a corrected header is as good as its successor.
+        is_fit = _picture(receipt) in fit and not _names_another(node, tx, receipt)
+        state = _next_state(row, is_fit, row.object_id in wanted and not again)
+        if state != row.state:
+            outbox.update(tx, row, state=state)
+            if state == OutboxState.MISROUTED:
+                about = {"destination": destination.name, "object": row.object_id}
+                audit.record(tx, audit.Action.MISROUTED, study_id, audit.NODE, **about)
+        if state != OutboxState.SUPERSEDED and not again:
+            has.add(row.object_id)
+    new = [each.id for each in wanted.values() if each.id not in has and not each.deleted_at]
+    return outbox.add(tx, study_id, None, new, destination.name)
+
+
+def obstacle(node: Node, tx: Transaction, receipt: Record, destination: Destination) -> str | None:
+    """Why a photograph cannot go unchanged, although its eye's verdict would send it."""
+    if _names_another(node, tx, receipt):
+        return OTHER_PATIENT
+    image = standing_images.c
+    side = tx.scalar(select(image.laterality).where(image.object_id == receipt.id))
+    if receipt.laterality not in (side, Side.UNKNOWN):
+        return OTHER_SIDE
+    found = tx.all(select(standing_eyes).where(standing_eyes.c.study_id == receipt.study_id))
+    unplaced = {eye.laterality: eye.verdict for eye in found}.get(Side.UNKNOWN)
+    if unplaced == EyeVerdict.PRESENT and EyeVerdict.PRESENT not in destination.eye_verdicts:
+        return UNPLACED_SCARS
+    return None
+
+
+def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> int:
+    """A person has told each destination that it has photographs that it should not have."""
+    with node.database.write() as tx:
+        study_id = studies.require_id(tx, study_instance_uid)
+        studies.lock(tx, [study_id])
+        own = outbox_table.c.study_id == study_id
+        rows = outbox.find(tx, own, outbox_table.c.state == OutboxState.MISROUTED)
+        if not rows:
+            raise InputError("no photograph of that study is misrouted")
+        for row in rows:
+            outbox.update(tx, row, state=OutboxState.RECALLED)
+        audit.record(tx, audit.Action.RECALLED, study_id, actor, photographs=len(rows))
+    return len(rows)
+
+
+def _next_state(row: Record, is_fit: bool, still_wanted: bool) -> OutboxState:
+    state = OutboxState(row.state)
+    if row.sent and not is_fit:
+        return state if state == OutboxState.RECALLED else OutboxState.MISROUTED
+    if state == OutboxState.MISROUTED:
+        state = OutboxState.DELIVERED if row.delivered_at else OutboxState.PENDING
+    if state == OutboxState.RECALLED or (state in outbox.UNSENT and not still_wanted):
+        return OutboxState.SUPERSEDED
+    held_back = state == OutboxState.REFUSED and not row.sent
+    return OutboxState.PENDING if held_back and is_fit else state
+
+
+def _names_another(node: Node, tx: Transaction, receipt: Record) -> bool:
+    """A merge is no obstacle, since both IDs are the patient's own."""
+    patient = studies.load_header(studies.get(tx, receipt.study_id).header)
+    sent = corrections.corrected(tx, studies.load_header(receipt.header), None, node.default_issuer)
+    reassigned = receipt.sent_patient_id not in corrections.former_ids(tx, patient.patient_id)
+    return reassigned or identities_conflict(sent, patient, node.default_issuer)
+
+
+def _picture(receipt: Record) -> tuple[str, str, str]:
+    return receipt.sop_instance_uid, receipt.pixels_sha256, receipt.laterality

@@ -1,0 +1,58 @@
+"""Put a study's report, evidence and photographs in the outboxes of those who take them."""
+
+from collections.abc import Sequence
+
+from pydicom import uid
+
+from laserscar_pacs.config import Destination
+from laserscar_pacs.db import reports
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import outbox as outbox_table
+from laserscar_pacs.db.work import outbox
+from laserscar_pacs.jobs.delivery.forward import forward
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+from laserscar_pacs.rules import routing
+
+EVIDENCE = {uid.SecondaryCaptureImageStorage: "overlays", uid.EncapsulatedPDFStorage: "pdf"}
+
+_row = outbox_table.c
+
+
+def evidence_wanted(
+    tx: Transaction, judgement: Judgement, destinations: Sequence[Destination]
+) -> set[str]:
+    return {
+        kind
+        for destination in destinations
+        for kind in destination.content
+        if kind in EVIDENCE.values() and _takes_results(tx, judgement, destination)
+    }
+
+
+def route(
+    node: Node,
+    tx: Transaction,
+    judgement: Judgement,
+    report_id: int,
+    destinations: Sequence[Destination],
+    *,
+    again: bool = False,
+) -> int:
+    """The study must be locked. `again` repeats photographs too. Returns how many are queued."""
+    study_id, queued = judgement.study.id, 0
+    own = [(reports.objects_of(tx, report_id)[0], "report")] + [
+        (each, EVIDENCE[each.sop_class_uid]) for each in reports.evidence_of(tx, report_id)
+    ]
+    for destination in destinations:
+        if _takes_results(tx, judgement, destination):
+            wanted = [each.id for each, kind in own if kind in destination.content]
+            queued += outbox.add(tx, study_id, report_id, wanted, destination.name)
+        queued += forward(node, tx, judgement, destination, again=again)
+    return queued
+
+
+def _takes_results(tx: Transaction, judgement: Judgement, destination: Destination) -> bool:
+    its = (_row.study_id == judgement.study.id, _row.destination == destination.name)
+    earlier = outbox.find(tx, *its, _row.report_id.is_not(None), outbox.MAY_HAVE_ARRIVED)
+    return routing.takes_results(destination, judgement.pathway, bool(earlier))

@@ -1,0 +1,115 @@
+"""Write the reviewed images and a labels file for `laserscar train`, with no header data."""
+
+import csv
+import hmac
+import io
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+from sqlalchemy import select
+
+from laserscar_pacs.db import audit, exports, site, studies
+from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.standing import StandingImage
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import reviews
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.errors import InputError, StorageError
+from laserscar_pacs.imaging.field import find_field
+from laserscar_pacs.inference.bundle import fingerprint
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.evidence import picture_of
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
+from laserscar_pacs.rules.reviewing import Decider
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Level
+
+COLUMNS = ("file", "laser", "patient", "study", "eye", "source", "label_by", "sampled")
+LONGEST_SIDE = 1536
+EXPORTED = "exported"
+
+
+def export_dataset(node: Node, folder: Path, filters: Filters, actor: str) -> Counter[str]:
+    """Counts the images: those exported, and those left out by the reason."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists, and is not an empty folder")
+    with node.database.read() as tx:
+        own = studies_table.c
+        wanted = select(own.id).where(own.id.in_(select(reviews.c.study_id)))
+        wanted = wanted.where(own.state != StudyState.HELD, *conditions(tx, Level.STUDY, filters))
+        study_ids, key = tx.execute(wanted).scalars().all(), site.key_for(tx, "pseudonyms")
+    if not study_ids:
+        raise InputError("no reviewed study matches")
+    counts: Counter[str] = Counter({EXPORTED: 0})
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.chmod(0o700)
+        (folder / "images").mkdir()
+        rows = [row for each in study_ids for row in _export(node, each, folder, key, counts)]
+        with (folder / "labels.csv").open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([COLUMNS, *sorted(rows)])  # the order hides the dates
+    except OSError as error:
+        raise StorageError(f"cannot export to {folder}: {error}") from None
+    with node.database.write() as tx:
+        audit.record(tx, audit.Action.DATASET_EXPORTED, None, actor, images=counts[EXPORTED])
+    return counts
+
+
+def _export(
+    node: Node, study_id: int, folder: Path, key: bytes, counts: Counter[str]
+) -> Iterator[tuple[str | int, ...]]:
+    def pseudonym(kind: str, *parts: str) -> str:
+        return f"{kind}-{hmac.digest(key, repr((kind, parts)).encode(), 'sha256').hex()[:16]}"
+
+    with node.database.read() as tx:
+        if not (study := studies.find(tx, study_id)):
+            return
+        judgement = triage_study(node, tx, study, study.model_hash)
+    uid = study.study_instance_uid
+    for image in judgement.reported_images:
+        label = _label(judgement, image)
+        if isinstance(label, str):
+            counts[label] += 1
+            continue
+        if not (picture := picture_of(node, image, LONGEST_SIDE)):
+            counts["their pixels are gone"] += 1
+            continue
+        content, name = _only_the_retina(picture), f"images/{pseudonym('image', image.key)}.png"
+        with node.database.write() as tx:
+            exports.add(tx, study_id, fingerprint(content))
+        (folder / name).write_bytes(content)
+        counts[EXPORTED] += 1
+        patient = pseudonym("patient", study.issuer, study.patient_id or uid)
+        camera = pseudonym("camera", image.receipt.camera)
+        lasered, label_by = label
+        visit = pseudonym("study", uid)
+        yield name, int(lasered), patient, visit, image.side, camera, label_by, int(study.sampled)
+
+
+def _label(judgement: Judgement, image: StandingImage) -> tuple[bool, str] | str:
+    """Whether it shows scars, and who says so; or why that is not known."""
+    assert image.finding and image.model_finding
+    verdict = image.finding.verdict
+    if image.decided_by is Decider.PERSON and verdict is ImageVerdict.PRESENT:
+        return True, "person"
+    if ImageVerdict.UNGRADABLE in (verdict, image.model_finding.verdict):
+        return "they are ungradable"
+    if image.decided_by is Decider.PERSON and verdict is ImageVerdict.ABSENT:
+        return False, "person"
+    confirmed = (image.side, EyeVerdict.PRESENT, Decider.PERSON)
+    if confirmed not in [(eye.side, eye.verdict, eye.decided_by) for eye in judgement.eyes]:
+        return "nobody reviewed them"
+    # A person saw scars in this eye, and only the model says that they are in this image.
+    return (True, "model") if verdict is ImageVerdict.PRESENT else "only their eye was marked"
+
+
+def _only_the_retina(picture: Image.Image) -> bytes:
+    """A camera may print the patient's name in a corner."""
+    inside = Image.new("1", picture.size)
+    outline = [(x * picture.width, y * picture.height) for x, y in find_field(picture).outline]
+    ImageDraw.Draw(inside).polygon(outline, fill=1)
+    clean, file = Image.new("RGB", picture.size), io.BytesIO()
+    clean.paste(picture, mask=inside)
+    clean.save(file, "PNG", compress_level=1)
+    return file.getvalue()

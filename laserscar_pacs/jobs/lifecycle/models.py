@@ -1,0 +1,123 @@
+"""The model lifecycle: add, activate, shadow and roll back. A bundle is tried before it counts."""
+
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.db import registry
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.registry import Model
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.db.states import RunJob, RunState
+from laserscar_pacs.db.tables import models, studies
+from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.work import queue, runs
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.prepare import add_model, stored_bundle
+
+SHIPPED = "shipped"
+COLUMNS = ("model", "name", "role", "studies", "absent_below", "present_from", "added_at")
+
+
+def list_models(tx: Transaction) -> list[dict[str, Any]]:
+    """`studies` counts those whose standing result is the model's."""
+    roles = {registry.active_hash(tx): registry.ACTIVE, registry.shadow_hash(tx): registry.SHADOW}
+    tally = select(studies.c.model_hash, func.count()).group_by(studies.c.model_hash)
+    standing = {row[0]: row[1] for row in tx.all(tally)}
+    return [
+        row._asdict()
+        | {"model": row.hash, "role": roles.get(row.hash), "studies": standing.get(row.hash, 0)}
+        for row in tx.all(select(models).order_by(models.c.added_at))
+    ]
+
+
+def add(node: Node, source: str, actor: str) -> Model:
+    """`source` is a bundle's folder, or "shipped" for the one in the installed package."""
+    bundle = read_bundle(shipped_bundle_path() if source == SHIPPED else Path(source))
+    _try_out(node, bundle)
+    node.store.prepare()
+    add_model(node, bundle, actor)
+    with node.database.read() as tx:
+        return registry.get(tx, bundle.hash)
+
+
+def activate(node: Node, name: str, actor: str) -> Model:
+    """New studies get it at once. Stored ones get it by rescoring."""
+    _refuse_if_pinned(node)
+    model = _usable(node, name, actor)
+    with node.database.write() as tx:
+        runs.lock(tx)
+        if registry.active_hash(tx) != model.hash:
+            _abandon_runs(tx)
+            registry.activate(tx, model.hash, actor)
+    return model
+
+
+def shadow(node: Node, name: str | None, actor: str) -> Model | None:
+    model = _usable(node, name, actor) if name else None
+    with node.database.write() as tx:
+        former = registry.shadow_hash(tx)
+        registry.set_shadow(tx, model.hash if model else None, actor)
+        if former != registry.shadow_hash(tx):
+            queue.drop(tx, queue_table.c.model_hash == former)
+    return model
+
+
+def rollback(node: Node, actor: str) -> tuple[Model, int]:
+    """Returns the model that is active again, and the run that switches studies back to it."""
+    _refuse_if_pinned(node)
+    with node.database.read() as tx:
+        line = registry.lineage(tx)
+    if len(line) < 2:
+        raise InputError("there is no earlier model to go back to")
+    model = _usable(node, line[-2], actor)
+    with node.database.write() as tx:
+        runs.lock(tx)
+        if registry.lineage(tx) != line:
+            raise InputError("the active model has just changed: see `laserscar models list`")
+        # A rollback that is still under way has reported studies left on its rejected model.
+        rejected = {line[-1]} | {
+            run.filters["model"]
+            for run in runs.in_states(tx, runs.OPEN)
+            if run.job == RunJob.ROLLBACK
+        }
+        _abandon_runs(tx)
+        registry.activate(tx, model.hash, actor, is_rollback=True)
+        begun = [
+            runs.begin(tx, RunJob.ROLLBACK, model.hash, Filters(model=each), actor)
+            for each in sorted(rejected)
+        ]
+    return model, begun[-1]
+
+
+def _usable(node: Node, name: str, actor: str) -> Model:
+    """A registered model's name or hash, or else what `add` takes."""
+    try:
+        with node.database.read() as tx:
+            model = registry.find(tx, name)
+    except InputError:
+        if name == SHIPPED or Path(name).is_dir():
+            return add(node, name, actor)
+        raise
+    _try_out(node, stored_bundle(node, model.hash))
+    return model
+
+
+def _try_out(node: Node, bundle: Bundle) -> None:
+    from laserscar_pacs.inference.ensemble import Ensemble
+
+    Ensemble(bundle, WorkerSettings(device="cpu"), node.settings.triage).try_out()
+
+
+def _refuse_if_pinned(node: Node) -> None:
+    if node.settings.worker.model:
+        raise InputError("worker.model names a model, which each start activates: remove it first")
+
+
+def _abandon_runs(tx: Transaction) -> None:
+    for run in runs.in_states(tx, runs.OPEN):
+        runs.end(tx, run.id, RunState.ABANDONED)

@@ -1,0 +1,193 @@
+"""Check that a node can do its work, and say how to mend what cannot. Nothing is changed."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+from laserscar_pacs.config import (
+    Destination,
+    DestinationTls,
+    ListenerSettings,
+    ListenerTls,
+    WebSettings,
+)
+from laserscar_pacs.db.database import SQLITE_FILE
+from laserscar_pacs.db.schema import migrate
+from laserscar_pacs.destinations.sender import echo
+from laserscar_pacs.dicom.network import tls
+from laserscar_pacs.dicom.network.listener import bind
+from laserscar_pacs.dicom.network.spool import has_room
+from laserscar_pacs.errors import LaserscarError, StorageError
+from laserscar_pacs.imaging.decoding.syntaxes import missing_decoders
+from laserscar_pacs.jobs.node import Node, runs_here
+from laserscar_pacs.jobs.prepare import bundle_to_serve
+
+RENEW_CERTIFICATES_WITHIN = timedelta(days=14)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    passed: bool
+    detail: str
+    fix: str | None = None
+
+
+def examine(node: Node) -> Iterator[Check]:
+    settings = node.settings
+    yield _run(
+        "folder",
+        partial(_folder, settings.data_dir),
+        "set data_dir to a folder that this user owns, with mode 700",
+    )
+    yield _run("free space", partial(_free_space, settings.data_dir), "make room on that disk")
+    yield _run(
+        "database",
+        partial(_database, node),
+        "check that the server runs and that database_url is right, or do as the message says",
+    )
+    yield _run(
+        "model",
+        partial(_model, node),
+        "set worker.model to an intact bundle; check triage.absent_below and present_from",
+    )
+    yield _run(
+        "device",
+        partial(_device, node),
+        'set worker.device = "cpu", or install a CUDA driver and a CUDA build of PyTorch',
+    )
+    yield _run("decoders", _decoders, "reinstall the package with its dependencies")
+    renew = "point the setting to a current PEM certificate and its key, readable by this user"
+    servers: dict[str, ListenerSettings | WebSettings] = {
+        "listener": settings.listener,
+        "web": settings.web,
+    }
+    for name, server in servers.items():
+        free = f"stop what holds the port, or change {name}.host or port"
+        yield _run(name, partial(_port, node, name, server.host, server.port), free)
+        if server.tls:
+            yield _run(f"{name} certificate", partial(_listener_tls, server.tls), renew)
+    if settings.report.font:
+        yield _run("font", partial(_font, settings.report.font), "name a TrueType (.ttf) file")
+    if not settings.destinations:
+        yield Check("destinations", True, "none is set, so reports are kept here and sent nowhere")
+    for destination in settings.destinations:
+        if destination.tls:
+            check = partial(_destination_tls, destination.tls)
+            yield _run(f"certificates for {destination.name}", check, renew)
+        yield _run(
+            f"destination {destination.name}",
+            partial(_echo, destination, settings.listener.ae_title),
+            "check its url and authorization_file"
+            if destination.url
+            else f"check ae_title, host and port, and that it knows {settings.listener.ae_title}",
+        )
+
+
+def _run(name: str, check: Callable[[], str], fix: str) -> Check:
+    try:
+        return Check(name, True, check())
+    except (LaserscarError, OSError) as error:
+        return Check(name, False, str(error), fix)
+
+
+def _nearest_existing(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.parents) if each.exists())
+
+
+def _folder(folder: Path) -> str:
+    existing = _nearest_existing(folder)
+    for each in (existing, *(folder / name for name in ("images", "incoming", "models"))):
+        if each.exists() and not (each.is_dir() and os.access(each, os.R_OK | os.W_OK | os.X_OK)):
+            raise StorageError(f"{each} is not a folder that this user can write to")
+    for each in (folder / "images", folder / "incoming", folder / SQLITE_FILE):
+        if each.exists() and each.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            raise StorageError(f"other users can reach {each}: chmod go= {each}")
+    return str(folder) if existing == folder else f"{folder} will be created"
+
+
+def _free_space(folder: Path) -> str:
+    existing = _nearest_existing(folder)
+    free = f"{shutil.disk_usage(existing).free / 1e9:.1f} GB free"
+    if not has_room(existing):
+        raise StorageError(f"{free}, so images are refused")
+    return free
+
+
+def _database(node: Node) -> str:
+    if migrate.stored_revision(node.database) is None:
+        return f"{node.database.name} will be set up at the first start"
+    migrate.require_current(node.database)
+    return f"{node.database.name}, schema {migrate.REVISION}"
+
+
+def _model(node: Node) -> str:
+    bundle = bundle_to_serve(node)
+    node.settings.triage.override(bundle.thresholds)
+    return f"{bundle.name} ({bundle.hash[:12]})"
+
+
+def _device(node: Node) -> str:
+    from laserscar_pacs.inference.devices import choose_device
+    from laserscar_pacs.inference.ensemble import Ensemble
+
+    device = choose_device(node.settings.worker.device)
+    try:
+        bundle = bundle_to_serve(node)
+    except LaserscarError:
+        return f"{device}, not tried for want of a model"
+    ensemble = Ensemble(bundle, node.settings.worker)
+    ensemble.try_out()
+    if ensemble.degraded:
+        raise LaserscarError(ensemble.degraded)
+    return f"scored a test picture with {ensemble.backend}"
+
+
+def _decoders() -> str:
+    if missing := missing_decoders():
+        raise LaserscarError(" ".join(missing))
+    return "all are installed"
+
+
+def _port(node: Node, process: str, host: str, port: int) -> str:
+    try:
+        bind(host, port).close()
+    except LaserscarError:
+        if not runs_here(node, process):
+            raise
+        return f"this node is running, on {host} port {port}"
+    return f"{host} port {port} is free"
+
+
+def _font(file: Path) -> str:
+    from laserscar_pacs.dicom.objects.pdf import load_font
+
+    load_font(file)
+    return str(file)
+
+
+def _listener_tls(settings: ListenerTls) -> str:
+    tls.server_context(settings)
+    return _still_valid(settings.certificate)
+
+
+def _destination_tls(settings: DestinationTls) -> str:
+    tls.client_context(settings)
+    return _still_valid(settings.certificate) if settings.certificate else "readable"
+
+
+def _still_valid(certificate: Path) -> str:
+    expiry = tls.certificate_expiry(certificate)
+    if expiry < datetime.now(UTC) + RENEW_CERTIFICATES_WITHIN:
+        raise LaserscarError(f"{certificate} is valid only until {expiry:%Y-%m-%d}")
+    return f"valid until {expiry:%Y-%m-%d}"
+
+
+def _echo(destination: Destination, own_ae_title: str) -> str:
+    echo(destination, own_ae_title)
+    return "answers" if destination.url else "answers C-ECHO"

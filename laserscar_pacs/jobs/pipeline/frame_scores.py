@@ -1,0 +1,100 @@
+"""From decoded photographs to frame scores: the step that the worker and `score` share."""
+
+import io
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from pydicom import Dataset
+
+from laserscar_pacs.db.scores import FrameScore
+from laserscar_pacs.errors import DeviceError
+from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
+from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
+from laserscar_pacs.inference.bundle import fingerprint
+from laserscar_pacs.rules.triage import (
+    URGENCY,
+    Defect,
+    DefectKind,
+    ImageVerdict,
+    Thresholds,
+    judge_image,
+)
+from laserscar_pacs.support.logs import describe
+
+if TYPE_CHECKING:
+    from laserscar_pacs.inference.ensemble import Ensemble, Score
+
+FILES_A_THREAD = 8
+
+
+@dataclass(frozen=True)
+class FileResult:
+    """For a file of several frames: the frame that most needs attention."""
+
+    file: Path
+    probability: float | None
+    verdict: ImageVerdict
+    reason: str
+
+
+def score_frames(
+    ensemble: "Ensemble", files: Sequence[Sequence[Photograph]]
+) -> list[list[FrameScore]]:
+    """Score every frame of every file as one batch."""
+    crops = [frame.crop for file in files for frame in file if frame.crop is not None]
+    scored = iter(ensemble.score(crops))
+    return [[_frame_score(frame, scored) for frame in file] for file in files]
+
+
+def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileResult]:
+    """What the node would say of each file. It never raises for a file's sake."""
+
+    def read(file: Path) -> tuple[Dataset | None, list[Photograph]]:
+        try:
+            return read_header(file), list(read_photographs(file, ensemble.bundle.input_size))
+        except (OSError, MemoryError, DeviceError) as error:
+            reason = f"the file cannot be read: {describe(error)}"
+            return None, [Photograph(1, None, None, Defect(DefectKind.UNDECODABLE, reason))]
+
+    rest = iter(files)
+    while batch := list(islice(rest, FILES_A_THREAD * ensemble.threads)):
+        headers, photographs = zip(*ensemble.pool.map(read, batch), strict=True)
+        for each in zip(batch, headers, score_frames(ensemble, photographs), strict=True):
+            yield _judge(*each, ensemble.thresholds)
+
+
+def _judge(
+    file: Path, header: Dataset | None, frames: Sequence[FrameScore], thresholds: Thresholds
+) -> FileResult:
+    if header is not None and (skipped := skip_reason(header)):
+        return FileResult(file, frames[0].probability, ImageVerdict.SKIPPED, skipped)
+    document = header is not None and may_be_document(header)
+    results = []
+    for frame in frames:
+        finding = judge_image(frame.probability, thresholds, frame.defect, may_be_document=document)
+        where = f"frame {frame.frame} of {len(frames)}: " if len(frames) > 1 else ""
+        results.append(FileResult(file, frame.probability, finding.verdict, where + finding.reason))
+    return min(results, key=lambda r: (URGENCY.index(r.verdict), -(r.probability or 0)))
+
+
+def _frame_score(photograph: Photograph, scored: Iterator["Score"]) -> FrameScore:
+    score = None if photograph.crop is None else next(scored)
+    if not score or not photograph.field or not math.isfinite(score.probability):
+        return FrameScore(photograph.frame, photograph.defect)
+    scar_map = io.BytesIO()
+    np.save(scar_map, score.scar_map, allow_pickle=False)
+    return FrameScore(
+        photograph.frame,
+        photograph.defect,
+        score.probability,
+        score.member_probabilities,
+        photograph.field.box,
+        scar_map.getvalue(),
+        fingerprint(np.asarray(photograph.crop).tobytes()),
+        score.backend,
+    )

@@ -1,0 +1,224 @@
+"""File a received object. When `ingest` returns, the file and its rows survive a power cut."""
+
+import logging
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from laserscar_pacs.db import audit, corrections, receipts, registry, reports, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import Origin, Priority, ReceiptState
+from laserscar_pacs.db.tables import objects
+from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.tables import receipts as receipts_table
+from laserscar_pacs.db.work import backfills, queue
+from laserscar_pacs.dicom.network.commitment import CommitmentAnswer
+from laserscar_pacs.dicom.reading.digests import Digests, digests
+from laserscar_pacs.dicom.reading.header_reader import read_file_header
+from laserscar_pacs.errors import DatabaseError, RefusedObjectError
+from laserscar_pacs.jobs.delivery.commitment import record_answer
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_arrival
+from laserscar_pacs.jobs.pipeline.reconcile import reconcile, supersede_resent
+from laserscar_pacs.jobs.store import sync
+from laserscar_pacs.rules.header import Header
+from laserscar_pacs.support.hashing import file_sha256
+
+log = logging.getLogger(__name__)
+
+_helpers = ThreadPoolExecutor(16, "ingest")  # hashing and syncing run beside Python
+_parsing = threading.Lock()  # threads that all run Python only get in one another's way
+
+
+@dataclass(frozen=True)
+class Arrival:
+    header: Header
+    digests: Digests
+    sha256: str
+    size: int
+    calling_ae: str
+
+
+@dataclass(frozen=True)
+class Intake:
+    """What the listener hands its objects and answers to."""
+
+    node: Node
+
+    def store(self, file: Path, calling_ae: str) -> None:
+        try:
+            ingest(self.node, file, calling_ae)
+        except RefusedObjectError as error:
+            self.refused(calling_ae, "", str(error))
+            raise
+
+    def refused(self, calling_ae: str, sop_instance_uid: str, reason: str) -> None:
+        """The sender knows already. This lets `status` show it too, if the database has room."""
+        about = {"sop_instance_uid": sop_instance_uid, "calling_ae": calling_ae, "reason": reason}
+        try:
+            with self.node.database.write() as tx:
+                audit.record(tx, audit.Action.OBJECT_REFUSED, None, audit.NODE, **about)
+        except DatabaseError:
+            log.warning("could not record a refusal", extra=about, exc_info=True)
+
+    def commitment(self, answer: CommitmentAnswer) -> None:
+        record_answer(self.node, answer)
+
+
+def ingest(node: Node, file: Path, calling_ae: str) -> None:
+    """`file` is moved into the store, and stays there unless it is a resend."""
+    syncing = _helpers.submit(sync, file)
+    digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
+    with _parsing:
+        header = read_file_header(file)
+    arrival = Arrival(header, digesting.result(), hashing.result(), file.stat().st_size, calling_ae)
+    syncing.result()
+    about = {
+        "sop_instance_uid": header.sop_instance_uid,
+        "study": header.study.study_instance_uid,
+        "calling_ae": calling_ae,
+    }
+    log.info(_keep(node, file, arrival), extra=about)
+
+
+def _keep(node: Node, file: Path, arrival: Arrival) -> str:
+    """Says what became of it. Nearly every object is new, so it is moved in before asking."""
+    uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
+    filed = False
+    try:
+        node.store.move_in(file, stored)
+        with node.database.write() as tx:
+            tx.lock_name(uid)
+            if reports.is_ours(tx, uid):
+                return "our own object came back, and changes nothing"
+            same_uid = receipts.with_uid(tx, uid)
+            if not (original := _original(same_uid, arrival)):
+                _file(node, tx, stored, arrival, same_uid)
+                filed = True  # a commit that fails may still have happened, so its file stays
+                return "received"
+        _restore_if_lost(node, original, node.store.path(stored), arrival)
+        return "received again, and changes nothing"
+    finally:
+        if not filed:
+            node.store.remove([stored])
+
+
+def _original(same_uid: Sequence[Record], arrival: Arrival) -> Record | None:
+    return next(
+        (other for other in same_uid if other.dataset_sha256 == arrival.digests.dataset), None
+    )
+
+
+def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival) -> None:
+    """Success says that we have the image, so a resend mends a missing or damaged file."""
+    if original.deleted_at or not node.store.fault(original.path, original.sha256):
+        return
+    node.store.move_in(file, original.path)
+    with node.database.write() as tx:
+        studies.lock(tx, [original.study_id])
+        restored = objects.update().where(objects.c.id == original.id)
+        tx.execute(restored.values(sha256=arrival.sha256, size=arrival.size))
+        queue.retry_now(tx, queue_table.c.object_id == original.id)
+        audit.record(tx, audit.Action.OBJECT_RESTORED, original.study_id, object=original.id)
+
+
+def _file(
+    node: Node, tx: Transaction, stored: str, arrival: Arrival, same_uid: Sequence[Record]
+) -> None:
+    header = arrival.header
+    study_id = _study_for(node, tx, header)
+    touched = {study_id, *(other.study_id for other in same_uid)}
+    patient = corrections.corrected(tx, header.study, study_id, node.default_issuer)
+    studies.lock(tx, touched, [patient.patient_id])
+
+    columns = receipts.header_columns(header, node.default_issuer)
+    columns["pixels_sha256"] = arrival.digests.pixels
+    columns |= {"patient_id": patient.patient_id, "issuer": patient.issuer or node.default_issuer}
+    # Re-encoded by a router, or with private tags added: kept, and nothing else changes.
+    alike = [other for other in same_uid if _says_the_same(other, columns, header)]
+    # A sender may put an earlier header back. An archive that we ask merely still has it.
+    fetched = alike and backfills.unfinished(tx, header.study.study_instance_uid)
+    mere_copy = any(fetched or other.state != ReceiptState.SUPERSEDED for other in alike)
+    state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
+    object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
+    if mere_copy:
+        return
+
+    study = studies.get(tx, study_id)
+    if not header.skip_reason:
+        _queue(tx, study, object_id)
+    refresh_arrival(tx, object_id)
+    studies.update(tx, study_id, last_received_at=tx.now)
+    if same_uid:
+        supersede_resent(node, tx, object_id)
+    elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
+        studies.raise_version_of(tx, study)
+        return
+    for each in touched:
+        reconcile(node, tx, each)
+
+
+def _queue(tx: Transaction, study: Record, object_id: int) -> None:
+    priority = Priority.BACKFILL if study.origin == Origin.BACKFILL else Priority.LIVE
+    queue.enqueue(tx, study.id, object_id, study.model_hash, priority)
+    if shadow := registry.shadow_hash(tx):
+        queue.enqueue(tx, study.id, object_id, shadow, max(priority, Priority.SHADOW))
+
+
+def _study_for(node: Node, tx: Transaction, header: Header) -> int:
+    if study_id := studies.find_id(tx, header.study.study_instance_uid):
+        return study_id
+    model_hash = registry.active_hash(tx)
+    if model_hash is None:
+        raise DatabaseError("no model is active: `laserscar serve` activates one when it starts")
+    studies.lock_patient_id(tx, header.study.patient_id)
+    patient = corrections.corrected(tx, header.study, None, node.default_issuer)
+    origin, sends = Origin(node.settings.mode), node.settings.mode == "live"
+    if asked := backfills.unfinished(tx, header.study.study_instance_uid):
+        origin, sends = Origin.BACKFILL, sends and asked.sends
+    return studies.create(tx, patient, node.default_issuer, origin, sends, model_hash)
+
+
+def _says_the_same(other: Record, columns: dict[str, object], header: Header) -> bool:
+    return other.series_instance_uid == header.series_instance_uid and all(
+        getattr(other, name) == value for name, value in columns.items()
+    )
+
+
+def _add_rows(
+    tx: Transaction, study_id: int, stored: str, arrival: Arrival, receipt: dict[str, object]
+) -> int:
+    header = arrival.header
+    object_id: int = tx.insert(
+        objects,
+        study_id=study_id,
+        sop_class_uid=header.sop_class_uid,
+        sop_instance_uid=header.sop_instance_uid,
+        series_instance_uid=header.series_instance_uid,
+        transfer_syntax_uid=header.transfer_syntax_uid,
+        size=arrival.size,
+        sha256=arrival.sha256,
+        path=stored,
+        created_at=tx.now,
+    )
+    tx.insert(
+        receipts_table,
+        object_id=object_id,
+        corrects=False,
+        dataset_sha256=arrival.digests.dataset,
+        calling_ae=arrival.calling_ae,
+        camera=header.camera.name or arrival.calling_ae,
+        **receipt,
+    )
+    audit.record(
+        tx,
+        audit.Action.OBJECT_RECEIVED,
+        study_id,
+        object=object_id,
+        sop_instance_uid=header.sop_instance_uid,
+        calling_ae=arrival.calling_ae,
+    )
+    return object_id

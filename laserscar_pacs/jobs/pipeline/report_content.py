@@ -1,0 +1,66 @@
+"""Gather what a report says from a study's judgement."""
+
+from typing import Any
+
+from laserscar_pacs.db import registry, reports, site, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.dicom.objects.report_content import (
+    Algorithm,
+    Predecessor,
+    ReportContent,
+    ReportedImage,
+)
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import thresholds_for
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side
+
+
+def content_of(
+    node: Node, tx: Transaction, judgement: Judgement, previous: Record | None
+) -> ReportContent:
+    study = judgement.study
+    images = [
+        ReportedImage(
+            image.receipt.sop_class_uid,
+            image.receipt.sop_instance_uid,
+            image.receipt.series_instance_uid,
+            judgement.cited_frame(image),
+            image.side,
+            image.probability,
+            image.finding,
+        )
+        for image in judgement.reported_images
+        if image.finding
+    ]
+    model = registry.get(tx, study.model_hash)
+    return ReportContent(
+        study=studies.load_header(study.header),
+        images=images or _cited_images(previous.findings if previous else {}),
+        finding=judgement.finding,
+        algorithm=Algorithm(model.name, model.hash, thresholds_for(node, tx, model.hash)),
+        revision=previous.revision + 1 if previous else 1,
+        predecessors=[
+            Predecessor(
+                study.study_instance_uid, p.series_instance_uid, p.sop_class_uid, p.sop_instance_uid
+            )
+            for p in (reports.predecessors(tx, previous) if previous else [])
+        ],
+        created_at=tx.now,
+        device_uid=site.device_uid(tx),
+    )
+
+
+def _cited_images(findings: dict[str, Any]) -> list[ReportedImage]:
+    return [
+        ReportedImage(
+            image["sop_class_uid"],
+            image["sop_instance_uid"],
+            image["series_instance_uid"],
+            image["frame"],
+            Side(image["laterality"]),
+            None,
+            ImageFinding(ImageVerdict(image["verdict"]), "withdrawn"),
+        )
+        for image in findings["images"]
+    ]

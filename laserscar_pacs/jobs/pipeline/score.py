@@ -1,0 +1,227 @@
+"""Claim queued images, run the ensemble, and store the scores."""
+
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db import receipts, registry, scores, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.scores import FrameScore
+from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.work import leases, queue
+from laserscar_pacs.db.work.queue import Batch, Item
+from laserscar_pacs.errors import DatabaseError, DeviceError, LaserscarError, StorageError
+from laserscar_pacs.imaging.decoding.compare import same_pixels
+from laserscar_pacs.imaging.photograph import Photograph, read_photographs
+from laserscar_pacs.inference.allocator import return_freed_memory
+from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.frame_scores import FILES_A_THREAD, score_frames
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_receipt
+from laserscar_pacs.jobs.pipeline.reconcile import reconcile, supersede_resent
+from laserscar_pacs.jobs.prepare import stored_bundle
+from laserscar_pacs.rules.triage import Defect, DefectKind
+from laserscar_pacs.support.logs import describe
+from laserscar_pacs.support.schedule import in_window
+
+if TYPE_CHECKING:
+    from laserscar_pacs.inference.ensemble import Ensemble
+
+log = logging.getLogger(__name__)
+
+MAX_CRASHES = 2  # while alone, after the crash that first made it a suspect
+CRASHED = Defect(DefectKind.CRASHED, "reading the image makes the software fail")
+STUCK_AFTER_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Decoded:
+    item: Item
+    photographs: list[Photograph]
+    earlier_pixels_sha256: str | None = None  # set when it is an earlier receipt, re-encoded
+
+
+def load_ensemble(bundle: Bundle, settings: Settings) -> "Ensemble":
+    from laserscar_pacs.inference.ensemble import Ensemble
+
+    ensemble = Ensemble(bundle, settings.worker, settings.triage)
+    return_freed_memory()  # or each load keeps some 100 MB that it has finished with
+    return ensemble
+
+
+class Scorer:
+    def __init__(
+        self,
+        node: Node,
+        stopping: Callable[[], bool] = lambda: False,
+        load: Callable[[Bundle, Settings], "Ensemble"] = load_ensemble,
+    ) -> None:
+        self._node = node
+        self._stopping = stopping
+        self._unreleased: str | None = None
+        self._last_progress: float | None = None
+        self._in_decoder: set[int] = set()
+        # The active model, and room for those that older studies still stand on.
+        self._ensemble = lru_cache(maxsize=3)(
+            lambda model_hash: load(stored_bundle(node, model_hash), node.settings)
+        )
+        self.notice: str | None = None
+
+    def load_active_model(self) -> None:
+        with self._node.database.read() as tx:
+            self._ensemble(registry.active_hash(tx))
+
+    @property
+    def stuck(self) -> bool:
+        """A decoder that never returns would otherwise renew its lease for ever."""
+        since = self._last_progress
+        return since is not None and time.monotonic() - since > STUCK_AFTER_SECONDS
+
+    def give_up(self) -> None:
+        """Before a stuck process ends. A hung disk or GPU must not pass for an image's crash."""
+        if not self._in_decoder:
+            self._release()
+
+    def run(self) -> bool:
+        """Score until nothing is due. Returns whether anything was."""
+        self._release()
+        worked = False
+        while not self._stopping() and (batch := self._claim()):
+            self._unreleased, worked = batch.token, True
+            try:
+                self._work_on(batch)
+            finally:
+                self._last_progress = None
+                self._release()
+        return worked
+
+    def _claim(self) -> Batch | None:
+        worker = self._node.settings.worker
+        with self._node.database.read() as tx:
+            closed = worker.cron and not in_window(worker.cron, worker.timezone, tx.now)
+            if closed or not queue.any_due(tx):
+                return None
+        with self._node.database.write() as tx:
+            return queue.claim(
+                tx, worker.batch_size or FILES_A_THREAD * worker.thread_count, worker.lease_seconds
+            )
+
+    def _release(self) -> None:
+        """Tried until the database is back, or an outage would pass for a crash."""
+        if self._unreleased:
+            with self._node.database.write() as tx:
+                leases.release(tx, queue_table, self._unreleased)
+            self._unreleased = None
+
+    def _work_on(self, batch: Batch) -> None:
+        database, seconds = self._node.database, self._node.settings.worker.lease_seconds
+        try:
+            with leases.renewing(database, queue_table, batch.token, seconds):
+                self._score(batch)
+        except DatabaseError:
+            raise
+        except (LaserscarError, MemoryError) as error:
+            for item in batch.items:
+                self._postpone(batch, item, error)
+        except Exception:  # treated as a crash, so that the image behind it is found
+            log.exception("scoring failed", extra={"images": _uids(batch)})
+            with database.write() as tx:
+                queue.abandon(tx, batch.token)
+            self._unreleased = None
+
+    def _score(self, batch: Batch) -> None:
+        try:
+            ensemble = self._ensemble(batch.model_hash)
+        except Exception as error:  # no image is to blame
+            raise DeviceError(f"the model cannot be loaded: {describe(error)}") from error
+        log.debug("scoring", extra={"images": _uids(batch)})
+        self._last_progress = time.monotonic()
+        decode = partial(self._decode_or_postpone, batch, ensemble.bundle.input_size)
+        decoded = [each for each in ensemble.pool.map(decode, batch.items) if each]
+        frames = score_frames(ensemble, [each.photographs for each in decoded])
+        self.notice = ensemble.degraded or self.notice
+        with self._node.database.write() as tx:
+            studies.lock(tx, {each.item.study_id for each in decoded})
+            kept = [
+                each.item
+                for each, its_frames in zip(decoded, frames, strict=True)
+                if self._store(tx, batch, each, its_frames, ensemble.backend)
+            ]
+        for item in kept:
+            about = {"sop_instance_uid": item.sop_instance_uid, "model": batch.model_hash[:12]}
+            log.info("scored", extra=about)
+
+    def _decode_or_postpone(self, batch: Batch, size: int, item: Item) -> Decoded | None:
+        try:
+            return None if self._stopping() else self._decode(item, size)
+        except DatabaseError:
+            raise
+        except (LaserscarError, OSError, MemoryError) as error:
+            self._postpone(batch, item, error)
+            return None
+        finally:
+            self._last_progress = self._last_progress and time.monotonic()
+
+    def _decode(self, item: Item, size: int) -> Decoded:
+        if item.crashes >= MAX_CRASHES:
+            return Decoded(item, [Photograph(1, None, None, CRASHED)])
+        if fault := self._node.store.fault(item.path, item.sha256):
+            raise StorageError(fault)
+        self._in_decoder.add(item.id)
+        try:
+            photographs = list(read_photographs(self._node.store.path(item.path), size))
+        finally:
+            self._in_decoder.discard(item.id)
+        return Decoded(item, photographs, self._pixels_if_reencoded(item))
+
+    def _pixels_if_reencoded(self, item: Item) -> str | None:
+        """The listener decodes nothing, so it holds a study that was only recompressed."""
+        store = self._node.store
+        with self._node.database.read() as tx:
+            receipt = receipts.get(tx, item.object_id)
+            same_uid = receipts.current_with_same_uid(tx, receipt)
+        for other in same_uid:
+            if (
+                other.id < receipt.id
+                and other.pixels_sha256 != receipt.pixels_sha256
+                and other.transfer_syntax_uid != receipt.transfer_syntax_uid
+                and not store.fault(other.path, other.sha256)
+                and same_pixels(store.path(other.path), store.path(receipt.path))
+            ):
+                return str(other.pixels_sha256)
+        return None
+
+    def _store(
+        self,
+        tx: Transaction,
+        batch: Batch,
+        decoded: Decoded,
+        frames: list[FrameScore],
+        backend: str,
+    ) -> bool:
+        item = decoded.item
+        if not queue.complete(tx, item, batch.token):
+            return False
+        scores.add(tx, item.study_id, item.object_id, batch.model_hash, backend, frames)
+        if studies.get(tx, item.study_id).model_hash == batch.model_hash:
+            refresh_receipt(self._node, tx, item.object_id, batch.model_hash)
+            studies.raise_version(tx, item.study_id)
+        if decoded.earlier_pixels_sha256:
+            receipts.update(tx, item.object_id, pixels_sha256=decoded.earlier_pixels_sha256)
+            supersede_resent(self._node, tx, item.object_id)
+            reconcile(self._node, tx, item.study_id)
+        return True
+
+    def _postpone(self, batch: Batch, item: Item, error: BaseException) -> None:
+        about = {"sop_instance_uid": item.sop_instance_uid, "error": describe(error)}
+        log.warning("could not score an image, and will try again", extra=about)
+        with self._node.database.write() as tx:
+            queue.postpone(tx, item, batch.token, describe(error))
+
+
+def _uids(batch: Batch) -> list[str]:
+    return [item.sop_instance_uid for item in batch.items]

@@ -1,0 +1,95 @@
+"""Move one study's standing result to another model, for all its images at once."""
+
+from sqlalchemy import ColumnElement, exists, select
+
+from laserscar_pacs.db import receipts, registry, reports, standing, studies
+from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.states import Origin, Priority, ReceiptState, StudyState
+from laserscar_pacs.db.tables import objects, scores, standing_images
+from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.tables import receipts as receipts_table
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.db.work import queue
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+
+
+def unscored_by(model_hash: str) -> ColumnElement[bool]:
+    """Of an object with its receipt: a current photograph that this model has not scored."""
+    scored = exists().where(scores.c.object_id == objects.c.id, scores.c.model_hash == model_hash)
+    current = receipts_table.c.state == ReceiptState.CURRENT
+    return current & receipts_table.c.skip_reason.is_(None) & ~scored
+
+
+def has_image(*which: ColumnElement[bool]) -> ColumnElement[bool]:
+    """Of a study."""
+    own = select(objects.c.id).join(receipts_table).where(objects.c.study_id == studies_table.c.id)
+    return own.where(*which).exists()
+
+
+def queue_unscored(tx: Transaction, study_id: int, model_hash: str, priority: Priority) -> None:
+    kept = (objects.c.study_id == study_id, objects.c.deleted_at.is_(None))
+    for receipt in receipts.find(tx, *kept, unscored_by(model_hash)):
+        queue.enqueue(tx, study_id, receipt.id, model_hash, priority)
+
+
+def has_failed(tx: Transaction, judgement: Judgement) -> bool:
+    """Whether the new model has no score for an image, or none where the old one had."""
+    had = select(standing_images.c.object_id, standing_images.c.frame).where(
+        standing_images.c.study_id == judgement.study.id, standing_images.c.probability.is_not(None)
+    )
+    has = {(i.receipt.id, i.frame) for i in judgement.images if i.probability is not None}
+    return bool(judgement.unscored or {tuple(row) for row in tx.all(had)} - has)
+
+
+def would_revise(tx: Transaction, judgement: Judgement) -> bool:
+    study = judgement.study
+    if study.unrevised_findings:
+        return bool(study.unrevised_findings != judgement.findings)
+    if report := reports.latest(tx, study.id):
+        return not judgement.agrees_with(report)
+    return bool(judgement.eyes) and study.state != StudyState.IN_PROGRESS
+
+
+def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> None:
+    """For a study at rest in which no verdict changes, so that nothing is triaged or sent."""
+    study = judgement.study
+    standing.replace_images(tx, standing_images.c.study_id == study.id, judgement.images)
+    standing.replace_eyes(tx, study.id, judgement.eyes)
+    studies.update(
+        tx,
+        study.id,
+        model_hash=model_hash,
+        version=study.version + 1,
+        awaits_review=judgement.awaits_review,
+    )
+
+
+def leave_rejected_model(node: Node, study_id: int) -> bool:
+    """A study that was held or arriving during a rollback must not be reported by that model."""
+    with node.database.read() as tx:
+        study, rejected = studies.find(tx, study_id), registry.rejected(tx)
+    if not study or study.model_hash not in rejected:
+        return False
+    with node.database.write() as tx:
+        studies.lock(tx, [study_id])
+        return switch(node, tx, study, registry.lineage(tx)[-1], rescored=False)
+
+
+def switch(node: Node, tx: Transaction, study: Record, model_hash: str, *, rescored: bool) -> bool:
+    """The study must be locked, and is triaged again. False if it lacks pixels that are needed."""
+    gone = (objects.c.study_id == study.id, objects.c.deleted_at.is_not(None))
+    if receipts.find(tx, *gone, unscored_by(model_hash)):
+        return False
+    studies.update(tx, study.id, model_hash=model_hash)
+    not_shadow = queue_table.c.model_hash.is_distinct_from(registry.shadow_hash(tx))
+    queue.drop(tx, queue_table.c.study_id == study.id, not_shadow)
+    if study.origin == Origin.BACKFILL:  # an archive's studies stay behind live work
+        queue_unscored(tx, study.id, model_hash, Priority.BACKFILL)
+    else:
+        queue_unscored(tx, study.id, model_hash, Priority.LIVE)
+        queue.hasten(tx, study.id, model_hash)
+    refresh_study(node, tx, study.id)
+    studies.raise_version(tx, study.id, by_rescoring=rescored)
+    return True

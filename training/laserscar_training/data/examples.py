@@ -1,0 +1,100 @@
+"""Decode each labelled photograph once, and keep its crop on disk for the run."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.imaging.field import Field, Pixels, cut_square
+from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, fingerprint
+from laserscar_pacs.rules.triage import Defect
+from laserscar_pacs.support.hashing import file_sha256
+from laserscar_pacs.support.sheets import refuse
+from laserscar_training.data.labels import Label
+from laserscar_training.progress import track
+
+
+@dataclass(frozen=True)
+class Example:
+    label: Label
+    defect: Defect | None
+    file_fingerprint: str
+    pixel_fingerprint: str  # the same for one picture under another header or lossless format
+    crop_file: Path
+    mask_file: Path | None  # only for a lasered image whose mask marks something
+
+    @property
+    def fingerprints(self) -> set[str]:
+        return {self.file_fingerprint, self.pixel_fingerprint}
+
+    def crop(self) -> Pixels:
+        crop: Pixels = np.load(self.crop_file)
+        return crop
+
+    def mask(self) -> Pixels:
+        """255 on scars, and 0 elsewhere."""
+        assert self.mask_file
+        mask: Pixels = np.load(self.mask_file)
+        return mask
+
+
+def prepare_examples(labels: Sequence[Label], size: int, folder: Path) -> list[Example]:
+    """Raises InputError with every file that cannot be used, each with its row."""
+    folder.mkdir(parents=True, exist_ok=True)
+
+    def attempt(label: Label) -> Example | str:
+        try:
+            return _prepare(label, size, folder)
+        except InputError as error:
+            return f"row {label.row}: {error}"
+
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        results = list(track(pool.map(attempt, labels), "Reading photographs", len(labels)))
+    refuse("some images cannot be used", [result for result in results if isinstance(result, str)])
+    return [result for result in results if isinstance(result, Example)]
+
+
+def _prepare(label: Label, size: int, folder: Path) -> Example:
+    try:
+        photograph, *more = islice(read_photographs(label.path, size), 2)
+        file_hash = file_sha256(label.path)
+    except OSError as error:
+        raise InputError(f"{label.name!r} cannot be read: {error.strerror}") from error
+    if photograph.crop is None or photograph.field is None:
+        reason = photograph.defect.reason if photograph.defect else "it holds no photograph"
+        raise InputError(f"{label.name!r} cannot be decoded: {reason}")
+    if more:
+        raise InputError(f"{label.name!r} has several frames, and a label is for one photograph")
+
+    crop_file, mask_file = folder / f"{label.row}.npy", None
+    np.save(crop_file, photograph.crop)
+    if label.mask and label.laser:
+        mask = _read_mask(label.mask, photograph.field, size)
+        if mask.any():
+            mask_file = folder / f"{label.row}-mask.npy"
+            np.save(mask_file, mask)
+    return Example(
+        label,
+        photograph.defect,
+        file_hash[:FINGERPRINT_LENGTH],
+        fingerprint(photograph.crop.tobytes()),
+        crop_file,
+        mask_file,
+    )
+
+
+def _read_mask(path: Path, field: Field, size: int) -> Pixels:
+    try:
+        with Image.open(path) as file:
+            levels = np.asarray(file.convert("L"))
+    except OSError as error:
+        raise InputError(f"the mask {path.name!r} is not a readable picture") from error
+    marked = Image.fromarray(levels > levels.max() / 2).convert("L")
+    return np.where(np.asarray(cut_square(marked, field, size)) > 127, 255, 0).astype(np.uint8)

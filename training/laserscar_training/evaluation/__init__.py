@@ -1,0 +1,4 @@
+"""Calibrating and measuring a model, and writing its card and report.
+
+It may import `data/`.
+"""

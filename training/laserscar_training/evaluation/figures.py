@@ -1,0 +1,155 @@
+"""Everything that is measured about a model on a set of labelled images."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side, judge_study
+from laserscar_training.data.splits import patient_groups
+from laserscar_training.evaluation.metrics import (
+    PAPER_METRICS,
+    Estimates,
+    estimate,
+    paired_difference,
+)
+from laserscar_training.evaluation.outcomes import Outcome
+
+VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
+MOSTLY_LASERED = 0.8  # a network can score such a source by its camera alone
+NO_SOURCE = "(no source)"
+
+Counts = dict[str, dict[str, int]]
+
+
+@dataclass(frozen=True)
+class Figures:
+    lasered: int
+    others: int
+    patients: int
+    estimates: Estimates
+    verdicts: Counts  # for "lasered" and for "others"
+
+
+@dataclass(frozen=True)
+class Pointing:
+    """How often the scar map's strongest cell holds part of a scar, on masked images."""
+
+    images: int
+    on_a_scar: int
+    by_chance: float  # the share that a cell chosen blindly within the field would reach
+
+
+@dataclass(frozen=True)
+class Contender:
+    estimates: Estimates
+    gain: Estimates | None  # over the first contender, paired
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    method: str
+    notes: list[str]
+    overall: Figures
+    by_source: dict[str, Figures]
+    without_source: dict[str, Figures]
+    visits: Counts  # pathways, for each kind of visit
+    pointing: Pointing | None
+    comparison: dict[str, Contender] = field(default_factory=dict)
+
+    def as_json(self) -> dict[str, Any]:
+        estimates = self.overall.estimates
+        headline = {name: e.value if (e := estimates[name]) else None for name in PAPER_METRICS}
+        return headline | {"images": self.overall.lasered + self.overall.others} | asdict(self)
+
+
+def evaluate_outcomes(
+    outcomes: Sequence[Outcome],
+    method: str,
+    notes: Sequence[str],
+    contenders: Mapping[str, Sequence[Outcome]] | None = None,
+    min_gradable_images: int = 1,
+) -> Evaluation:
+    sources = defaultdict(list)
+    for outcome in outcomes:
+        sources[outcome.example.label.source or NO_SOURCE].append(outcome)
+    by_source = {name: _figures(sources[name]) for name in sorted(sources) if len(sources) > 1}
+    without_source = {
+        name: _figures([o for other in sources if other != name for o in sources[other]])
+        for name, figures in by_source.items()
+        if figures.lasered >= MOSTLY_LASERED * (figures.lasered + figures.others)
+    }
+    if all(outcome.example.label.eye is Side.UNKNOWN for outcome in outcomes):
+        notes = [*notes, "The labels name no eyes, so a visit's images count as one eye's."]
+    return Evaluation(
+        method,
+        list(notes),
+        _figures(outcomes),
+        by_source,
+        without_source,
+        _visits(outcomes, min_gradable_images),
+        _pointing(outcomes),
+        _compare(contenders or {}),
+    )
+
+
+def _figures(outcomes: Sequence[Outcome]) -> Figures:
+    count = Counter((o.example.label.laser, o.finding.verdict) for o in outcomes)
+    lasered = sum(outcome.example.label.laser for outcome in outcomes)
+    return Figures(
+        lasered,
+        len(outcomes) - lasered,
+        len(patient_groups([outcome.example for outcome in outcomes])),
+        estimate(outcomes),
+        {
+            kind: {verdict.value: count[laser, verdict] for verdict in VERDICTS}
+            for kind, laser in (("lasered", True), ("others", False))
+        },
+    )
+
+
+def _visits(outcomes: Sequence[Outcome], min_gradable_images: int) -> Counts:
+    """A visit is a study; a patient where no study is named; else the image alone."""
+    visits = defaultdict(list)
+    for outcome in outcomes:
+        label = outcome.example.label
+        alone = 0 if label.patient or label.study else label.row
+        visits[label.patient, label.study, alone].append(outcome)
+    counts: Counts = defaultdict(lambda: {pathway.value: 0 for pathway in Pathway})
+    for visit in visits.values():
+        study = judge_study([(o.example.label.eye, o.finding) for o in visit], min_gradable_images)
+        assert study  # a labelled photograph is never skipped
+        kind = "treated" if any(o.example.label.laser for o in visit) else "untreated"
+        counts[kind][study.pathway] += 1
+        if {Side.LEFT, Side.RIGHT} <= {eye.side for eye in study.eyes}:
+            counts[f"{kind}, both eyes photographed"][study.pathway] += 1
+    return dict(sorted(counts.items()))
+
+
+def _pointing(outcomes: Sequence[Outcome]) -> Pointing | None:
+    hits, chances = [], []
+    for outcome in outcomes:
+        if outcome.example.mask_file:
+            cells = outcome.scar_map
+            scarred = _touched_cells(outcome.example.mask(), len(cells))
+            lit = _touched_cells(outcome.example.crop()[..., 0], len(cells))
+            hits.append(bool(scarred.flat[cells.argmax()]))
+            chances.append(scarred.sum() / lit.sum())
+    return Pointing(len(hits), sum(hits), float(np.mean(chances))) if hits else None
+
+
+def _touched_cells(pixels: Pixels, cells: int) -> Pixels:
+    image = Image.fromarray(pixels.astype(np.float32)).resize((cells, cells), Image.Resampling.BOX)
+    return (np.asarray(image) > 0).astype(np.uint8)
+
+
+def _compare(contenders: Mapping[str, Sequence[Outcome]]) -> dict[str, Contender]:
+    first = next(iter(contenders.values()), [])
+    return {
+        name: Contender(estimate(own), None if own is first else paired_difference(own, first))
+        for name, own in contenders.items()
+    }

@@ -1,0 +1,108 @@
+"""Accuracy figures, with intervals from a bootstrap over patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from laserscar_pacs.rules.triage import ImageVerdict
+from laserscar_training.data.splits import patient_groups
+from laserscar_training.evaluation.outcomes import Outcome, as_columns
+
+Numbers = NDArray[np.float64]
+
+RESAMPLES = 1000
+PAPER_CUT = 0.5  # the paper calls a scar above this probability
+
+PAPER_METRICS = {
+    "auc": "AUC",
+    "ap": "Average precision",
+    "sensitivity": "Sensitivity at p > 0.5",
+    "specificity": "Specificity at p > 0.5",
+    "precision": "Precision at p > 0.5",
+}
+METRICS = PAPER_METRICS | {
+    "sensitivity_at_99_specificity": "Sensitivity at 99 % specificity",
+    "lasered_not_absent": "Lasered images not called absent",
+    "others_not_present": "Other images not called present",
+    "uncertain_or_ungradable": "Images uncertain or ungradable",
+}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 95 % interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+Estimates = dict[str, Estimate | None]  # None where a class is missing
+
+
+def estimate(outcomes: Sequence[Outcome]) -> Estimates:
+    return _summarise(_bootstrap(outcomes))
+
+
+def paired_difference(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Estimates:
+    """Both judge the same images, and each resample takes the same patients from both."""
+    return _summarise(_bootstrap(outcomes) - _bootstrap(baseline))
+
+
+def _bootstrap(outcomes: Sequence[Outcome]) -> Numbers:
+    """One column a metric. The first row is of the images as they are; the rest are resamples."""
+    outcomes = sorted(outcomes, key=lambda outcome: outcome.example.label.row)
+    groups = patient_groups([outcome.example for outcome in outcomes])
+    group_of = np.empty(len(outcomes), int)
+    for number, group in enumerate(groups):
+        group_of[group] = number
+    table, rng = _Table(outcomes), np.random.default_rng(0)
+    rows = [table.measure(np.ones(len(outcomes)))]
+    for _ in range(RESAMPLES):
+        drawn = np.bincount(rng.integers(len(groups), size=len(groups)), minlength=len(groups))
+        rows.append(table.measure(drawn[group_of].astype(np.float64)))
+    return np.array(rows)
+
+
+def _summarise(samples: Numbers) -> Estimates:
+    estimates: Estimates = dict.fromkeys(METRICS)
+    for name, column in zip(METRICS, samples.T, strict=True):
+        if not np.isnan(column[0]):
+            estimates[name] = Estimate(float(column[0]), *np.nanpercentile(column, [2.5, 97.5]))
+    return estimates
+
+
+class _Table:
+    """The outcomes ranked once, since ranking each resample afresh would take minutes."""
+
+    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+        self.laser, probability, verdict = as_columns(outcomes)
+        self.rank = np.unique(-probability, return_inverse=True)[1]  # ties share a rank
+        self.called = probability > PAPER_CUT
+        self.present, self.absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
+
+    def measure(self, weight: Numbers) -> list[float]:
+        """Each of METRICS with every image counted `weight` times; NaN where it is undefined."""
+        lasered, others = weight * self.laser, weight * ~self.laser
+        hits, alarms = np.bincount(self.rank, lasered), np.bincount(self.rank, others)
+        hits_so_far, alarms_so_far = hits.cumsum(), alarms.cumsum()
+        precisions = hits_so_far / np.maximum(hits_so_far + alarms_so_far, 1)
+        both = lasered.any() and others.any()
+
+        def mean(values: NDArray[Any], weights: NDArray[Any]) -> float:
+            return float((values * weights).sum() / weights.sum()) if weights.any() else np.nan
+
+        return [
+            mean(hits_so_far - hits / 2, alarms) / lasered.sum() if both else np.nan,
+            mean(precisions, hits) if both else np.nan,
+            mean(self.called, lasered),
+            mean(~self.called, others),
+            mean(self.laser, weight * self.called),
+            mean(alarms_so_far <= others.sum() / 100, hits) if both else np.nan,
+            mean(~self.absent, lasered),
+            mean(~self.present, others),
+            mean(~self.present & ~self.absent, weight),
+        ]

@@ -1,0 +1,133 @@
+"""Score examples as the node would, and judge them by the node's rules."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.errors import BundleError
+from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.inference.ensemble import Ensemble
+from laserscar_pacs.inference.manifest import Calibration
+from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
+from laserscar_training.data.examples import Example
+from laserscar_training.data.splits import deal_folds
+from laserscar_training.evaluation.calibration import calibrated, fit_calibration, fit_thresholds
+from laserscar_training.progress import track
+from laserscar_training.recipe import Targets
+
+SCORING_BATCH = 16
+RULE_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Scored:
+    example: Example
+    logit: float
+    scar_map: NDArray[np.float16]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    example: Example
+    probability: float
+    finding: ImageFinding
+    scar_map: NDArray[np.float16]
+
+
+class Columns(NamedTuple):
+    laser: NDArray[np.bool_]
+    probability: NDArray[np.float64]
+    verdict: NDArray[np.str_]
+
+
+def as_columns(outcomes: Sequence[Outcome]) -> Columns:
+    return Columns(
+        np.array([outcome.example.label.laser for outcome in outcomes]),
+        np.array([outcome.probability for outcome in outcomes]),
+        np.array([outcome.finding.verdict for outcome in outcomes]),
+    )
+
+
+@dataclass(frozen=True)
+class Rule:
+    """From a logit to a verdict."""
+
+    calibration: Calibration
+    thresholds: Thresholds
+
+    def judge(self, images: Sequence[Scored]) -> list[Outcome]:
+        outcomes = []
+        for image in images:
+            probability = calibrated(self.calibration, image.logit)
+            finding = judge_image(probability, self.thresholds, image.example.defect)
+            outcomes.append(Outcome(image.example, probability, finding, image.scar_map))
+        return outcomes
+
+
+def rule_of(bundle: Bundle) -> Rule:
+    return Rule(bundle.manifest.calibration, bundle.thresholds)
+
+
+def fit_rule(images: Sequence[Scored], targets: Targets, calibrate: bool = True) -> Rule:
+    logits = [image.logit for image in images]
+    laser = [image.example.label.laser for image in images]
+    calibration = fit_calibration(logits, laser) if calibrate else Calibration()
+    probabilities = [calibrated(calibration, logit) for logit in logits]
+    return Rule(calibration, fit_thresholds(probabilities, laser, targets))
+
+
+def share_out(images: Sequence[Scored], seed: int) -> list[list[Scored]]:
+    """Folds by patient, for images that all one bundle scored."""
+    by_row = {image.example.label.row: image for image in images}
+    folds = deal_folds([image.example for image in images], RULE_FOLDS, seed)
+    return [[by_row[example.label.row] for example in fold] for fold in folds]
+
+
+def judge_across_folds(
+    folds: Sequence[Sequence[Scored]], targets: Targets, calibrate: bool = True
+) -> list[Outcome]:
+    """Each fold by a rule fitted on the others, so that no image sets its own thresholds."""
+    outcomes = []
+    for fold in folds:
+        others = [image for other in folds if other is not fold for image in other]
+        outcomes += fit_rule(others, targets, calibrate).judge(fold)
+    return outcomes
+
+
+def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> list[Scored]:
+    """In float32, since thresholds are fitted to these scores."""
+    threads = torch.get_num_threads()
+    worker = WorkerSettings.model_construct(device=device, precision="float32", threads=threads)
+    ensemble, scored = Ensemble(bundle, worker), []
+    starts = range(0, len(examples), SCORING_BATCH)
+    for start in track(starts, f"Scoring batches with {bundle.name}", len(starts)):
+        batch = examples[start : start + SCORING_BATCH]
+        scores = ensemble.score([example.crop() for example in batch])
+        scored += [Scored(e, s.logit, s.scar_map) for e, s in zip(batch, scores, strict=True)]
+    if not np.isfinite([image.logit for image in scored]).all():
+        raise BundleError(f"{bundle.name} gives scores that are not numbers")
+    return scored
+
+
+def measurable(
+    examples: Sequence[Example], trained_on: Collection[str]
+) -> tuple[list[Example], list[str]]:
+    """The examples on which accuracy may be claimed, and a sentence for each kind left out."""
+    labelled = [example for example in examples if not example.label.by_model]
+    known = set(trained_on)
+    unseen = [example for example in labelled if not example.fingerprints & known]
+    reasons = {
+        "model-labelled": len(examples) - len(labelled),
+        "the bundle was trained on them": len(labelled) - len(unseen),
+    }
+    notes = [
+        f"Left out {count:,} of {len(examples):,} images: {reason}."
+        for reason, count in reasons.items()
+        if count
+    ]
+    return unseen, notes

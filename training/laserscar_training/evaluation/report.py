@@ -1,0 +1,72 @@
+"""An evaluation as one self-contained HTML page."""
+
+import base64
+from collections.abc import Sequence
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from laserscar_pacs.inference.manifest import Manifest
+from laserscar_pacs.rules.triage import ImageVerdict, Thresholds
+from laserscar_training.evaluation.charts import curves, outlined_picture
+from laserscar_training.evaluation.figures import Evaluation
+from laserscar_training.evaluation.outcomes import Outcome, as_columns
+from laserscar_training.evaluation.tables import Table, evaluation_tables
+
+WORST_OF_EACH = 12
+CUTS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+
+
+def write_report(
+    path: Path, manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]
+) -> None:
+    """It shows photographs, so a new file is for its owner only."""
+    page = _render(manifest, evaluation, outcomes)
+    path.touch(mode=0o600)
+    path.write_text(page, encoding="utf-8")
+
+
+def _render(manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]) -> str:
+    templates = Environment(
+        loader=PackageLoader("laserscar_training"), autoescape=True, undefined=StrictUndefined
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    templates.filters["picture"] = outlined_picture
+    ranked = sorted(outcomes, key=lambda outcome: outcome.probability)
+
+    def worst(order: Sequence[Outcome], laser: bool, right: ImageVerdict) -> list[Outcome]:
+        wrong = [o for o in order if o.example.label.laser == laser and o.finding.verdict != right]
+        return wrong[:WORST_OF_EACH]
+
+    return templates.get_template("report.html.jinja").render(
+        name=manifest.name,
+        evaluation=evaluation,
+        tables=[*evaluation_tables(evaluation), _threshold_table(outcomes, manifest.thresholds)],
+        curves=curves(outcomes),
+        errors={
+            "Lasered images with the lowest scores": worst(ranked, True, ImageVerdict.PRESENT),
+            "Other images with the highest scores": worst(ranked[::-1], False, ImageVerdict.ABSENT),
+        },
+    )
+
+
+def _threshold_table(outcomes: Sequence[Outcome], thresholds: Thresholds) -> Table:
+    laser, probability, _ = as_columns(outcomes)
+    cuts = [(cut, "") for cut in CUTS] + [
+        (thresholds.absent_below, " (the bundle's absent_below)"),
+        (thresholds.present_from, " (the bundle's present_from)"),
+    ]
+    rows = []
+    for cut, name in sorted(cuts):
+        called = probability >= cut
+        shares = (called[laser], ~called[~laser], laser[called])
+        rows.append(
+            [
+                f"{cut:.3g}{name}",
+                *(f"{share.mean():.3f}" if len(share) else "n/a" for share in shares),
+                f"{(laser & ~called).sum():,}",
+                f"{(called & ~laser).sum():,}",
+            ]
+        )
+    header = ["Scar from", "Sensitivity", "Specificity", "Precision", "Missed", "False alarms"]
+    return Table("Thresholds, before the quality gate", header, rows)

@@ -1,0 +1,81 @@
+"""An evaluation as tables of text, shared by the terminal, the report and the card."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from laserscar_pacs.rules.triage import Pathway
+from laserscar_training.evaluation.figures import VERDICTS, Counts, Evaluation, Figures
+from laserscar_training.evaluation.metrics import METRICS, Estimate
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+
+
+def evaluation_tables(evaluation: Evaluation) -> list[Table]:
+    whole = {"All images": evaluation.overall} | {
+        f"Without {name}": figures for name, figures in evaluation.without_source.items()
+    }
+    tables = [_accuracy("Accuracy", whole)]
+    if evaluation.comparison:
+        tables.append(_comparison(evaluation))
+    if evaluation.by_source:
+        tables.append(_accuracy("By source", evaluation.by_source))
+    verdicts = {
+        f"{name}: {kind}": counts
+        for name, figures in whole.items()
+        for kind, counts in figures.verdicts.items()
+    }
+    tables.append(_shares("Verdicts", "Images", VERDICTS, verdicts))
+    tables.append(_shares("Pathways of whole visits", "Visits", Pathway, evaluation.visits))
+    if pointing := evaluation.pointing:
+        found = _share(pointing.on_a_scar, pointing.images)
+        tables.append(
+            Table(
+                "Scar map",
+                ["", "Masked images", "On a scar", "By chance"],
+                [["Strongest cell", f"{pointing.images:,}", found, f"{pointing.by_chance:.1%}"]],
+            )
+        )
+    return tables
+
+
+def _accuracy(title: str, columns: dict[str, Figures]) -> Table:
+    sizes = ["Lasered / others", *(f"{f.lasered:,} / {f.others:,}" for f in columns.values())]
+    rows = [
+        [label, *(_interval(figures.estimates[name]) for figures in columns.values())]
+        for name, label in METRICS.items()
+    ]
+    return Table(title, ["", *columns], [sizes, *rows])
+
+
+def _comparison(evaluation: Evaluation) -> Table:
+    columns = {}
+    for name, contender in evaluation.comparison.items():
+        columns[name] = [_interval(contender.estimates[metric]) for metric in METRICS]
+        if contender.gain:
+            columns[f"{name}: change"] = [_interval(contender.gain[m], "+") for m in METRICS]
+    rows = [list(row) for row in zip(METRICS.values(), *columns.values(), strict=True)]
+    return Table("Side by side, on the same images", ["", *columns], rows)
+
+
+def _shares(title: str, unit: str, kinds: Iterable[str], counts: Counts) -> Table:
+    rows = [
+        [name, f"{total:,}", *(_share(row[kind], total) for kind in kinds)]
+        for name, row in counts.items()
+        if (total := sum(row.values()))
+    ]
+    return Table(title, ["", unit, *map(str, kinds)], rows)
+
+
+def _share(count: int, total: int) -> str:
+    return f"{count / total:.1%} ({count:,})"
+
+
+def _interval(estimate: Estimate | None, sign: str = "") -> str:
+    if estimate is None:
+        return "n/a"
+    return f"{estimate.value:{sign}.3f} ({estimate.low:{sign}.3f} to {estimate.high:{sign}.3f})"

@@ -1,0 +1,4 @@
+"""Training the networks: the plan, the loop, checkpoints, and finishing a run.
+
+It may import `evaluation/` and `data/`.
+"""

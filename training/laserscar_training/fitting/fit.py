@@ -1,0 +1,134 @@
+"""The training loop for one network."""
+
+import copy
+import math
+import time
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.metrics import average_precision_score
+from torch import nn
+
+from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.networks import Logits, Network, fold_batch_norm
+from laserscar_pacs.inference.preprocessing import to_tensor
+from laserscar_training.data.batches import Teacher
+from laserscar_training.data.examples import Example
+from laserscar_training.fitting.checkpoint import TrainingState, save_weights
+from laserscar_training.fitting.cluster import Cluster
+from laserscar_training.progress import say, track
+from laserscar_training.recipe import Optimiser, Recipe
+
+CHECKPOINT_SECONDS = 30
+WARM_UP_SHARE = 0.08
+SURVEY_BATCH = 4
+
+
+class Trainer:
+    def __init__(
+        self, network: Network, teacher: Teacher, recipe: Recipe, cluster: Cluster, seed: int
+    ) -> None:
+        self._teacher, self._recipe, self._cluster, self._seed = teacher, recipe, cluster, seed
+        self._network = network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network.train()
+        if "backbone" in recipe.frozen:
+            self._network.backbone.eval()
+        self._forward: nn.Module = self._network
+        if cluster.size > 1:
+            self._forward = nn.parallel.DistributedDataParallel(self._network)
+        self._scaler = torch.GradScaler(enabled=cluster.device.type == "cuda")
+        optimiser = _build_optimiser(self._network, recipe.optimiser)
+        self._state = TrainingState(self._network, optimiser, teacher.memory)
+
+    def fit(self, validation: Sequence[Example], weights_file: Path) -> None:
+        """Train to the recipe's end, from the checkpoint beside `weights_file` if there is one."""
+        state, name, steps = self._state, weights_file.stem, self._recipe.optimiser.steps
+        checkpoint = weights_file.with_suffix(".checkpoint")
+        if checkpoint.exists():
+            state.restore(checkpoint)
+            say(f"{name}: resuming after step {state.standing.step}")
+        saved_at, losses = time.monotonic(), []
+        remaining = range(state.standing.step, steps)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            for step in track(remaining, f"Training {name}", len(remaining)):
+                losses.append(self._take_step(step, pool))
+                state.standing.step = step + 1
+                if self._should_stop(validation):
+                    break
+                if self._cluster.leads and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    state.save(checkpoint)
+                    say(f"{name}: step {step + 1} of {steps} saved, loss {np.mean(losses):.3f}")
+                    saved_at, losses = time.monotonic(), []
+        if self._cluster.leads:
+            save_weights(state.best_weights or self._network.state_dict(), weights_file)
+            checkpoint.unlink(missing_ok=True)
+        self._cluster.wait_for_all()
+
+    def _take_step(self, step: int, pool: Executor) -> float:
+        optimiser = self._state.optimiser
+        for group in optimiser.param_groups:
+            group["lr"] = learning_rate(self._recipe.optimiser, step)
+        self._teacher.review(step, self._survey)
+        # Seeding each step makes a resumed run draw what an unbroken one would have.
+        rng = np.random.default_rng([self._seed, self._cluster.rank, step])
+        loss = self._teacher.loss(rng, pool, lambda views: self._predict(self._forward, views))
+        if not loss.isfinite():
+            raise LaserscarError(f"training diverged at step {step + 1}; lower the learning_rate")
+        optimiser.zero_grad()
+        torch.autograd.backward(self._scaler.scale(loss))
+        self._scaler.step(optimiser)
+        self._scaler.update()
+        return loss.item()
+
+    def _predict(self, network: nn.Module, views: Sequence[Pixels]) -> Logits:
+        pixels = to_tensor(views, self._recipe.preprocessing, self._cluster.device)
+        with self._cluster.mixed_precision():
+            return Logits(*network(pixels))
+
+    @torch.no_grad()
+    def _survey(self, examples: Sequence[Example]) -> Logits:
+        """Score whole images, the work shared between the processes."""
+        network = copy.deepcopy(self._network).eval()
+        fold_batch_norm(network)
+        shares = np.array_split(np.arange(len(examples)), self._cluster.size)
+        own = [examples[index] for index in shares[self._cluster.rank]]
+        found = []
+        for start in range(0, len(own), SURVEY_BATCH):
+            crops = [example.crop() for example in own[start : start + SURVEY_BATCH]]
+            found.append([part.cpu() for part in self._predict(network, crops)])
+        batches = [batch for share in self._cluster.gather(found) for batch in share]
+        return Logits(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
+
+    def _should_stop(self, validation: Sequence[Example]) -> bool:
+        """When a validation is due, make it, and keep the best weights so far."""
+        rule, standing = self._recipe.early_stop, self._state.standing
+        last = standing.step == self._recipe.optimiser.steps
+        if rule is None or (standing.step % rule.validate_every and not last):
+            return False
+        truth = [example.label.laser for example in validation]
+        precision = float(average_precision_score(truth, self._survey(validation).image))
+        say(f"step {standing.step}: validation average precision {precision:.3f}")
+        standing.validations_since_best += 1
+        if precision > standing.best_precision:
+            standing.best_precision, standing.validations_since_best = precision, 0
+            self._state.best_weights = copy.deepcopy(self._network.state_dict())
+        return standing.validations_since_best >= rule.patience
+
+
+def learning_rate(settings: Optimiser, step: int) -> float:
+    if settings.schedule == "constant":
+        return settings.learning_rate
+    done = (step + 0.5) / settings.steps
+    return settings.learning_rate * min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
+
+
+def _build_optimiser(network: nn.Module, settings: Optimiser) -> torch.optim.Optimizer:
+    parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    rate, decay = settings.learning_rate, settings.weight_decay
+    if settings.kind == "sgd":
+        return torch.optim.SGD(parameters, rate, settings.momentum, weight_decay=decay)
+    return torch.optim.AdamW(parameters, rate, (settings.momentum, 0.99), weight_decay=decay)

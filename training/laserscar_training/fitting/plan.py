@@ -1,0 +1,103 @@
+"""Decide which images train which networks, and which are held out to judge them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from laserscar_pacs.errors import InputError
+from laserscar_training.data.examples import Example
+from laserscar_training.data.splits import (
+    deal,
+    deal_folds,
+    named_parts,
+    refuse_contradictions,
+    require_both_classes,
+    split_once,
+)
+from laserscar_training.evaluation.outcomes import RULE_FOLDS, measurable
+from laserscar_training.recipe import Recipe
+
+STOPPING_SHARE = 0.15  # of a fold's training images, for a recipe that stops early
+
+
+@dataclass(frozen=True)
+class Round:
+    """One training of each of the recipe's networks."""
+
+    name: str
+    train: list[Example]
+    stop_on: list[Example]  # decides an early stop; empty if the recipe has none
+    held_out: list[Example]  # sets the calibration and the thresholds
+    delivered: bool  # whether its networks go into the bundle
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: list[Round]
+    folds: int | None
+    test: list[Example]
+    notes: list[str]
+
+    @property
+    def delivered_rounds(self) -> list[Round]:
+        return [round_ for round_ in self.rounds if round_.delivered]
+
+    @property
+    def trained(self) -> list[Example]:
+        """Each image that trains a delivered network, once."""
+        by_row = {e.label.row: e for round_ in self.delivered_rounds for e in round_.train}
+        return list(by_row.values())
+
+
+def make_plan(
+    examples: Sequence[Example],
+    recipe: Recipe,
+    folds: int | None,
+    seed: int,
+    already_trained_on: Collection[str] = (),
+) -> Plan:
+    """`already_trained_on` fingerprints the images of the bundle that is being fine-tuned."""
+    refuse_contradictions(examples)
+    usable, notes = measurable(examples, already_trained_on)
+    require_both_classes(usable, "the labels file", notes)
+    rows = {example.label.row for example in usable}
+
+    def for_measuring(part: Sequence[Example]) -> list[Example]:
+        return [example for example in part if example.label.row in rows]
+
+    if folds is None:
+        parts = split_once(examples, recipe.validation_share, recipe.test_share, seed)
+        require_both_classes(parts["train"], "the train split")
+        held_out, test = for_measuring(parts["validation"]), for_measuring(parts.get("test", []))
+        require_both_classes(held_out, "the validation split", [*notes, "Try --folds."])
+        if "test" in parts:
+            require_both_classes(test, "the test split", notes)
+        deal_folds(held_out, RULE_FOLDS, seed)  # measuring needs this later, so fail now
+        stop_on = held_out if recipe.early_stop else []
+        return Plan([Round("all", parts["train"], stop_on, held_out, True)], None, test, notes)
+
+    if named_parts(examples):
+        raise InputError("--folds makes its own splits; remove the split column, or the option")
+    dealt, keep = deal_folds(examples, folds, seed), recipe.after_folds == "keep"
+    rounds = []
+    for number, fold in enumerate(dealt, 1):
+        require_both_classes(for_measuring(fold), f"fold {number}", [*notes, "Try fewer folds."])
+        rest = [example for other in dealt if other is not fold for example in other]
+        rounds.append(_round(f"fold{number}", rest, for_measuring(fold), keep, recipe, seed))
+    if not keep:
+        rounds.append(_round("all", list(examples), [], True, recipe, seed))
+    return Plan(rounds, folds, [], notes)
+
+
+def _round(
+    name: str,
+    train: list[Example],
+    held_out: list[Example],
+    delivered: bool,
+    recipe: Recipe,
+    seed: int,
+) -> Round:
+    stop_on: list[Example] = []
+    if recipe.early_stop:
+        train, stop_on = deal(train, [1 - STOPPING_SHARE, STOPPING_SHARE], seed)
+        require_both_classes(stop_on, f"the early-stopping split of {name}")
+    return Round(name, train, stop_on, held_out, delivered)

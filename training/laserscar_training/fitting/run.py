@@ -1,0 +1,144 @@
+"""A training run and its folder, in which unfinished work waits to be resumed."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import Bundle, write_manifest
+from laserscar_pacs.inference.manifest import Architecture, Manifest, Member
+from laserscar_pacs.rules.triage import Thresholds
+from laserscar_pacs.support.hashing import file_sha256
+from laserscar_training.data.batches import BalancedImages, Teacher
+from laserscar_training.data.examples import Example
+from laserscar_training.data.windows import MinedWindows
+from laserscar_training.fitting.cluster import Cluster
+from laserscar_training.fitting.fit import Trainer
+from laserscar_training.fitting.plan import Round
+from laserscar_training.fitting.starts import start_network
+from laserscar_training.recipe import Recipe
+
+WORK_FOLDER = "unfinished-training"
+
+_CHANGES_NO_WEIGHTS = {"name", "calibrate", "targets", "card_notes"}
+
+
+@dataclass(frozen=True)
+class Trainee:
+    name: str
+    architecture: Architecture
+    start: Path | None  # the weights that are fine-tuned
+
+
+@dataclass(frozen=True)
+class Run:
+    out: Path
+    recipe: Recipe
+    seed: int = 0
+    folds: int | None = None
+    base: Bundle | None = None  # the bundle to fine-tune
+
+    @property
+    def work(self) -> Path:
+        return self.out / WORK_FOLDER
+
+    @contextmanager
+    def crops_folder(self) -> Iterator[Path]:
+        """Only its owner may read it, and a run that is refused leaves no photographs behind."""
+        self.work.mkdir(mode=0o700, exist_ok=True)
+        try:
+            yield self.work / "crops"
+        except InputError:
+            shutil.rmtree(self.work / "crops")
+            raise
+
+    def claim_folder(self, examples: Sequence[Example]) -> None:
+        """Refuse to mix this run's networks with those of a different, unfinished one."""
+        decisive = attrgetter("laser", "patient", "study", "split", "source", "by_model")
+        images = [
+            (e.file_fingerprint, e.label.mask and file_sha256(e.label.mask), decisive(e.label))
+            for e in examples
+        ]
+        settings = {
+            "labels": hashlib.sha256(json.dumps(images).encode()).hexdigest(),
+            "recipe": self.recipe.model_dump(mode="json", exclude=_CHANGES_NO_WEIGHTS),
+            "seed": self.seed,
+            "folds": self.folds,
+            "starting bundle": self.base.hash if self.base else None,
+        }
+        record = self.work / "run.json"
+        if any(self.work.glob("*/*.checkpoint")) or any(self.work.glob("*/*.safetensors")):
+            earlier = json.loads(record.read_bytes())
+            if changed := [key for key in settings if settings[key] != earlier.get(key)]:
+                raise InputError(
+                    f"{self.out} holds an unfinished run that differs in its "
+                    f"{' and '.join(changed)}; repeat that command, or choose another folder"
+                )
+        else:
+            record.write_text(json.dumps(settings, indent=1))
+
+    def trainees(self, round_name: str) -> list[Trainee]:
+        prefix = "" if round_name == "all" else f"{round_name}-"
+        starts: Sequence[tuple[Architecture, Path | None]]
+        if self.base:
+            starts = [(m.architecture, self.base.path / m.file) for m in self.base.manifest.members]
+        else:
+            starts = [(name, None) for name in self.recipe.networks] * self.recipe.runs
+        return [
+            Trainee(f"{prefix}{architecture}-{number}", architecture, start)
+            for number, (architecture, start) in enumerate(starts, 1)
+        ]
+
+    def train_round(self, round_: Round, cluster: Cluster) -> None:
+        """Train whichever of the round's networks are not finished."""
+        (self.work / round_.name).mkdir(exist_ok=True)
+        for trainee in self.trainees(round_.name):
+            weights_file = self._weights_file(round_, trainee)
+            if weights_file.exists():
+                continue
+            entropy = np.random.SeedSequence([self.seed, *trainee.name.encode()])
+            seed = int(entropy.generate_state(1)[0])
+            torch.manual_seed(seed)
+            network = start_network(trainee.architecture, self.recipe, trainee.start)
+            trainer = Trainer(network, self._teacher(round_.train), self.recipe, cluster, seed)
+            trainer.fit(round_.stop_on, weights_file)
+
+    def assemble(self, name: str, rounds: Sequence[Round]) -> Bundle:
+        """The rounds' networks as a bundle in the work folder, not yet calibrated."""
+        folder = self.work / "bundles" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        members = []
+        for round_ in rounds:
+            for trainee in self.trainees(round_.name):
+                file = Path(shutil.copy(self._weights_file(round_, trainee), folder))
+                digest = file_sha256(file)
+                members.append(
+                    Member(name=trainee.name, architecture=trainee.architecture, sha256=digest)
+                )
+        manifest = Manifest(
+            name=name,
+            preprocessing=self.recipe.preprocessing,
+            members=tuple(members),
+            average=self.recipe.average,
+            thresholds=Thresholds(0, 1),
+        )
+        return write_manifest(folder, manifest)
+
+    def _weights_file(self, round_: Round, trainee: Trainee) -> Path:
+        return self.work / round_.name / f"{trainee.name}.safetensors"
+
+    def _teacher(self, examples: Sequence[Example]) -> Teacher:
+        recipe = self.recipe
+        if recipe.whole_images:
+            return BalancedImages(examples, recipe.whole_images.size)
+        assert recipe.windows
+        size, steps = recipe.preprocessing.input_size, recipe.optimiser.steps
+        return MinedWindows(examples, recipe.windows, size, steps, warm=self.base is not None)
