@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
-from pydicom import Dataset
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames, is_dicom, parse
+from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames, is_dicom
 from laserscar_pacs.imaging.decoding.frame import Frame
 from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, UnreadableError
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames
@@ -22,7 +21,6 @@ from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
 from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
-HEADER_BYTES = 16 * 1024**2
 OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop
 
 LARGE_BYTES, LARGE_PIXELS = 48 * 10**6, 16 * 10**6
@@ -72,16 +70,6 @@ def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:
         return None
     image.thumbnail((longest, longest))
     return image
-
-
-def read_header(path: Path) -> Dataset | None:
-    """None when the file is not DICOM or has no readable header."""
-    with path.open("rb") as file:
-        content = file.read(HEADER_BYTES)
-    if not is_dicom(content):
-        return None
-    header = _decoding(partial(parse, content, stop_before_pixels=True))
-    return None if isinstance(header, Defect) or not header else header
 
 
 def _find_frames(path: Path) -> list[Frame] | Defect:

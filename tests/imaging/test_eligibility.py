@@ -9,10 +9,10 @@ from pydicom import Dataset, dcmread, uid
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
+from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.imaging import eligibility as rules
 from laserscar_pacs.imaging.decoding import syntaxes
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
-from laserscar_pacs.imaging.photograph import read_header
 from laserscar_pacs.rules.triage import Side
 
 CAPTURE = uid.SecondaryCaptureImageStorage
@@ -91,7 +91,7 @@ def test_skip_reason(attributes, reason):
 
 
 def test_real_objects_are_skipped(shared):
-    reasons = [skip_reason(read_header(path)) for path in sorted(shared.glob("dicom/*.dcm"))]
+    reasons = [skip_reason(read_attributes(path)) for path in sorted(shared.glob("dicom/*.dcm"))]
     assert reasons == [rules.NOT_PHOTOGRAPH, rules.INFRARED]
 
 

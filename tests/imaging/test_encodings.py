@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.imaging.decoding.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.imaging.eligibility import skip_reason
-from laserscar_pacs.imaging.photograph import read_header, read_photographs
+from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.rules.triage import ImageVerdict, judge_image
@@ -47,9 +48,9 @@ def original(request, model, program, tmp_path_factory):
 def test_same_answer(encoding, original, model, program, tmp_path):
     image, expected_crop, expected_probability, expected_verdict = original
     path = write(encoding, image, tmp_path, program)
-    if header := read_header(path):
+    if header := read_attributes(path):
         assert skip_reason(header) is None
-        assert header.file_meta.get("TransferSyntaxUID") in (None, *DECODABLE_SYNTAXES)
+        assert header.get("TransferSyntaxUID") in (None, *DECODABLE_SYNTAXES)
     crop, probability, verdict = judge(path, model)
     assert np.abs(crop.astype(int) - expected_crop).mean() < 2.5
     assert probability == pytest.approx(expected_probability, abs=0.05)

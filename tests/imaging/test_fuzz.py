@@ -5,8 +5,9 @@ import random
 
 import pytest
 
+from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
-from laserscar_pacs.imaging.photograph import read_header, read_photographs
+from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.rules.triage import Side
 from tests.imaging.encodings import write
 from tests.support.photographs import healthy_eye
@@ -38,7 +39,7 @@ def test_mutated_files_get_an_answer_and_leak_nothing(encoding, program, tmp_pat
     content, rng = path.read_bytes(), random.Random(encoding)
     for _ in range(ROUNDS // 5 if "lossless" in encoding else ROUNDS):  # each starts a process
         path.write_bytes(mutate(content, rng))
-        if header := read_header(path):
+        if header := read_attributes(path):
             assert (skip_reason(header) or "the").startswith("the")
             assert read_side(header) is Side.UNKNOWN
             assert not may_be_document(header)

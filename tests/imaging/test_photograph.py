@@ -14,9 +14,10 @@ from PIL import ExifTags, Image
 from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate, generate_frames
 
+from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.decoding import dicom_file, limits, streams
-from laserscar_pacs.imaging.photograph import read_header, read_photographs
+from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.rules.triage import DefectKind
 from tests.imaging.encodings import Converted, write
 from tests.imaging.impostors import in_aperture
@@ -241,7 +242,7 @@ def test_the_disk_is_not_blamed_on_the_image(tmp_path):
         with pytest.raises(OSError, match="Errno"):
             list(read_photographs(path, 64))
         with pytest.raises(OSError, match="Errno"):
-            read_header(path)
+            read_attributes(path)
 
 
 def test_memory_is_not_blamed_on_the_image(read, monkeypatch):
@@ -267,11 +268,11 @@ def test_a_decoder_that_runs_out_of_time_does_not_call_the_image_damaged(
 
 
 def test_only_dicom_has_a_header(tmp_path):
-    header = read_header(save(as_dicom(EYE, ImageLaterality="L"), tmp_path / "eye.jpg"))
+    header = read_attributes(save(as_dicom(EYE, ImageLaterality="L"), tmp_path / "eye.jpg"))
     assert header.ImageLaterality == "L"
     assert "PixelData" not in header
     for content in (encode(EYE), b"", bytes(128) + b"DICM"):
-        assert read_header(save(content, tmp_path / "eye.dcm")) is None
+        assert len(read_attributes(save(content, tmp_path / "eye.dcm"))) == 0
 
 
 def test_the_largest_photograph_passes_and_a_larger_is_refused_under_a_memory_cap(tmp_path):

@@ -1,4 +1,4 @@
-"""Where each top-level element of a DICOM file lies, found without reading any value.
+"""Find where each top-level element of a DICOM file lies, without reading any value.
 
 pydicom's reader loads all that a sequence of undefined length holds, and loses what it has read
 when it meets damage. The listener can afford neither.
@@ -6,13 +6,15 @@ when it meets damage. The listener can afford neither.
 
 import os
 import struct
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
 from typing import BinaryIO
 
 from pydicom.tag import ItemDelimiterTag, ItemTag, SequenceDelimiterTag
-from pydicom.uid import ExplicitVRBigEndian
+from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
 from pydicom.valuerep import EXPLICIT_VR_LENGTH_32
 
 MAX_ELEMENTS = 250_000  # at any depth; a photograph has a few hundred
@@ -37,7 +39,7 @@ class Element:
 
 
 class ElementWalker:
-    """Reads the file meta at once, and the data set on request."""
+    """Finds the elements of a file: its meta at once, and its data set on request."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -49,20 +51,31 @@ class ElementWalker:
         self.dataset_start = 132 if self._read(128, 4) == b"DICM" else 0
         with suppress(DamageError):
             self._read_meta()
-        self.little_endian = self.transfer_syntax != ExplicitVRBigEndian
+        # With no syntax named, a first group of 0008 shows the byte order.
+        unnamed_big = not self.transfer_syntax and self._read(self.dataset_start, 2) == b"\0\x08"
+        self.little_endian = not (unnamed_big or self.transfer_syntax == ExplicitVRBigEndian)
         self.position = self.dataset_start  # all before it has been understood
 
+    def inflated(self, limit: int) -> "ElementWalker":
+        """Return a walker over the first `limit` bytes of a deflated data set, or else this one."""
+        if self.transfer_syntax != DeflatedExplicitVRLittleEndian or self.dataset_start > limit:
+            return self
+        meta, packed = self._read(0, self.dataset_start), self._read(self.dataset_start, limit)
+        try:
+            return ElementWalker(BytesIO(meta + zlib.decompressobj(-15).decompress(packed, limit)))
+        except zlib.error:
+            return self
+
     def dataset(self) -> Iterator[Element]:
-        """Raises DamageError after the last whole element."""
-        # Senders mislabel their syntax, so the first element decides, as it does in pydicom.
-        implicit = not _is_vr(self._read(self.dataset_start + 4, 2))
+        """Yield each top-level element. Raises DamageError after the last whole one."""
+        implicit = self._starts_implicit(self.dataset_start)
         while self.position < self.size:
             element = self._element_at(self.position, implicit)
             yield element
             self.position = element.end + 8 * element.delimited
 
     def fragments(self, pixels: Element) -> Iterator[Element]:
-        """The items of compressed pixel data, after the table of frame offsets."""
+        """Yield the items of compressed pixel data, after the table of frame offsets."""
         position = pixels.start
         while position < pixels.end:
             item = self._element_at(position, implicit=True)
@@ -93,26 +106,31 @@ class ElementWalker:
         if tag in DELIMITERS:
             raise DamageError
         if length == UNDEFINED_LENGTH:
-            return Element(tag, vr, start, self._find_delimiter(start, vr), delimited=True)
+            return Element(tag, vr, start, self._find_delimiter(start, implicit), delimited=True)
         if start + length > self.size:
             raise DamageError
         return Element(tag, vr, start, start + length)
 
-    def _find_delimiter(self, position: int, vr: str | None) -> int:
-        """A loop, not recursion: the sender chooses how deep sequences nest."""
-        implicit = [vr in (None, "UN")]  # for each open sequence and item
+    def _find_delimiter(self, position: int, starts_implicit: bool) -> int:
+        """Return where a value of undefined length ends. It may nest too deep for recursion."""
+        implicit = [starts_implicit]  # for each open sequence and item
         while implicit:
-            tag, vr, position, length = self._head_at(position, implicit[-1])
+            tag, _, position, length = self._head_at(position, implicit[-1])
             if tag in DELIMITERS:
                 implicit.pop()
             elif length == UNDEFINED_LENGTH:
-                implicit.append(implicit[-1] if tag == ITEM else vr in (None, "UN"))
+                # The items of a UN sequence should be implicit, but many writers leave them be.
+                implicit.append(implicit[-1] or (tag == ITEM and self._starts_implicit(position)))
             else:
                 position += length
         return position - 8
 
+    def _starts_implicit(self, position: int) -> bool:
+        """Senders mislabel their syntax, so the first element decides, as it does in pydicom."""
+        return not _is_vr(self._read(position + 4, 2))
+
     def _head_at(self, position: int, implicit: bool) -> tuple[int, str | None, int, int]:
-        """The tag, the VR, and the value's start and length."""
+        """Return the tag, the VR, and the value's start and length."""
         self._budget -= 1
         head = self._read(position, 12)
         if self._budget < 0 or len(head) < 8:

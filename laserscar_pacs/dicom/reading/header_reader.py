@@ -1,7 +1,6 @@
-"""A received file's header, read in little time and memory however large or damaged it is."""
+"""Read a DICOM file's header, in little time and memory however large or damaged it is."""
 
 import codecs
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -23,6 +22,11 @@ from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.rules.header import Camera, Header, StudyHeader
 
 MAX_VALUE_BYTES = 64 * 1024  # anything longer is bulk data
+MAX_LIST_BYTES = 1024**2  # but these sequences have an item for each frame or image
+LISTS = frozenset(
+    Tag(f"{name}Sequence")
+    for name in ("PerFrameFunctionalGroups", "Content", "CurrentRequestedProcedureEvidence")
+)
 MAX_HEADER_BYTES = 4 * 1024**2
 MAX_CHARACTER_SETS = 32
 DICOM_CODECS = frozenset(codecs.lookup(name).name for name in python_encoding.values())
@@ -31,16 +35,30 @@ NAME_DELIMITERS = {*TEXT_VR_DELIMS, *b"^=\\"}
 
 
 class StoredValues:
-    """Text from the bytes as sent, whatever VR the sender gave them."""
+    """A header's values, as clean text from the bytes as sent, whatever VR they were given."""
 
-    def __init__(self, elements: dict[BaseTag, RawDataElement]) -> None:
-        self._elements = elements
+    def __init__(self, path: Path) -> None:
+        silence_libraries()
+        with path.open("rb") as file:
+            self._elements = _load_small_values(ElementWalker(file).inflated(MAX_HEADER_BYTES))
         terms = self.ascii("SpecificCharacterSet").split("\\")
         named = convert_encodings([values.printable(term) for term in terms[:MAX_CHARACTER_SETS]])
         # pydicom takes any Python codec's name, and UTF-16 or EBCDIC would garble an ASCII ID.
         self.encodings = [
             name if codecs.lookup(name).name in DICOM_CODECS else default_encoding for name in named
         ]
+
+    @property
+    def sop_class(self) -> str:
+        return self.uid("SOPClassUID") or self.uid("MediaStorageSOPClassUID")
+
+    def dataset(self) -> Dataset:
+        """Return the same values for pydicom to parse, sequences included."""
+        dataset = Dataset(dict(self._elements), parent_encoding=self.encodings)
+        dataset.pop("SpecificCharacterSet", None)  # `encodings` is its safe reading
+        if sop_class := self.sop_class:
+            dataset.add_new("SOPClassUID", "UI", sop_class)
+        return dataset
 
     def raw(self, keyword: str) -> bytes:
         element = self._elements.get(BaseTag(keyword_dict[keyword]))
@@ -70,29 +88,30 @@ class StoredValues:
         return text.replace("\x1b$)A", "") if "iso_ir_58" in self.encodings else text
 
 
+def read_attributes(path: Path) -> Dataset:
+    """Return the public attributes before the pixels, with the file meta and without bulk data.
+
+    A file that is not DICOM has none. Only the disk makes this raise.
+    """
+    return StoredValues(path).dataset()
+
+
 def read_file_header(path: Path) -> Header:
-    """Raises RefusedObjectError if the object cannot be filed, and OSError if the disk fails."""
-    silence_libraries()
-    with path.open("rb") as file:
-        walker = ElementWalker(file)
-        elements = _load_small_values(walker, chain(walker.meta, walker.dataset()))
-    stored = StoredValues(elements)
+    """Return what the node files an object under.
+
+    Raises RefusedObjectError if it cannot be filed, and OSError if the disk fails.
+    """
+    stored = StoredValues(path)
     study = _study(stored)
     instance = stored.uid("SOPInstanceUID") or stored.uid("MediaStorageSOPInstanceUID")
     if not study.study_instance_uid:
         raise RefusedObjectError("no usable Study Instance UID")
     if not instance:
         raise RefusedObjectError("no usable SOP Instance UID")
-    sop_class = stored.uid("SOPClassUID") or stored.uid("MediaStorageSOPClassUID")
-    elements.pop(Tag("SpecificCharacterSet"), None)
-    dataset = Dataset(
-        {tag: element for tag, element in elements.items() if tag.group > 2},
-        parent_encoding=stored.encodings,
-    )
-    dataset.add_new("SOPClassUID", "UI", sop_class)
+    dataset = stored.dataset()
     return Header(
         study=study,
-        sop_class_uid=sop_class,
+        sop_class_uid=stored.sop_class,
         sop_instance_uid=instance,
         series_instance_uid=stored.uid("SeriesInstanceUID")
         or str(derived_uid("missing series", study.study_instance_uid)),
@@ -109,29 +128,26 @@ def read_file_header(path: Path) -> Header:
     )
 
 
-def _load_small_values(
-    walker: ElementWalker, elements: Iterable[Element]
-) -> dict[BaseTag, RawDataElement]:
-    """The public elements before the pixel data, or before any damage."""
+def _load_small_values(walker: ElementWalker) -> dict[BaseTag, RawDataElement]:
+    """Load the public elements before the pixel data, or before any damage."""
     loaded: dict[BaseTag, RawDataElement] = {}
     room = MAX_HEADER_BYTES
     with suppress(DamageError):
-        for element in elements:
+        for element in chain(walker.meta, walker.dataset()):
             if element.tag in PIXEL_TAGS or room < 0:
                 break
             if value := _small_value(walker, element):
                 room -= len(value) + 256  # about what Python spends on an element
                 tag, vr = BaseTag(element.tag), None if element.vr == "UN" else element.vr
-                loaded[tag] = RawDataElement(
-                    tag, vr, len(value), value, 0, vr is None, walker.little_endian
-                )
+                implicit, little = element.vr is None, walker.little_endian or tag.group == 2
+                loaded[tag] = RawDataElement(tag, vr, len(value), value, 0, implicit, little)
     return loaded
 
 
 def _small_value(walker: ElementWalker, element: Element) -> bytes | None:
     if element.tag & 0x10000:  # private
         return None
-    if element.end - element.start <= MAX_VALUE_BYTES:
+    if element.end - element.start <= (MAX_LIST_BYTES if element.tag in LISTS else MAX_VALUE_BYTES):
         return walker.value(element)
     if element.tag in IDENTITY:  # leaving it out would make it equal to every other missing one
         return f"#{sha256(walker.chunks(element.start, element.end))[:32]}".encode()

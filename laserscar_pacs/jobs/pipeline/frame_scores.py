@@ -12,9 +12,10 @@ import numpy as np
 from pydicom import Dataset
 
 from laserscar_pacs.db.scores import FrameScore
+from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
-from laserscar_pacs.imaging.photograph import Photograph, read_header, read_photographs
+from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.inference.bundle import fingerprint
 from laserscar_pacs.rules.triage import (
     URGENCY,
@@ -54,12 +55,12 @@ def score_frames(
 def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileResult]:
     """What the node would say of each file. It never raises for a file's sake."""
 
-    def read(file: Path) -> tuple[Dataset | None, list[Photograph]]:
+    def read(file: Path) -> tuple[Dataset, list[Photograph]]:
         try:
-            return read_header(file), list(read_photographs(file, ensemble.bundle.input_size))
+            return read_attributes(file), list(read_photographs(file, ensemble.bundle.input_size))
         except (OSError, MemoryError, DeviceError) as error:
             reason = f"the file cannot be read: {describe(error)}"
-            return None, [Photograph(1, None, None, Defect(DefectKind.UNDECODABLE, reason))]
+            return Dataset(), [Photograph(1, None, None, Defect(DefectKind.UNDECODABLE, reason))]
 
     rest = iter(files)
     while batch := list(islice(rest, FILES_A_THREAD * ensemble.threads)):
@@ -69,11 +70,11 @@ def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileRes
 
 
 def _judge(
-    file: Path, header: Dataset | None, frames: Sequence[FrameScore], thresholds: Thresholds
+    file: Path, header: Dataset, frames: Sequence[FrameScore], thresholds: Thresholds
 ) -> FileResult:
-    if header is not None and (skipped := skip_reason(header)):
+    if skipped := skip_reason(header):
         return FileResult(file, frames[0].probability, ImageVerdict.SKIPPED, skipped)
-    document = header is not None and may_be_document(header)
+    document = may_be_document(header)
     results = []
     for frame in frames:
         finding = judge_image(frame.probability, thresholds, frame.defect, may_be_document=document)
