@@ -1,10 +1,20 @@
 """When two headers mean the same patient, and which header speaks for a study. Pure functions."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import fields, replace
 from itertools import combinations
 
 from laserscar_pacs.rules.header import StudyHeader
+
+
+def id_key(patient_id: str) -> str:
+    """Return an ID without its case, spaces, leading zeros and a spreadsheet's marks."""
+    text = "".join(unicodedata.normalize("NFKC", patient_id).upper().split())
+    text = re.sub(r"^=?['\u2018\u2019\"]+|\"$", "", text)
+    text = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
+    return text.lstrip("0") or text[:1]
 
 
 def same_patient(one: StudyHeader, other: StudyHeader, default_issuer: str) -> bool:

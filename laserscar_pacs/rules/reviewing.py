@@ -62,7 +62,7 @@ def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[st
     for image in images:
         if not (review := latest.get(image.key)):
             continue
-        suspected = image.finding.verdict in (ImageVerdict.PRESENT, ImageVerdict.UNCERTAIN)
+        suspected = image.finding.may_show_scars
         if review.verdict is EyeVerdict.UNDETERMINED and suspected:
             found[image.key] = STILL_SUSPECTED
         elif review.verdict is not EyeVerdict.PRESENT or len(review.images) == 1:

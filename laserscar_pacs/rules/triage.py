@@ -50,17 +50,38 @@ class Pathway(StrEnum):
 
 class DefectKind(StrEnum):
     DARK = "dark"
-    BLURRED = "blurred"
+    BLURRED = "blurred"  # also haze, and too few pixels
+    HIDDEN = "hidden"  # part of the field is, as by a lid
+    NOISY = "noisy"  # so dark or grainy that the noise passes for scars
     BLANK = "blank"
     DAMAGED = "damaged"
     UNDECODABLE = "undecodable"
+    SECOND_PICTURE = "second_picture"  # a stereo pair or an inset
     WRONG_COLOUR = "wrong_colour"
     NOT_RETINA = "not_retina"
     DOCUMENT = "document"  # plainly no eye at all: a screenshot, a page
     CRASHED = "crashed"  # it kept ending the process that read it
 
 
-OUTRANKED_BY_CLEAR_SCARS = frozenset({DefectKind.DARK, DefectKind.BLURRED})
+class Refusal(StrEnum):
+    """What an ungradable image means for its eye."""
+
+    NO_RETINA = "no_retina"  # it says nothing
+    POOR = "poor"  # a clear image of the same eye outvotes it
+    UNJUDGED = "unjudged"  # it may show scars, so only a person can clear its eye
+
+
+OUTRANKED_BY_CLEAR_SCARS = frozenset({DefectKind.DARK, DefectKind.BLURRED, DefectKind.HIDDEN})
+_SCORE_MEANS_NOTHING = frozenset({DefectKind.NOISY, DefectKind.DOCUMENT})
+# A kind that is not listed is UNJUDGED.
+_REFUSALS = {
+    **dict.fromkeys(OUTRANKED_BY_CLEAR_SCARS, Refusal.POOR),
+    DefectKind.NOISY: Refusal.POOR,
+    DefectKind.BLANK: Refusal.POOR,
+    DefectKind.WRONG_COLOUR: Refusal.POOR,
+    DefectKind.NOT_RETINA: Refusal.NO_RETINA,
+    DefectKind.DOCUMENT: Refusal.NO_RETINA,
+}
 
 
 @dataclass(frozen=True)
@@ -90,6 +111,13 @@ class Thresholds:
 class ImageFinding:
     verdict: ImageVerdict
     reason: str
+    refusal: Refusal | None = None  # of an ungradable image
+
+    @property
+    def may_show_scars(self) -> bool:
+        """Whether it keeps its eye from being cleared, whatever the eye's other images show."""
+        suspect = self.verdict in (ImageVerdict.PRESENT, ImageVerdict.UNCERTAIN)
+        return suspect or self.refusal is Refusal.UNJUDGED
 
 
 @dataclass(frozen=True)
@@ -114,15 +142,19 @@ def judge_image(
     *,
     may_be_document: bool = False,
 ) -> ImageFinding:
-    """`may_be_document` is for a Secondary Capture or VL object that names no side."""
+    """Return one image's verdict from its probability of scars and the gate's defect, if any.
+
+    `may_be_document` is for a Secondary Capture or VL object that names no side.
+    """
     if defect and defect.kind is DefectKind.DOCUMENT and may_be_document:
         return ImageFinding(ImageVerdict.SKIPPED, defect.reason)
     if probability is None or not math.isfinite(probability):
-        reason = defect.reason if defect else "the model gave no score"
-        return ImageFinding(ImageVerdict.UNGRADABLE, reason)
+        if defect:
+            return _refused(defect, clear_scars=False)
+        return ImageFinding(ImageVerdict.UNGRADABLE, "the model gave no score", Refusal.UNJUDGED)
     clear_scars = probability >= thresholds.present_from
     if defect and not (clear_scars and defect.kind in OUTRANKED_BY_CLEAR_SCARS):
-        return ImageFinding(ImageVerdict.UNGRADABLE, defect.reason)
+        return _refused(defect, clear_scars=clear_scars)
     if clear_scars:
         caveat = f", although {defect.reason}" if defect else ""
         return ImageFinding(ImageVerdict.PRESENT, f"laser scars found{caveat}")
@@ -131,32 +163,50 @@ def judge_image(
     return ImageFinding(ImageVerdict.UNCERTAIN, "possible laser scars")
 
 
+def _refused(defect: Defect, *, clear_scars: bool) -> ImageFinding:
+    refusal = _REFUSALS.get(defect.kind, Refusal.UNJUDGED)
+    if clear_scars and defect.kind not in _SCORE_MEANS_NOTHING:
+        refusal = Refusal.UNJUDGED
+    return ImageFinding(ImageVerdict.UNGRADABLE, defect.reason, refusal)
+
+
 def judge_eye(side: Side, images: Sequence[ImageFinding], min_gradable_images: int) -> EyeFinding:
-    """`images` are the eye's photographs: at least one, none of them skipped."""
+    """Return one eye's verdict from its images: at least one, and none of them skipped."""
     count = Counter(image.verdict for image in images)
 
-    def share(verdict: ImageVerdict) -> str:
-        return f"{count[verdict]} of {len(images)} image{'s' if len(images) > 1 else ''}"
+    def share(number: int) -> str:
+        return f"{number} of {len(images)} image{'s' if len(images) > 1 else ''}"
 
-    if count[ImageVerdict.PRESENT]:
-        return EyeFinding(side, EyeVerdict.PRESENT, f"laser scars in {share(ImageVerdict.PRESENT)}")
-    if count[ImageVerdict.UNCERTAIN]:
-        reason = f"possible laser scars in {share(ImageVerdict.UNCERTAIN)}"
+    if scarred := count[ImageVerdict.PRESENT]:
+        return EyeFinding(side, EyeVerdict.PRESENT, f"laser scars in {share(scarred)}")
+    if suspect := count[ImageVerdict.UNCERTAIN]:
+        reason = f"possible laser scars in {share(suspect)}"
         return EyeFinding(side, EyeVerdict.UNDETERMINED, reason)
     gradable = count[ImageVerdict.ABSENT]
-    if gradable >= min_gradable_images:
-        reason = f"no laser scars in {gradable} gradable image{'s' if gradable > 1 else ''}"
-        return EyeFinding(side, EyeVerdict.ABSENT, reason)
-    reason = f"only {gradable} of {min_gradable_images} needed images gradable"
-    defects = sorted({i.reason for i in images if i.verdict is ImageVerdict.UNGRADABLE})
+    refused = [image for image in images if image.verdict is ImageVerdict.UNGRADABLE]
     if not gradable:
         reason = "no gradable image"
-    if defects:
-        reason += f": {', '.join(defects)}"
+    elif gradable < min_gradable_images:
+        reason = f"only {gradable} of {min_gradable_images} needed images gradable"
+    elif refused := [image for image in refused if not _is_outvoted(image, side)]:
+        reason = f"{share(len(refused))} could not be judged"
+    else:
+        reason = f"no laser scars in {gradable} gradable image{'s' if gradable > 1 else ''}"
+        return EyeFinding(side, EyeVerdict.ABSENT, reason)
+    if refused:
+        reason += f": {', '.join(sorted({image.reason for image in refused}))}"
     return EyeFinding(side, EyeVerdict.UNDETERMINED, reason)
 
 
+def _is_outvoted(image: ImageFinding, side: Side) -> bool:
+    # Two images of unknown side need not be of one eye, so the clear one may be no retake.
+    if side is Side.UNKNOWN:
+        return image.refusal is Refusal.NO_RETINA
+    return not image.may_show_scars
+
+
 def choose_pathway(eyes: Iterable[EyeVerdict]) -> Pathway:
+    """Return a study's pathway from the verdicts of its eyes."""
     verdicts = set(eyes)
     if EyeVerdict.PRESENT in verdicts:
         return Pathway.STABILITY_CHECK
@@ -168,7 +218,7 @@ def choose_pathway(eyes: Iterable[EyeVerdict]) -> Pathway:
 def judge_study(
     images: Iterable[tuple[Side, ImageFinding]], min_gradable_images: int
 ) -> StudyFinding | None:
-    """None when the study holds no fundus photograph."""
+    """Return the pathway, and each eye by its own images alone. None if there is no photograph."""
     by_side: dict[Side, list[ImageFinding]] = {side: [] for side in Side}
     for side, image in images:
         if image.verdict is not ImageVerdict.SKIPPED:
@@ -176,7 +226,9 @@ def judge_study(
     if by_side[Side.RIGHT] and by_side[Side.LEFT]:
         # Screeners add a picture of the outer eye, which has no side and is never gradable.
         by_side[Side.UNKNOWN] = [
-            image for image in by_side[Side.UNKNOWN] if image.verdict is not ImageVerdict.UNGRADABLE
+            image
+            for image in by_side[Side.UNKNOWN]
+            if image.verdict is not ImageVerdict.UNGRADABLE or image.may_show_scars
         ]
     eyes = tuple(
         judge_eye(side, findings, min_gradable_images)

@@ -11,6 +11,7 @@ from laserscar_pacs.rules.triage import (
     ImageFinding,
     ImageVerdict,
     Pathway,
+    Refusal,
     Side,
     Thresholds,
     judge_image,
@@ -23,15 +24,23 @@ BAND = Thresholds(0.2, 0.8)
 thresholds = st.lists(st.floats(0, 1), min_size=2, max_size=2).map(lambda t: Thresholds(*sorted(t)))
 probabilities = st.one_of(st.floats(0, 1), st.sampled_from([None, math.nan, math.inf, -math.inf]))
 defects = st.one_of(st.none(), st.builds(Defect, st.sampled_from(DefectKind), st.just("why")))
-findings = st.builds(ImageFinding, st.sampled_from(ImageVerdict), st.just("why"))
+findings = st.builds(
+    judge_image, probabilities, st.just(BAND), defects, may_be_document=st.booleans()
+)
 images = st.lists(st.tuples(st.sampled_from(Side), findings), max_size=8)
 minimums = st.integers(1, 3)
 
 
 def triage(text, minimum=1):
-    """Images are written as "R:absent L:present"."""
+    """Images are written as "R:absent L:poor", with a verdict or a kind of refusal."""
+
+    def finding(word):
+        if word in list(Refusal):
+            return ImageFinding(ImageVerdict.UNGRADABLE, "why", Refusal(word))
+        return ImageFinding(ImageVerdict(word), "why")
+
     pairs = (word.split(":") for word in text.split())
-    return judge_study([(Side(s), ImageFinding(ImageVerdict(v), "why")) for s, v in pairs], minimum)
+    return judge_study([(Side(side), finding(word)) for side, word in pairs], minimum)
 
 
 @pytest.mark.parametrize(
@@ -43,10 +52,22 @@ def test_the_two_thresholds(probability, verdict):
 
 
 @pytest.mark.parametrize("kind", DefectKind)
-def test_clear_scars_outrank_darkness_and_blur_and_nothing_else(kind):
-    expected = "present" if kind in ("dark", "blurred") else "ungradable"
+def test_clear_scars_outrank_poor_quality_and_nothing_else(kind):
+    expected = "present" if kind in ("dark", "blurred", "hidden") else "ungradable"
     assert judge_image(0.99, BAND, Defect(kind, "why")).verdict == expected
-    assert judge_image(0.5, BAND, Defect(kind, "why")) == ImageFinding("ungradable", "why")
+    doubtful = judge_image(0.5, BAND, Defect(kind, "why"))
+    assert (doubtful.verdict, doubtful.reason) == ("ungradable", "why")
+
+
+@pytest.mark.parametrize("kind", DefectKind)
+def test_what_a_clear_retake_outvotes(kind):
+    def cleared(probability):
+        images = [judge_image(0, BAND), judge_image(probability, BAND, Defect(kind, "why"))]
+        return judge_study([(Side.LEFT, image) for image in images], 1).pathway == "dr_grading"
+
+    read_whole = kind not in ("damaged", "undecodable", "second_picture", "crashed")
+    assert cleared(None) == cleared(0) == cleared(0.5) == read_whole
+    assert cleared(0.99) == (kind in ("noisy", "document"))
 
 
 @seeded
@@ -65,12 +86,16 @@ def test_doubt_is_never_absent_and_there_is_always_a_reason(probability, band, d
     [
         ("R:absent L:absent", 1, "R:absent L:absent", "dr_grading"),
         ("R:absent", 1, "R:absent", "dr_grading"),
-        ("R:absent R:ungradable", 1, "R:absent", "dr_grading"),
-        ("R:absent R:ungradable", 2, "R:undetermined", "manual_review"),
+        ("R:absent R:poor", 1, "R:absent", "dr_grading"),
+        ("R:absent R:poor", 2, "R:undetermined", "manual_review"),
         ("R:absent R:uncertain", 1, "R:undetermined", "manual_review"),
-        ("R:ungradable L:present L:absent", 2, "R:undetermined L:present", "stability_check"),
-        ("R:absent L:absent U:ungradable", 1, "R:absent L:absent", "dr_grading"),
-        ("R:absent L:skipped U:ungradable", 1, "R:absent U:undetermined", "manual_review"),
+        ("R:poor L:present L:absent", 2, "R:undetermined L:present", "stability_check"),
+        ("R:absent L:absent U:poor", 1, "R:absent L:absent", "dr_grading"),
+        ("R:absent L:skipped U:poor", 1, "R:absent U:undetermined", "manual_review"),
+        ("R:absent R:unjudged", 1, "R:undetermined", "manual_review"),
+        ("R:absent L:absent U:unjudged", 1, "R:absent L:absent U:undetermined", "manual_review"),
+        ("U:absent U:no_retina", 1, "U:absent", "dr_grading"),
+        ("U:absent U:poor", 1, "U:undetermined", "manual_review"),
         ("R:absent L:absent U:uncertain", 1, "R:absent L:absent U:undetermined", "manual_review"),
         ("R:absent L:absent U:present", 1, "R:absent L:absent U:present", "stability_check"),
     ],
@@ -109,8 +134,11 @@ def test_the_pathway_follows_from_the_images(images, minimum):
 def test_an_eye_is_absent_only_on_enough_clear_images_of_that_eye(images, minimum):
     finding = judge_study(images, minimum)
     for eye in finding.eyes if finding else ():
-        own = [image.verdict for side, image in images if side is eye.side]
-        cleared = own.count("absent") >= minimum and not {"present", "uncertain"} & set(own)
+        own = [image.refusal or image.verdict for side, image in images if side is eye.side]
+        barred = {"present", "uncertain", "unjudged"}
+        if eye.side is Side.UNKNOWN and len(finding.eyes) < 3:
+            barred.add("poor")
+        cleared = own.count("absent") >= minimum and not barred & set(own)
         assert (eye.verdict is EyeVerdict.ABSENT) == cleared
         assert set(own) - {"skipped"}
 
