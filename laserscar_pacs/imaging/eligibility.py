@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import MutableSequence
+from itertools import product
 
 from pydicom import Dataset, uid
 from pydicom.datadict import tag_for_keyword
 
 from laserscar_pacs.imaging.quiet import silence_libraries
+from laserscar_pacs.rules.side import choose_side, stated_sides
 from laserscar_pacs.rules.triage import Side
 
 OPHTHALMIC_CLASSES = frozenset(
@@ -90,11 +92,7 @@ CODES = (
     ),
 )
 
-SIDE_NAMES = {
-    Side.RIGHT: "R RIGHT OD 24028007 G-A100 18944008 T-AA010",
-    Side.LEFT: "L LEFT OS 7771000 G-A101 8966001 T-AA020",
-    Side.UNKNOWN: "B BOTH OU 51440002 G-A102 40638003 T-AA180",
-}
+FREE_TEXT = ("SeriesDescription", "ProtocolName", "BodyPartExamined", "ImageComments")
 
 
 def skip_reason(header: Dataset) -> str | None:
@@ -109,16 +107,16 @@ def skip_reason(header: Dataset) -> str | None:
 
 
 def read_side(header: Dataset) -> Side:
-    """Both eyes, a conflict or nothing at all means unknown."""
+    """Return the eye that a header names. Both eyes, a conflict or nothing means unknown."""
     silence_libraries()
-    sides = _stated_sides(header)
-    return Side.UNKNOWN if not sides or {Side.RIGHT, Side.LEFT} <= set(sides) else sides[0]
+    texts = (" ".join(map(str, filter(None, _values(header, keyword)))) for keyword in FREE_TEXT)
+    return choose_side(*_stated_sides(header), texts)
 
 
 def may_be_document(header: Dataset) -> bool:
     """Whether the pixels alone may have it skipped: a general class, and no word of any eye."""
     silence_libraries()
-    return _sop_class(header) in GENERAL_CLASSES and not _stated_sides(header)
+    return _sop_class(header) in GENERAL_CLASSES and not any(_stated_sides(header))
 
 
 def _named_reason(header: Dataset) -> str | None:
@@ -161,14 +159,21 @@ def _measured_reason(header: Dataset) -> str | None:
     return None
 
 
-def _stated_sides(header: Dataset) -> list[Side]:
-    """In order of authority: the image's, the series', the anatomy's."""
-    names = [_text(header, "ImageLaterality"), _text(header, "Laterality")]
-    for anatomy in ("AnatomicRegion", "PrimaryAnatomicStructure"):
-        names += _codes(header, f"{anatomy}Sequence")
-        for item in [header, *_values(header, f"{anatomy}Sequence")]:
-            names += _codes(item, f"{anatomy}ModifierSequence")
-    return [side for name in names for side, known in SIDE_NAMES.items() if name in known.split()]
+def _stated_sides(header: Dataset) -> tuple[list[Side], list[Side]]:
+    """Return the sides of the image and its frames, and those of its series and its anatomy."""
+    items = [header] + [
+        anatomy
+        for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
+        for group in _values(header, groups)
+        for anatomy in _values(group, "FrameAnatomySequence")
+    ]
+    own = [_text(header, "ImageLaterality"), *(_text(item, "FrameLaterality") for item in items)]
+    wider = [_text(header, "Laterality")]
+    for item, anatomy in product(items, ("AnatomicRegion", "PrimaryAnatomicStructure")):
+        wider += _codes(item, f"{anatomy}Sequence")
+        for coded in [item, *_values(item, f"{anatomy}Sequence")]:
+            wider += _codes(coded, f"{anatomy}ModifierSequence")
+    return stated_sides(own), stated_sides(wider)
 
 
 def _sop_class(header: Dataset) -> str:
