@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import ColumnElement, bindparam, select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.studies import load_header
-from laserscar_pacs.db.tables import corrections, treated_eyes
+from laserscar_pacs.db.tables import CorrectionRow, TreatedEyeRow, corrections, treated_eyes
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.history import Treatment
 from laserscar_pacs.rules.identity import identities_conflict, same_patient, with_patient_of
@@ -26,16 +26,16 @@ def lock(tx: Transaction) -> None:
     tx.lock_name("corrections")
 
 
-def standing(tx: Transaction, *which: ColumnElement[bool]) -> Sequence[Record]:
+def standing(tx: Transaction, *which: ColumnElement[bool]) -> list[CorrectionRow]:
     """Those that were not undone, oldest first."""
-    return tx.all(_STANDING.where(*which))
+    return tx.rows(CorrectionRow, _STANDING.where(*which))
 
 
-def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
-    return tx.all(_OF_STUDY, study_id=study_id)
+def of_study(tx: Transaction, study_id: int) -> list[CorrectionRow]:
+    return tx.rows(CorrectionRow, _OF_STUDY, study_id=study_id)
 
 
-def is_withdrawn(own: Sequence[Record]) -> bool:
+def is_withdrawn(own: Sequence[CorrectionRow]) -> bool:
     return any(correction.kind == CorrectionKind.WITHDRAW for correction in own)
 
 
@@ -55,7 +55,7 @@ def corrected(
 
 
 def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: str) -> StudyHeader:
-    for merge in tx.all(_MERGES_AWAY, patient=header.patient_id, after=after):
+    for merge in tx.rows(CorrectionRow, _MERGES_AWAY, patient=header.patient_id, after=after):
         if not identities_conflict(header, load_header(merge.source), default_issuer):
             target = with_patient_of(header, load_header(merge.target))
             return _merged(tx, target, merge.id, default_issuer)
@@ -67,7 +67,7 @@ def former_ids(tx: Transaction, patient_id: str) -> set[str]:
     found, newest = {patient_id}, {patient_id}
     while newest:
         merged = standing(tx, IS_MERGE, corrections.c.target_id.in_(newest))
-        newest = {merge.source_id for merge in merged} - found
+        newest = {merge.source_id for merge in merged if merge.source_id is not None} - found
         found |= newest
     return found
 
@@ -76,20 +76,20 @@ def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     """These IDs, and each that a merge or a move leads to from them."""
     found = set(patient_ids)
     for each in standing(tx, corrections.c.target_id.is_not(None)):
-        if each.source_id in found:
+        if each.source_id in found and each.target_id is not None:
             found.add(each.target_id)
     return found
 
 
 def treated_rows(
     tx: Transaction, patient: StudyHeader, default_issuer: str, *which: ColumnElement[bool]
-) -> list[Record]:
-    def is_theirs(row: Record) -> bool:
+) -> list[TreatedEyeRow]:
+    def is_theirs(row: TreatedEyeRow) -> bool:
         listed = corrected(tx, patient_of_treated(row), None, default_issuer)
         return same_patient(listed, patient, default_issuer)
 
     named = treated_eyes.c.patient_id.in_(former_ids(tx, patient.patient_id))
-    rows = tx.all(select(treated_eyes).join(corrections).where(named, *which))
+    rows = tx.rows(TreatedEyeRow, select(treated_eyes).join(corrections).where(named, *which))
     return [row for row in rows if is_theirs(row)]
 
 
@@ -98,5 +98,5 @@ def treatments(tx: Transaction, patient: StudyHeader, default_issuer: str) -> li
     return [Treatment(Side(row.laterality), row.treated_on) for row in rows]
 
 
-def patient_of_treated(treated: Record) -> StudyHeader:
+def patient_of_treated(treated: TreatedEyeRow) -> StudyHeader:
     return StudyHeader("", treated.patient_id, treated.issuer, birth_date=treated.birth_date)

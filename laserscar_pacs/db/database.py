@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import (
     URL,
@@ -34,7 +34,8 @@ from laserscar_pacs.errors import DatabaseError, SettingsError
 SQLITE_FILE = "laserscar.db"
 
 Clock = Callable[[], datetime]
-Record = Row[*tuple[Any, ...]]
+Record = Row[*tuple[Any, ...]]  # of a query whose columns are chosen where they are used
+Typed = TypeVar("Typed")
 
 _NOW = {
     "sqlite": select(func.strftime("%Y-%m-%d %H:%M:%f000", "now", type_=UtcDateTime)),
@@ -49,6 +50,7 @@ class Transaction:
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         self.connection = connection
         self.is_postgresql = connection.dialect.name == "postgresql"
+        self.locked_studies: set[int] = set()
         self._clock = clock
 
     @cached_property
@@ -60,6 +62,16 @@ class Transaction:
 
     def execute(self, statement: Executable, /, **values: Any) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, values)
+
+    def rows(self, kind: type[Typed], query: Executable, /, **values: Any) -> list[Typed]:
+        """Each row as a `kind`, whose fields are the query's columns."""
+        return [kind(**row) for row in self.execute(query, **values).mappings()]
+
+    def row(self, kind: type[Typed], query: Executable, /, **values: Any) -> Typed | None:
+        return next(iter(self.rows(kind, query, **values)), None)
+
+    def one(self, kind: type[Typed], query: Executable, /, **values: Any) -> Typed:
+        return kind(**self.execute(query, **values).mappings().one())
 
     def all(self, query: Executable, /, **values: Any) -> Sequence[Record]:
         return self.execute(query, **values).all()

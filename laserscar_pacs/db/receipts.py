@@ -1,14 +1,14 @@
 """Received objects: one receipt for each distinct data set."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, exists, func, select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
 from laserscar_pacs.db.studies import dump_header, load_header
-from laserscar_pacs.db.tables import corrections, objects, receipts
+from laserscar_pacs.db.tables import ObjectRow, ReceiptRow, corrections, objects, receipts
 from laserscar_pacs.rules.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
@@ -40,24 +40,24 @@ def header_columns(header: Header, default_issuer: str) -> dict[str, Any]:
     }
 
 
-def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
+def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ReceiptRow]:
     """Receipts with their objects, oldest first."""
-    return tx.all(_ALL.where(*conditions))
+    return tx.rows(ReceiptRow, _ALL.where(*conditions))
 
 
-def get(tx: Transaction, object_id: int) -> Record:
-    return tx.execute(_BY_ID, key=object_id).one()
+def get(tx: Transaction, object_id: int) -> ReceiptRow:
+    return tx.one(ReceiptRow, _BY_ID, key=object_id)
 
 
-def of_study(tx: Transaction, study_id: int) -> Sequence[Record]:
-    return tx.all(_BY_STUDY, key=study_id)
+def of_study(tx: Transaction, study_id: int) -> list[ReceiptRow]:
+    return tx.rows(ReceiptRow, _BY_STUDY, key=study_id)
 
 
-def with_uid(tx: Transaction, sop_instance_uid: str) -> Sequence[Record]:
-    return tx.all(_BY_UID, key=sop_instance_uid)
+def with_uid(tx: Transaction, sop_instance_uid: str) -> list[ReceiptRow]:
+    return tx.rows(ReceiptRow, _BY_UID, key=sop_instance_uid)
 
 
-def current_with_same_uid(tx: Transaction, receipt: Record) -> list[Record]:
+def current_with_same_uid(tx: Transaction, receipt: ReceiptRow) -> list[ReceiptRow]:
     """Other current receipts with its SOP Instance UID, in any study."""
     same_uid = with_uid(tx, receipt.sop_instance_uid)
     return [
@@ -98,21 +98,22 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
     return [load_header(stored) for stored in tx.execute(query).scalars()]
 
 
-def find_uid_clash(tx: Transaction, study_id: int) -> Record | None:
-    """A UID of this study that two current receipts claim, and the other one's `study_id`."""
+def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:
+    """Another current object that claims one of this study's SOP Instance UIDs."""
     other, other_receipt = objects.alias("other"), receipts.alias("other_receipt")
     withdrawn = exists().where(
         corrections.c.study_id == other.c.study_id,
         corrections.c.kind == CorrectionKind.WITHDRAW,
         corrections.c.undone_at.is_(None),
     )
-    return tx.first(
-        select(objects.c.sop_instance_uid, other.c.study_id)
+    return tx.row(
+        ObjectRow,
+        select(other)
         .select_from(objects)
         .join(receipts, receipts.c.object_id == objects.c.id)
         .join(other, other.c.sop_instance_uid == objects.c.sop_instance_uid)
         .join(other_receipt, other_receipt.c.object_id == other.c.id)
         .where(objects.c.study_id == study_id, other.c.id != objects.c.id)
         .where(_CURRENT, other_receipt.c.state == ReceiptState.CURRENT, ~withdrawn)
-        .limit(1)
+        .limit(1),
     )

@@ -1,12 +1,11 @@
 """Reports, and their objects: one for each SR class that was needed, and any evidence."""
 
 import hashlib
-from collections.abc import Sequence
 
 from sqlalchemy import bindparam, func, select
 
-from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import KEPT_FILE, objects, outbox, reports
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import KEPT_FILE, ObjectRow, ReportRow, objects, outbox, reports
 
 EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
 _STRUCTURED = objects.c.path.is_(None)
@@ -15,9 +14,9 @@ _OURS = select(objects.c.id).where(
 )
 
 
-def latest(tx: Transaction, study_id: int) -> Record | None:
+def latest(tx: Transaction, study_id: int) -> ReportRow | None:
     query = select(reports).where(reports.c.study_id == study_id)
-    return tx.first(query.order_by(reports.c.revision.desc()).limit(1))
+    return tx.row(ReportRow, query.order_by(reports.c.revision.desc()).limit(1))
 
 
 def cited_uids(tx: Transaction, report_id: int | None) -> list[str]:
@@ -54,22 +53,22 @@ def add_object(
     return object_id
 
 
-def objects_of(tx: Transaction, report_id: int) -> Sequence[Record]:
+def objects_of(tx: Transaction, report_id: int) -> list[ObjectRow]:
     """The original first, then its copies in other SR classes."""
     query = select(objects).where(objects.c.report_id == report_id, _STRUCTURED)
-    return tx.all(query.order_by(objects.c.id))
+    return tx.rows(ObjectRow, query.order_by(objects.c.id))
 
 
-def evidence_of(tx: Transaction, report_id: int) -> Sequence[Record]:
+def evidence_of(tx: Transaction, report_id: int) -> list[ObjectRow]:
     query = select(objects).where(objects.c.report_id == report_id, KEPT_FILE)
-    return tx.all(query.order_by(objects.c.id))
+    return tx.rows(ObjectRow, query.order_by(objects.c.id))
 
 
 def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
     return tx.first(_OURS, uid=sop_instance_uid) is not None
 
 
-def predecessors(tx: Transaction, previous: Record) -> Sequence[Record]:
+def predecessors(tx: Transaction, previous: ReportRow) -> list[ObjectRow]:
     """What a revision replaces: the report before it, and the last that each destination got.
 
     They differ when a revision was superseded unsent, or went out in another SR class.
@@ -86,7 +85,7 @@ def predecessors(tx: Transaction, previous: Record) -> Sequence[Record]:
         outbox.c.id.in_(last_delivered) | (outbox.c.report_id == previous.id)
     )
     query = select(objects).where(objects.c.id.in_(sent), _STRUCTURED)
-    named = list(tx.all(query.order_by(objects.c.report_id.desc(), objects.c.id)))
+    named = tx.rows(ObjectRow, query.order_by(objects.c.report_id.desc(), objects.c.id))
     if not any(each.report_id == previous.id for each in named):
         named.insert(0, objects_of(tx, previous.id)[0])
     return named

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, select
 
-from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import scores
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import ScoreRow, scores
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
 
@@ -55,15 +55,16 @@ def add(
 
 def by_object(
     tx: Transaction, model_hash: str, which: ColumnElement[bool]
-) -> dict[int, list[Record]]:
+) -> dict[int, list[ScoreRow]]:
     """Each object's frames in order, without their maps."""
     columns = [column for column in scores.c if column is not scores.c.scar_map]
     query = select(*columns).where(scores.c.model_hash == model_hash, which)
-    frames: dict[int, list[Record]] = {}
-    for row in tx.all(query.order_by(scores.c.frame)):
+    frames: dict[int, list[ScoreRow]] = {}
+    for row in tx.rows(ScoreRow, query.order_by(scores.c.frame)):
         frames.setdefault(row.object_id, []).append(row)
     return frames
 
 
-def defect_of(score: Record) -> Defect | None:
-    return Defect(DefectKind(score.defect_kind), score.defect_reason) if score.defect_kind else None
+def defect_of(score: ScoreRow) -> Defect | None:
+    kind, reason = score.defect_kind, score.defect_reason or ""
+    return Defect(DefectKind(kind), reason) if kind else None

@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import ColumnElement
 
-from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import standing_eyes, standing_images
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import ReceiptRow, ScoreRow, standing_eyes, standing_images
 from laserscar_pacs.rules.reviewing import Decider, Eye
 from laserscar_pacs.rules.triage import ImageFinding, Side
 
@@ -15,11 +15,11 @@ from laserscar_pacs.rules.triage import ImageFinding, Side
 class StandingImage:
     """One frame of a receipt. `finding` is None while it waits to be scored."""
 
-    receipt: Record
+    receipt: ReceiptRow
     side: Side
     finding: ImageFinding | None = None
     decided_by: Decider | None = None
-    score: Record | None = None
+    score: ScoreRow | None = None
     model_finding: ImageFinding | None = None
 
     @property

@@ -1,16 +1,17 @@
 """Study rows: locking, versions, and which are ready for triage."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import date, timedelta
 from typing import Any
 
 from sqlalchemy import Boolean, Select, bindparam, case, exists, or_, select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
-from laserscar_pacs.db.tables import queue, studies
+from laserscar_pacs.db.tables import StudyRow, queue, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.header import StudyHeader
 
@@ -37,8 +38,8 @@ def dump_header(header: StudyHeader) -> str:
     return json.dumps(vars(header), ensure_ascii=False)
 
 
-def load_header(stored: str) -> StudyHeader:
-    return StudyHeader(**json.loads(stored))
+def load_header(stored: str | None) -> StudyHeader:
+    return StudyHeader(**json.loads(stored)) if stored else StudyHeader("")
 
 
 def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
@@ -53,13 +54,13 @@ def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
     } | ({"photographed_on": day} if day else {})
 
 
-def get(tx: Transaction, study_id: int) -> Record:
-    return tx.execute(_BY_ID, study_id=study_id).one()
+def get(tx: Transaction, study_id: int) -> StudyRow:
+    return tx.one(StudyRow, _BY_ID, study_id=study_id)
 
 
-def find(tx: Transaction, study_id: int) -> Record | None:
+def find(tx: Transaction, study_id: int) -> StudyRow | None:
     """None when its patient has been erased meanwhile."""
-    return tx.first(_BY_ID, study_id=study_id)
+    return tx.row(StudyRow, _BY_ID, study_id=study_id)
 
 
 def find_id(tx: Transaction, study_instance_uid: str) -> int | None:
@@ -110,7 +111,8 @@ def lock(tx: Transaction, study_ids: Collection[int], patient_ids: Collection[st
 
     `patient_ids` are patients that the studies may be about to move to.
     """
-    if tx.is_postgresql:
+    if tx.is_postgresql and (patient_ids or not tx.locked_studies.issuperset(study_ids)):
+        tx.locked_studies.update(study_ids)
         named = studies.c.id.in_(study_ids)
         patients = tx.execute(select(studies.c.patient_id).where(named)).scalars()
         tx.execute(
@@ -126,29 +128,37 @@ def lock_patient_id(tx: Transaction, patient_id: str) -> None:
     tx.lock_name(f"patient {patient_id}")
 
 
-def raise_version(tx: Transaction, study_id: int, *, by_rescoring: bool = False) -> None:
-    """Mark a change of this study's inputs, which are inputs of the patient's later studies too.
+@contextmanager
+def changing(tx: Transaction, study_id: int, *, by_rescoring: bool = False) -> Iterator[StudyRow]:
+    """Lock a study for a change of its inputs, and have it triaged again. Yields its row.
 
-    Any report that is being built from the older version will fail to commit.
+    The end of the block raises its version and those of its patient's later studies, so that a
+    report drafted before cannot commit. To change several studies, first `lock` them together.
     """
-    raise_version_of(tx, get(tx, study_id), by_rescoring=by_rescoring)
+    lock(tx, [study_id])
+    before = get(tx, study_id)
+    yield before
+    # If its patient or date has changed, it leaves one history and joins another.
+    for patient, day in {(s.patient_id, s.study_date) for s in (before, get(tx, study_id))}:
+        later = {"patient": patient or None, "day": day or date.min}
+        tx.execute(
+            _MARK_WITH_LATER, study_id=study_id, by_rescoring=by_rescoring, now=tx.now, **later
+        )
 
 
-def raise_version_of(tx: Transaction, study: Record, *, by_rescoring: bool = False) -> None:
-    """The same, where its row is at hand and has its present patient and date."""
-    later = {"patient": study.patient_id or None, "day": study.study_date or date.min}
-    tx.execute(_MARK_WITH_LATER, study_id=study.id, by_rescoring=by_rescoring, now=tx.now, **later)
-
-
-def raise_patients_versions(tx: Transaction, patient_ids: Collection[str]) -> None:
+def history_changed(tx: Transaction, patient_ids: Collection[str]) -> None:
+    """Lock every study of these patients, and have it triaged again."""
+    lock(tx, [], patient_ids)
     theirs = studies.c.patient_id.in_({*patient_ids} - {""})
     tx.execute(_MARK_CHANGED.where(theirs), by_rescoring=False, now=tx.now)
 
 
-def of_patients(tx: Transaction, patient_ids: Collection[str]) -> Sequence[Record]:
+def of_patients(tx: Transaction, patient_ids: Collection[str]) -> list[StudyRow]:
     """Whatever their issuers and birth dates, oldest first."""
     named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
-    return tx.all(named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id))
+    return tx.rows(
+        StudyRow, named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id)
+    )
 
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
@@ -160,7 +170,7 @@ def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int
     return tx.execute(query).scalars().all()
 
 
-def is_ready(tx: Transaction, study: Record, quiet_seconds: float) -> bool:
+def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
     """Whether it is ready, and still at the version that `study` shows."""
     unchanged = (studies.c.id == study.id, studies.c.version == study.version)
     return tx.first(_ready(tx, quiet_seconds).where(*unchanged)) is not None

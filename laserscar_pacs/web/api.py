@@ -10,7 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import ColumnElement, false
 
 from laserscar_pacs.db import audit, site
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search import changes, results, worklist
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.search.records import ImageResult, StudyResult
@@ -110,7 +110,7 @@ def get_study(
     """One study, by its Study Instance UID, with its images."""
     with node.database.read() as tx:
         named = studies.c.study_instance_uid == uid
-        row = tx.first(changes.rows().where(named, *_offered(node, tx, include_unsent)))
+        row = changes.find(tx, named, *_offered(node, tx, include_unsent))
         if not row:
             raise HTTPException(404, "There is no such study, or it is not offered.")
         [values] = _describe(node, tx, [row])
@@ -128,8 +128,8 @@ def _offered(node: Node, tx: Transaction, include_unsent: bool) -> list[ColumnEl
     return [] if include_unsent else [studies.c.sends if _is_live(node, tx) else false()]
 
 
-def _describe(node: Node, tx: Transaction, rows: Sequence[Record]) -> list[dict[str, Any]]:
-    eyes, live = worklist.eyes_of(tx, rows), _is_live(node, tx)
+def _describe(node: Node, tx: Transaction, rows: Sequence[changes.Change]) -> list[dict[str, Any]]:
+    eyes, live = worklist.eyes_of(tx, (row.id for row in rows)), _is_live(node, tx)
     return [
         {each.name: getattr(row, each.name) for each in fields(StudyResult)}
         | {

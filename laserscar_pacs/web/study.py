@@ -8,11 +8,12 @@ from fastapi import APIRouter, Form, HTTPException, Path, Request, Response
 from fastapi.responses import RedirectResponse
 
 from laserscar_pacs.db import audit, reviews, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.registry import get as get_model
 from laserscar_pacs.db.search import events, worklist
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.dicom.objects.summary import next_step
 from laserscar_pacs.errors import ConflictError
 from laserscar_pacs.jobs.corrections.review import Shown, review
@@ -95,7 +96,7 @@ def _address(uid: str | None, pathway: Pathway | None) -> str:
     return (f"/studies/{uid}" if uid else "/") + (f"?pathway={pathway}" if pathway else "")
 
 
-def _study(tx: Transaction, uid: str) -> Record:
+def _study(tx: Transaction, uid: str) -> StudyRow:
     if study_id := studies.find_id(tx, uid):
         return studies.get(tx, study_id)
     raise HTTPException(404, "There is no such study.")
@@ -123,7 +124,7 @@ def _page(
         ]
         values = {
             "outlines": {i.key: suspected_scars(tx, i) for i in judgement.reported_images},
-            "visit_eyes": worklist.eyes_of(tx, visits),
+            "visit_eyes": worklist.eyes_of(tx, (each.id for each in visits)),
             "events": list(events.find(tx, Filters(study=uid))),
             "model": get_model(tx, study.model_hash),
         }

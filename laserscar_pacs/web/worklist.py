@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 
 from laserscar_pacs.db import audit
-from laserscar_pacs.db.database import Record
 from laserscar_pacs.db.search import worklist
+from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.accounts import User
 from laserscar_pacs.rules.triage import Pathway
@@ -44,10 +44,14 @@ def search(request: Request, node: TheNode, user: Viewer, text: Field = "") -> R
 
 
 def _show(
-    request: Request, node: Node, user: User, rows: Sequence[Record], **values: Any
+    request: Request, node: Node, user: User, rows: Sequence[StudyRow], **values: Any
 ) -> Response:
     with node.database.read() as tx:
-        eyes, waiting, now = worklist.eyes_of(tx, rows), worklist.count_waiting(tx), tx.now
+        eyes, waiting, now = (
+            worklist.eyes_of(tx, (row.id for row in rows)),
+            worklist.count_waiting(tx),
+            tx.now,
+        )
     if rows:
         with node.database.write() as tx:
             audit.record(tx, audit.Action.LISTED, None, user.name, studies=[r.id for r in rows])

@@ -69,7 +69,7 @@ def list_users(context: typer.Context, format_: FormatOption = Format.TABLE) -> 
 
     with node_of(context) as node, node.database.read() as tx:
         rows = accounts.list_users(tx)
-    output.write(format_, ["name", "role", "created_at"], (row._asdict() for row in rows))
+    output.write(format_, ["name", "role", "created_at"], map(vars, rows))
 
 
 @tokens.command("add")
@@ -98,7 +98,7 @@ def list_tokens(context: typer.Context, format_: FormatOption = Format.TABLE) ->
 
     with node_of(context) as node, node.database.read() as tx:
         rows = accounts.list_tokens(tx)
-    output.write(format_, ["name", "created_at"], (row._asdict() for row in rows))
+    output.write(format_, ["name", "created_at"], map(vars, rows))
 
 
 def _password() -> str:

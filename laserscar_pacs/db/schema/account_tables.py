@@ -1,39 +1,43 @@
 """Tables of users, logins and API tokens."""
 
-from sqlalchemy import Column, ForeignKey, Table, Text
+from datetime import datetime
 
-from laserscar_pacs.db.schema.columns import UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
 
-users = Table(
-    "users",
-    metadata,
-    Column("name", Text, primary_key=True),
-    required("role", Text),
-    required("password_hash", Text),
-    required("created_at", UtcDateTime),
-)
 
-logins = Table(
-    "logins",
-    metadata,
-    Column("hash", Text, primary_key=True),
-    required("name", ForeignKey("users.name")),
-    required("created_at", UtcDateTime),
-    required("seen_at", UtcDateTime),
-)
+class UserRow(TableRow):
+    name: str = column(primary_key=True)
+    role: str
+    password_hash: str
+    created_at: datetime
 
-login_attempts = numbered(
-    "login_attempts",
-    required("name_hash", Text),
-    required("address", Text),
-    required("at", UtcDateTime),
-)
 
-api_tokens = Table(
-    "api_tokens",
-    metadata,
-    Column("name", Text, primary_key=True),
-    required("hash", Text, unique=True),
-    required("created_at", UtcDateTime),
-)
+users = table("users", UserRow)
+
+
+class LoginRow(TableRow):
+    hash: str = column(primary_key=True)
+    name: str = column(refers_to="users.name")
+    created_at: datetime
+    seen_at: datetime
+
+
+logins = table("logins", LoginRow)
+
+
+class LoginAttemptRow(NumberedRow):
+    name_hash: str
+    address: str
+    at: datetime
+
+
+login_attempts = table("login_attempts", LoginAttemptRow)
+
+
+class TokenRow(TableRow):
+    name: str = column(primary_key=True)
+    hash: str = column(unique=True)
+    created_at: datetime
+
+
+api_tokens = table("api_tokens", TokenRow)

@@ -1,43 +1,49 @@
 """Tables of what people said: reviews, corrections and imported treatments."""
 
-from sqlalchemy import JSON, Boolean, Column, Date, ForeignKey, Text
+from datetime import date, datetime
 
-from laserscar_pacs.db.schema.columns import UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from laserscar_pacs.db.schema.columns import NumberedRow, column, table
 
-reviews = numbered(
-    "reviews",
-    required("study_id", ForeignKey("studies.id"), index=True),
-    required("reviewer", Text),
-    required("reviewed_at", UtcDateTime),
-    required("laterality", Text),
-    required("verdict", Text),
-    required("of_whole_eye", Boolean),
-    required("images", JSON),  # the keys of those that were shown
-)
 
-# Laid over what was received, in order, so that undoing one is only a matter of leaving it out.
-corrections = numbered(
-    "corrections",
-    required("kind", Text),
-    required("actor", Text),
-    required("made_at", UtcDateTime),
-    Column("undone_at", UtcDateTime),
-    Column("study_id", ForeignKey("studies.id"), index=True),
-    Column("source_id", Text, index=True),
-    Column("source", Text),  # a StudyHeader as JSON, of which only the patient counts
-    Column("target_id", Text, index=True),
-    Column("target", Text),
-    Column("sop_instance_uid", Text),
-    Column("laterality", Text),
-)
+class ReviewRow(NumberedRow):
+    study_id: int = column(refers_to="studies.id", index=True)
+    reviewer: str
+    reviewed_at: datetime
+    laterality: str
+    verdict: str
+    of_whole_eye: bool
+    images: list[str]  # the keys of those that were shown
 
-treated_eyes = numbered(
-    "treated_eyes",
-    required("correction_id", ForeignKey("corrections.id"), index=True),
-    required("patient_id", Text, index=True),
-    required("issuer", Text),
-    required("birth_date", Text),
-    required("laterality", Text),
-    Column("treated_on", Date),
-)
+
+reviews = table("reviews", ReviewRow)
+
+
+class CorrectionRow(NumberedRow):
+    """Laid over what was received, in order, so that undoing one is leaving it out."""
+
+    kind: str
+    actor: str
+    made_at: datetime
+    undone_at: datetime | None
+    study_id: int | None = column(refers_to="studies.id", index=True)
+    source_id: str | None = column(index=True)
+    source: str | None  # a StudyHeader as JSON, of which only the patient counts
+    target_id: str | None = column(index=True)
+    target: str | None
+    sop_instance_uid: str | None
+    laterality: str | None
+
+
+corrections = table("corrections", CorrectionRow)
+
+
+class TreatedEyeRow(NumberedRow):
+    correction_id: int = column(refers_to="corrections.id", index=True)
+    patient_id: str = column(index=True)
+    issuer: str
+    birth_date: str
+    laterality: str
+    treated_on: date | None
+
+
+treated_eyes = table("treated_eyes", TreatedEyeRow)

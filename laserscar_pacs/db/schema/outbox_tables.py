@@ -1,31 +1,34 @@
 """Tables of deliveries and their storage commitments."""
 
-from sqlalchemy import Column, ForeignKey, Index, Integer, Table, Text
+from datetime import datetime
 
-from laserscar_pacs.db.schema.columns import UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from sqlalchemy import Index
 
-outbox = numbered(
-    "outbox",
-    required("study_id", ForeignKey("studies.id"), index=True),
-    Column("report_id", ForeignKey("reports.id"), index=True),
-    required("object_id", ForeignKey("objects.id"), index=True),
-    required("destination", Text),
-    required("state", Text),
-    required("queued_at", UtcDateTime),
-    required("due_at", UtcDateTime),  # under a lease, when the lease expires
-    Column("lease_token", Text, index=True),
-    required("attempts", Integer),
-    Column("last_error", Text),
-    Column("delivered_at", UtcDateTime),
-    Column("committed_at", UtcDateTime),
-    Index(None, "state", "destination", "due_at"),
-)
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
 
-commitments = Table(
-    "commitments",
-    metadata,
-    Column("transaction_uid", Text, primary_key=True),
-    required("outbox_id", ForeignKey("outbox.id"), index=True),
-    required("asked_at", UtcDateTime),
-)
+
+class OutboxRow(NumberedRow):
+    study_id: int = column(refers_to="studies.id", index=True)
+    report_id: int | None = column(refers_to="reports.id", index=True)
+    object_id: int = column(refers_to="objects.id", index=True)
+    destination: str
+    state: str
+    queued_at: datetime
+    due_at: datetime  # under a lease, when the lease expires
+    lease_token: str | None = column(index=True)
+    attempts: int
+    last_error: str | None
+    delivered_at: datetime | None
+    committed_at: datetime | None
+
+
+outbox = table("outbox", OutboxRow, Index(None, "state", "destination", "due_at"))
+
+
+class CommitmentRow(TableRow):
+    transaction_uid: str = column(primary_key=True)
+    outbox_id: int = column(refers_to="outbox.id", index=True)
+    asked_at: datetime
+
+
+commitments = table("commitments", CommitmentRow)

@@ -1,63 +1,61 @@
 """Tables of scores, and of the standing results that triage derives from them."""
 
-from sqlalchemy import (
-    JSON,
-    CheckConstraint,
-    Column,
-    Double,
-    ForeignKey,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    UniqueConstraint,
-)
+from datetime import datetime
 
-from laserscar_pacs.db.schema.columns import UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from sqlalchemy import CheckConstraint, Column, LargeBinary, UniqueConstraint
 
-scores = numbered(
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
+
+
+class ScoreRow(NumberedRow):
+    study_id: int = column(refers_to="studies.id", index=True)
+    object_id: int = column(refers_to="objects.id")
+    frame: int
+    model_hash: str = column(refers_to="models.hash")
+    backend: str
+    probability: float | None
+    member_probabilities: list[float] | None
+    defect_kind: str | None
+    defect_reason: str | None
+    scored_at: datetime
+    crop_fingerprint: str | None  # tells whether a bundle was trained on the image
+    field_box: list[float] | None  # where the map lies, in fractions of the image
+
+
+# The map, cell probabilities as a .npy file, is large, so it is no part of the row.
+scores = table(
     "scores",
-    required("study_id", ForeignKey("studies.id"), index=True),
-    required("object_id", ForeignKey("objects.id")),
-    required("frame", Integer),
-    required("model_hash", ForeignKey("models.hash")),
-    required("backend", Text),
-    Column("probability", Double),
-    Column("member_probabilities", JSON(none_as_null=True)),
-    Column("defect_kind", Text),
-    Column("defect_reason", Text),
-    required("scored_at", UtcDateTime),
-    Column("crop_fingerprint", Text),  # tells whether a bundle was trained on the image
-    Column("field_box", JSON(none_as_null=True)),  # where the map lies, in fractions of the image
-    Column("scar_map", LargeBinary),  # cell probabilities as a .npy file
+    ScoreRow,
+    Column("scar_map", LargeBinary),
     UniqueConstraint("object_id", "model_hash", "frame"),
     CheckConstraint("probability BETWEEN 0 AND 1", name="probability"),
 )
 
-standing_images = Table(
-    "standing_images",
-    metadata,
-    Column("object_id", ForeignKey("objects.id"), primary_key=True),
-    Column("frame", Integer, primary_key=True),
-    required("study_id", ForeignKey("studies.id"), index=True),
-    required("laterality", Text),
-    Column("probability", Double),
-    Column("verdict", Text),
-    Column("reason", Text),
-    Column("model_hash", ForeignKey("models.hash")),
-    Column("model_verdict", Text),
-    Column("decided_by", Text),
-    Column("scored_at", UtcDateTime),
-)
 
-standing_eyes = Table(
-    "standing_eyes",
-    metadata,
-    Column("study_id", ForeignKey("studies.id"), primary_key=True),
-    Column("laterality", Text, primary_key=True),
-    required("verdict", Text),
-    required("reason", Text),
-    required("model_verdict", Text),
-    required("decided_by", Text),
-)
+class ImageRow(TableRow):
+    object_id: int = column(refers_to="objects.id", primary_key=True)
+    frame: int = column(primary_key=True)
+    study_id: int = column(refers_to="studies.id", index=True)
+    laterality: str
+    probability: float | None
+    verdict: str | None
+    reason: str | None
+    model_hash: str | None = column(refers_to="models.hash")
+    model_verdict: str | None
+    decided_by: str | None
+    scored_at: datetime | None
+
+
+standing_images = table("standing_images", ImageRow)
+
+
+class EyeRow(TableRow):
+    study_id: int = column(refers_to="studies.id", primary_key=True)
+    laterality: str = column(primary_key=True)
+    verdict: str
+    reason: str
+    model_verdict: str
+    decided_by: str
+
+
+standing_eyes = table("standing_eyes", EyeRow)

@@ -1,65 +1,65 @@
 """Tables about the installation: its identity, models, processes and audit trail."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    Column,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    Table,
-    Text,
-)
+from datetime import datetime
+from typing import Any
 
-from laserscar_pacs.db.schema.columns import Key, UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from sqlalchemy import BigInteger, Index
 
-site = Table(
-    "site",
-    metadata,
-    Column("device_uid", Text, primary_key=True),  # names this installation in its reports
-    Column("secret", Text),
-    required("last_change", BigInteger, server_default="0"),
-    Column("held_since", UtcDateTime),
-)
+from laserscar_pacs.db.schema.columns import Key, NumberedRow, TableRow, column, table
 
-models = Table(
-    "models",
-    metadata,
-    Column("hash", Text, primary_key=True),
-    required("name", Text),
-    required("absent_below", Double),
-    required("present_from", Double),
-    required("added_at", UtcDateTime),
-)
 
-# The latest row of a role stands.
-model_changes = numbered(
-    "model_changes",
-    required("role", Text),
-    Column("model_hash", ForeignKey("models.hash")),
-    required("is_rollback", Boolean),
-    required("changed_at", UtcDateTime),
-)
+class SiteRow(TableRow):
+    device_uid: str = column(primary_key=True)  # names this installation in its reports
+    secret: str | None
+    last_change: int = column(type_=BigInteger, server_default="0")
+    held_since: datetime | None
 
-audit_events = numbered(
-    "audit_events",
-    required("at", UtcDateTime),
-    required("actor", Text),
-    required("action", Text),
-    Column("study_id", Key, index=True),  # no foreign key: the event outlives an erasure
-    required("details", JSON),
-    Index(None, "action", "at"),
-)
 
-heartbeats = Table(
-    "heartbeats",
-    metadata,
-    Column("process", Text, primary_key=True),
-    Column("host", Text, primary_key=True),
-    Column("pid", Integer, primary_key=True),
-    required("seen_at", UtcDateTime),
-    Column("notice", Text),
-)
+site = table("site", SiteRow)
+
+
+class ModelRow(TableRow):
+    hash: str = column(primary_key=True)
+    name: str
+    absent_below: float
+    present_from: float
+    added_at: datetime
+
+
+models = table("models", ModelRow)
+
+
+class ModelChangeRow(NumberedRow):
+    """The latest row of a role stands."""
+
+    role: str
+    model_hash: str | None = column(refers_to="models.hash")
+    is_rollback: bool
+    changed_at: datetime
+
+
+model_changes = table("model_changes", ModelChangeRow)
+
+
+class AuditRow(NumberedRow):
+    at: datetime
+    actor: str
+    action: str
+    study_id: int | None = column(
+        type_=Key, index=True
+    )  # no foreign key: the event outlives an erasure
+    details: dict[str, Any]
+
+
+audit_events = table("audit_events", AuditRow, Index(None, "action", "at"))
+
+
+class HeartbeatRow(TableRow):
+    process: str = column(primary_key=True)
+    host: str = column(primary_key=True)
+    pid: int = column(primary_key=True)
+    seen_at: datetime
+    notice: str | None
+
+
+heartbeats = table("heartbeats", HeartbeatRow)

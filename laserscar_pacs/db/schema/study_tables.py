@@ -1,60 +1,49 @@
 """Tables of studies, and of the objects received and made for them."""
 
-from sqlalchemy import (
-    JSON,
-    BigInteger,
-    Boolean,
-    CheckConstraint,
-    Column,
-    Date,
-    Double,
-    ForeignKey,
-    Index,
-    Integer,
-    LargeBinary,
-    Table,
-    Text,
-    UniqueConstraint,
-    false,
-    null,
-    true,
-)
+from datetime import date, datetime
+from typing import Any
 
-from laserscar_pacs.db.schema.columns import UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
+from sqlalchemy import BigInteger, CheckConstraint, Index, UniqueConstraint, false, null, true
 
-studies = numbered(
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
+
+
+class StudyRow(NumberedRow):
+    study_instance_uid: str = column(unique=True)
+    header: str  # a StudyHeader as JSON; the next six columns index it
+    patient_id: str = column(index=True)
+    issuer: str
+    accession_number: str = column(index=True)
+    study_date: date | None = column(index=True)
+    study_time: str
+    photographed_on: date  # the study date, or else the day of arrival
+    origin: str
+    sends: bool
+    model_hash: str = column(refers_to="models.hash")
+    version: int
+    state: str
+    state_since: datetime
+    problem: str | None  # why it is held, or why its report could not be made
+    retry_at: datetime | None
+    first_received_at: datetime
+    last_received_at: datetime
+    pathway: str | None
+    revision: int | None
+    reported_at: datetime | None
+    delivery: str | None
+    first_pathway_sent: str | None
+    turnaround_seconds: float | None  # from its last image to its first report
+    awaits_review: bool
+    only_rescored: bool  # nothing but a model has changed since its last triage
+    unrevised_findings: dict[str, Any] | None  # too old to be worth a revision
+    sampled: bool = column(server_default=false())
+    sample_open: bool = column(server_default=false())  # sampled, and not yet reviewed
+    change_number: int | None = column(type_=BigInteger, onupdate=null())  # see changes.py
+
+
+studies = table(
     "studies",
-    required("study_instance_uid", Text, unique=True),
-    required("header", Text),  # a StudyHeader as JSON; the next six columns index it
-    required("patient_id", Text, index=True),
-    required("issuer", Text),
-    required("accession_number", Text, index=True),
-    Column("study_date", Date, index=True),
-    required("study_time", Text),
-    required("photographed_on", Date),  # the study date, or else the day of arrival
-    required("origin", Text),
-    required("sends", Boolean),
-    required("model_hash", ForeignKey("models.hash")),
-    required("version", Integer),
-    required("state", Text),
-    required("state_since", UtcDateTime),
-    Column("problem", Text),  # why it is held, or why its report could not be made
-    Column("retry_at", UtcDateTime),
-    required("first_received_at", UtcDateTime),
-    required("last_received_at", UtcDateTime),
-    Column("pathway", Text),
-    Column("revision", Integer),
-    Column("reported_at", UtcDateTime),
-    Column("delivery", Text),
-    Column("first_pathway_sent", Text),
-    Column("turnaround_seconds", Double),  # from its last image to its first report
-    required("awaits_review", Boolean),
-    required("only_rescored", Boolean),  # nothing but a model has changed since its last triage
-    Column("unrevised_findings", JSON(none_as_null=True)),  # too old to be worth a revision
-    required("sampled", Boolean, server_default=false()),
-    required("sample_open", Boolean, server_default=false()),  # sampled, and not yet reviewed
-    Column("change_number", BigInteger, onupdate=null()),  # see changes.py
+    StudyRow,
     Index(None, "photographed_on", "id"),
     Index(None, "state", "last_received_at"),
     Index(None, "change_number", "id"),
@@ -64,33 +53,40 @@ studies = numbered(
 DOUBTFUL = studies.c.awaits_review == true()
 SAMPLE_OPEN = studies.c.sample_open == true()
 
-reports = numbered(
-    "reports",
-    required("study_id", ForeignKey("studies.id")),
-    required("revision", Integer),
-    required("pathway", Text),
-    required("summary", Text),
-    required("findings", JSON),  # what it says; a change here makes the next revision
-    required("model_hash", ForeignKey("models.hash")),
-    required("created_at", UtcDateTime),
-    UniqueConstraint("study_id", "revision"),
-)
 
-# Pixels lie in the store. A structured report lies in `content`, so that it commits with its row.
-objects = numbered(
+class ReportRow(NumberedRow):
+    study_id: int = column(refers_to="studies.id")
+    revision: int
+    pathway: str
+    summary: str
+    findings: dict[str, Any]  # what it says; a change here makes the next revision
+    model_hash: str = column(refers_to="models.hash")
+    created_at: datetime
+
+
+reports = table("reports", ReportRow, UniqueConstraint("study_id", "revision"))
+
+
+class ObjectRow(NumberedRow):
+    """Pixels lie in the store. A structured report lies in `content`, to commit with its row."""
+
+    study_id: int = column(refers_to="studies.id", index=True)
+    report_id: int | None = column(refers_to="reports.id", index=True)
+    sop_class_uid: str
+    sop_instance_uid: str = column(index=True)
+    series_instance_uid: str
+    transfer_syntax_uid: str
+    size: int = column(type_=BigInteger)
+    sha256: str
+    path: str | None = column(unique=True)
+    created_at: datetime
+    deleted_at: datetime | None  # the tombstone, committed before the file is unlinked
+    content: bytes | None
+
+
+objects = table(
     "objects",
-    required("study_id", ForeignKey("studies.id"), index=True),
-    Column("report_id", ForeignKey("reports.id"), index=True),
-    required("sop_class_uid", Text),
-    required("sop_instance_uid", Text, index=True),
-    required("series_instance_uid", Text),
-    required("transfer_syntax_uid", Text),
-    required("size", BigInteger),
-    required("sha256", Text),
-    Column("path", Text, unique=True),
-    required("created_at", UtcDateTime),
-    Column("deleted_at", UtcDateTime),  # the tombstone, committed before the file is unlinked
-    Column("content", LargeBinary),
+    ObjectRow,
     CheckConstraint("(path IS NULL) <> (content IS NULL)", name="file_or_content"),
 )
 
@@ -99,28 +95,41 @@ Index(
     None, objects.c.created_at, objects.c.size, sqlite_where=KEPT_FILE, postgresql_where=KEPT_FILE
 )
 
-# Committed with a tombstone, so that a crash before the unlinking leaves no file behind.
-doomed_files = Table("doomed_files", metadata, Column("path", Text, primary_key=True))
 
-receipts = Table(
-    "receipts",
-    metadata,
-    Column("object_id", ForeignKey("objects.id"), primary_key=True),
-    required("state", Text),
-    required("corrects", Boolean),  # it replaced an earlier receipt of the same image
-    required("dataset_sha256", Text),
-    required("pixels_sha256", Text),
-    required("header", Text),  # a StudyHeader as JSON
-    required("sent_patient_id", Text, index=True),
-    required("patient_id", Text, index=True),  # after any correction
-    required("issuer", Text),
-    required("laterality", Text),
-    Column("skip_reason", Text),
-    required("may_be_document", Boolean),
-    required("calling_ae", Text),
-    required("camera", Text),
-    required("camera_maker", Text),
-    required("camera_model", Text),
-    required("camera_serial_number", Text),
-    required("station", Text),
-)
+class DoomedFileRow(TableRow):
+    """Committed with a tombstone, so that a crash before the unlinking leaves no file behind."""
+
+    path: str = column(primary_key=True)
+
+
+doomed_files = table("doomed_files", DoomedFileRow)
+
+
+class _ReceiptRow(TableRow):
+    object_id: int = column(refers_to="objects.id", primary_key=True)
+    state: str
+    corrects: bool  # it replaced an earlier receipt of the same image
+    dataset_sha256: str
+    pixels_sha256: str
+    header: str  # a StudyHeader as JSON
+    sent_patient_id: str = column(index=True)
+    patient_id: str = column(index=True)  # after any correction
+    issuer: str
+    laterality: str
+    skip_reason: str | None
+    may_be_document: bool
+    calling_ae: str
+    camera: str
+    camera_maker: str
+    camera_model: str
+    camera_serial_number: str
+    station: str
+
+
+class ReceiptRow(ObjectRow, _ReceiptRow):
+    """A received object with its receipt. The two are always read together."""
+
+    path: str
+
+
+receipts = table("receipts", _ReceiptRow)

@@ -1,80 +1,79 @@
 """Tables of work in hand: the scoring queue, rescoring, backfill and exports."""
 
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    Column,
-    Date,
-    ForeignKey,
-    Index,
-    Integer,
-    Table,
-    Text,
-    UniqueConstraint,
+from datetime import date, datetime
+from typing import Any
+
+from sqlalchemy import Index, UniqueConstraint
+
+from laserscar_pacs.db.schema.columns import Key, NumberedRow, TableRow, column, table
+
+
+class QueueRow(NumberedRow):
+    study_id: int = column(refers_to="studies.id", index=True)
+    object_id: int = column(refers_to="objects.id")
+    model_hash: str = column(refers_to="models.hash")
+    priority: int
+    queued_at: datetime
+    due_at: datetime  # under a lease, when the lease expires
+    lease_token: str | None = column(index=True)
+    attempts: int
+    suspect: bool  # in hand when a worker died, so it now goes alone
+    crashes: int
+    last_error: str | None
+
+
+queue = table(
+    "queue", QueueRow, UniqueConstraint("object_id", "model_hash"), Index(None, "priority", "id")
 )
 
-from laserscar_pacs.db.schema.columns import Key, UtcDateTime, numbered, required
-from laserscar_pacs.db.schema.columns import metadata as metadata
 
-queue = numbered(
-    "queue",
-    required("study_id", ForeignKey("studies.id"), index=True),
-    required("object_id", ForeignKey("objects.id")),
-    required("model_hash", ForeignKey("models.hash")),
-    required("priority", Integer),
-    required("queued_at", UtcDateTime),
-    required("due_at", UtcDateTime),  # under a lease, when the lease expires
-    Column("lease_token", Text, index=True),
-    required("attempts", Integer),
-    required("suspect", Boolean),  # in hand when a worker died, so it now goes alone
-    required("crashes", Integer),
-    Column("last_error", Text),
-    UniqueConstraint("object_id", "model_hash"),
-    Index(None, "priority", "id"),
-)
+class RunRow(NumberedRow):
+    job: str
+    night: date | None = column(unique=True)
+    state: str = column(index=True)
+    model_hash: str = column(refers_to="models.hash")
+    filters: dict[str, Any]  # emptied at the end, since they may name a patient
+    started_at: datetime
+    window_ends_at: datetime | None
+    finished_at: datetime | None
+    reached_day: date | None  # with the next: the oldest study that was taken up
+    reached_id: int | None = column(type_=Key)
+    reached_the_end: bool
+    summary: dict[str, Any]
 
-rescoring_runs = numbered(
-    "rescoring_runs",
-    required("job", Text),
-    Column("night", Date, unique=True),
-    required("state", Text, index=True),
-    required("model_hash", ForeignKey("models.hash")),
-    required("filters", JSON),  # emptied at the end, since they may name a patient
-    required("started_at", UtcDateTime),
-    Column("window_ends_at", UtcDateTime),
-    Column("finished_at", UtcDateTime),
-    Column("reached_day", Date),  # with the next: the oldest study that was taken up
-    Column("reached_id", Key),
-    required("reached_the_end", Boolean),
-    required("summary", JSON),
-)
 
-# A study that a run has in hand: being scored, or with a change that is not yet applied.
-rescoring_items = Table(
-    "rescoring_items",
-    metadata,
-    Column("study_id", ForeignKey("studies.id"), primary_key=True),
-    required("run_id", ForeignKey("rescoring_runs.id")),
-    required("changed", Boolean),
-    required("scores_before", Integer),
-    Column("pathway_before", Text),
-    Column("pathway_after", Text),
-    Index(None, "run_id", "changed"),
-)
+rescoring_runs = table("rescoring_runs", RunRow)
 
-# Written before a fetch, so that the listener knows the study for a backfilled one.
-backfill_studies = Table(
-    "backfill_studies",
-    metadata,
-    Column("study_instance_uid", Text, primary_key=True),
-    required("sends", Boolean),
-    required("asked_at", UtcDateTime),
-    Column("fetched_at", UtcDateTime),
-)
 
-exported_images = Table(
-    "exported_images",
-    metadata,
-    Column("study_id", ForeignKey("studies.id"), primary_key=True),
-    Column("fingerprint", Text, primary_key=True),
-)
+class RunItemRow(TableRow):
+    """A study that a run has in hand: being scored, or with a change that is not yet applied."""
+
+    study_id: int = column(refers_to="studies.id", primary_key=True)
+    run_id: int = column(refers_to="rescoring_runs.id")
+    changed: bool
+    scores_before: int
+    pathway_before: str | None
+    pathway_after: str | None
+
+
+rescoring_items = table("rescoring_items", RunItemRow, Index(None, "run_id", "changed"))
+
+
+class BackfillRow(TableRow):
+    """Written before a fetch, so that the listener knows the study for a backfilled one."""
+
+    study_instance_uid: str = column(primary_key=True)
+    sends: bool
+    asked_at: datetime
+    fetched_at: datetime | None
+
+
+backfill_studies = table("backfill_studies", BackfillRow)
+
+
+class ExportedRow(TableRow):
+    study_id: int = column(refers_to="studies.id", primary_key=True)
+    fingerprint: str = column(primary_key=True)
+
+
+exported_images = table("exported_images", ExportedRow)

@@ -4,16 +4,26 @@ Any update empties a study's `change_number`, and `stamp` numbers those that hav
 number taken inside each writer's own transaction could commit after a higher one had been read.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, Select, select, tuple_
+from sqlalchemy import ColumnElement, select, tuple_
 
-from laserscar_pacs.db.database import Database, Record, Transaction
+from laserscar_pacs.db.database import Database, Transaction
 from laserscar_pacs.db.schema.views import DEFINITIONS
+from laserscar_pacs.db.search.records import StudyResult
 from laserscar_pacs.db.tables import site, studies
 
 _UNNUMBERED = select(studies.c.id).where(studies.c.change_number.is_(None))
+_CHANGES = DEFINITIONS["study_results"].add_columns(
+    studies.c.id, studies.c.change_number, studies.c.sends
+)
+
+
+@dataclass(frozen=True)
+class Change(StudyResult):
+    id: int
+    change_number: int | None
+    sends: bool
 
 
 def stamp(database: Database) -> None:
@@ -29,12 +39,13 @@ def stamp(database: Database) -> None:
 
 def after(
     tx: Transaction, position: tuple[int, int], limit: int, *which: ColumnElement[bool]
-) -> Sequence[Record]:
-    """Rows of `study_results`. A position is a row's `change_number` and `id`."""
+) -> list[Change]:
+    """Studies that changed after `position`, which is a row's `change_number` and `id`."""
     key = (studies.c.change_number, studies.c.id)
-    return tx.all(rows().where(tuple_(*key) > position, *which).order_by(*key).limit(limit))
+    return tx.rows(
+        Change, _CHANGES.where(tuple_(*key) > position, *which).order_by(*key).limit(limit)
+    )
 
 
-def rows() -> Select[Any]:
-    extra = (studies.c.id, studies.c.change_number, studies.c.sends)
-    return DEFINITIONS["study_results"].add_columns(*extra)
+def find(tx: Transaction, *which: ColumnElement[bool]) -> Change | None:
+    return tx.row(Change, _CHANGES.where(*which))

@@ -2,16 +2,16 @@
 
 from sqlalchemy import select
 
-from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import backfill_studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import BackfillRow, backfill_studies
 
 
-def find(tx: Transaction, study_instance_uid: str) -> Record | None:
+def find(tx: Transaction, study_instance_uid: str) -> BackfillRow | None:
     named = backfill_studies.c.study_instance_uid == study_instance_uid
-    return tx.first(select(backfill_studies).where(named))
+    return tx.row(BackfillRow, select(backfill_studies).where(named))
 
 
-def unfinished(tx: Transaction, study_instance_uid: str) -> Record | None:
+def unfinished(tx: Transaction, study_instance_uid: str) -> BackfillRow | None:
     asked = find(tx, study_instance_uid)
     return asked if asked and not asked.fetched_at else None
 

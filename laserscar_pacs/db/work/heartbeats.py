@@ -3,13 +3,12 @@
 import os
 import socket
 from collections import Counter
-from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import select
 
-from laserscar_pacs.db.database import Record, Transaction
-from laserscar_pacs.db.tables import heartbeats
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import HeartbeatRow, heartbeats
 
 INTERVAL_SECONDS = 5
 SILENCE_MEANS_DEAD = timedelta(seconds=30)
@@ -34,9 +33,9 @@ def forget(tx: Transaction, pid: int) -> None:
     tx.execute(heartbeats.delete().where(named | (heartbeats.c.seen_at < tx.now - timedelta(1))))
 
 
-def alive(tx: Transaction) -> Sequence[Record]:
+def alive(tx: Transaction) -> list[HeartbeatRow]:
     recent = heartbeats.c.seen_at > tx.now - SILENCE_MEANS_DEAD
-    return tx.all(select(heartbeats).where(recent).order_by(heartbeats.c.process))
+    return tx.rows(HeartbeatRow, select(heartbeats).where(recent).order_by(heartbeats.c.process))
 
 
 def running(tx: Transaction) -> Counter[str]:

@@ -1,14 +1,14 @@
 """The outbox: a row for each object and destination, sent in order and never dropped unseen."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, bindparam, exists, func, or_, select
 
 from laserscar_pacs.db import studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import AT_REST, Delivery, OutboxState, StudyState
-from laserscar_pacs.db.tables import outbox, reports
+from laserscar_pacs.db.tables import OutboxRow, outbox, reports
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.db.work import leases
 
@@ -69,7 +69,7 @@ def any_due(tx: Transaction, destination: str) -> bool:
     return any(tx.first(_next_due(tx, destination, state)) for state in OPEN)
 
 
-def claim(tx: Transaction, destination: str, lease_seconds: float) -> Record | None:
+def claim(tx: Transaction, destination: str, lease_seconds: float) -> OutboxRow | None:
     """Sending goes before asking for commitment."""
     for state in OPEN:
         query = _next_due(tx, destination, state).with_for_update(skip_locked=True, of=outbox)
@@ -79,12 +79,12 @@ def claim(tx: Transaction, destination: str, lease_seconds: float) -> Record | N
     return None
 
 
-def get(tx: Transaction, outbox_id: int) -> Record:
-    return tx.execute(select(outbox).where(outbox.c.id == outbox_id)).one()
+def get(tx: Transaction, outbox_id: int) -> OutboxRow:
+    return tx.one(OutboxRow, select(outbox).where(outbox.c.id == outbox_id))
 
 
-def find(tx: Transaction, *conditions: ColumnElement[bool]) -> Sequence[Record]:
-    return tx.all(select(outbox).where(*conditions).order_by(outbox.c.id))
+def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[OutboxRow]:
+    return tx.rows(OutboxRow, select(outbox).where(*conditions).order_by(outbox.c.id))
 
 
 def count_unsent(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
@@ -97,14 +97,14 @@ def count_failing(tx: Transaction) -> dict[str, int]:
     return count_unsent(tx, outbox.c.last_error.is_not(None))
 
 
-def lock_if_held(tx: Transaction, claimed: Record) -> Record | None:
+def lock_if_held(tx: Transaction, claimed: OutboxRow) -> OutboxRow | None:
     """The row as it is now, or None when its lease has passed to another process."""
     studies.lock(tx, [claimed.study_id])
     held = (outbox.c.id == claimed.id, outbox.c.lease_token == claimed.lease_token)
-    return tx.first(select(outbox).where(*held).with_for_update())
+    return tx.row(OutboxRow, select(outbox).where(*held).with_for_update())
 
 
-def update(tx: Transaction, row: Record, **values: object) -> None:
+def update(tx: Transaction, row: OutboxRow, **values: object) -> None:
     """The row's study must be locked."""
     tx.execute(outbox.update().where(outbox.c.id == row.id).values(**values))
     refresh_delivery(tx, row.study_id)

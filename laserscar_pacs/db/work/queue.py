@@ -1,28 +1,24 @@
 """The scoring queue: live work first, under leases, with blame only for crashes while alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 
 from sqlalchemy import ColumnElement, bindparam, select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Priority
-from laserscar_pacs.db.tables import objects, queue, studies
+from laserscar_pacs.db.tables import QueueRow, objects, queue, studies
 from laserscar_pacs.db.work import leases
 
 _ANY_DUE = select(queue.c.id).where(queue.c.due_at <= bindparam("now")).limit(1)
 
 
-@dataclass(frozen=True)
-class Item:
-    id: int
-    study_id: int
-    object_id: int
+class Item(QueueRow):
+    """A queue row with its object's file."""
+
     sop_instance_uid: str
     path: str
     sha256: str
-    attempts: int
-    crashes: int
 
 
 @dataclass(frozen=True)
@@ -67,13 +63,14 @@ def any_due(tx: Transaction) -> bool:
 
 def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
     """Up to `size` rows of one model and priority, or one row that a crash put under suspicion."""
-    due = tx.all(
+    due = tx.rows(
+        Item,
         select(queue, objects.c.sop_instance_uid, objects.c.path, objects.c.sha256)
         .join(objects, objects.c.id == queue.c.object_id)
         .where(queue.c.due_at <= tx.now)
         .order_by(queue.c.priority, queue.c.id)
         .limit(size)
-        .with_for_update(skip_locked=True, of=queue)
+        .with_for_update(skip_locked=True, of=queue),
     )
     if not due:
         return None
@@ -84,10 +81,10 @@ def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
         tx.execute(
             queue.update().where(queue.c.id == head.id).values(suspect=True, crashes=crashes)
         )
-        items = [_item(head, crashes)]
+        items = [replace(head, crashes=crashes)]
     else:
         items = [
-            _item(row, row.crashes)
+            row
             for row in takewhile(lambda row: row.priority == head.priority, due)
             if row.model_hash == head.model_hash and not _goes_alone(row)
         ]
@@ -125,22 +122,9 @@ def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> None:
     tx.execute(queue.update().where(*waiting, *which).values(due_at=tx.now))
 
 
-def _goes_alone(row: Record) -> bool:
+def _goes_alone(row: Item) -> bool:
     return bool(row.suspect or row.lease_token)
 
 
 def _held(item: Item, token: str) -> ColumnElement[bool]:
     return (queue.c.id == item.id) & (queue.c.lease_token == token)
-
-
-def _item(row: Record, crashes: int) -> Item:
-    return Item(
-        row.id,
-        row.study_id,
-        row.object_id,
-        row.sop_instance_uid,
-        row.path,
-        row.sha256,
-        row.attempts,
-        crashes,
-    )

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime, timedelta
 
@@ -10,10 +10,16 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, func, select
 
 from laserscar_pacs.db import audit
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import Priority, RunJob, RunState
-from laserscar_pacs.db.tables import model_changes, rescoring_items, rescoring_runs
+from laserscar_pacs.db.tables import (
+    RunItemRow,
+    RunRow,
+    model_changes,
+    rescoring_items,
+    rescoring_runs,
+)
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.work import queue
 
@@ -65,17 +71,17 @@ def begin(
     return run_id
 
 
-def get(tx: Transaction, run_id: int) -> Record:
-    return tx.execute(select(rescoring_runs).where(rescoring_runs.c.id == run_id)).one()
+def get(tx: Transaction, run_id: int) -> RunRow:
+    return tx.one(RunRow, select(rescoring_runs).where(rescoring_runs.c.id == run_id))
 
 
-def in_states(tx: Transaction, states: Collection[RunState]) -> Sequence[Record]:
+def in_states(tx: Transaction, states: Collection[RunState]) -> list[RunRow]:
     query = select(rescoring_runs).where(rescoring_runs.c.state.in_(states))
-    return tx.all(query.order_by(rescoring_runs.c.id))
+    return tx.rows(RunRow, query.order_by(rescoring_runs.c.id))
 
 
-def latest(tx: Transaction, count: int) -> Sequence[Record]:
-    return tx.all(select(rescoring_runs).order_by(rescoring_runs.c.id.desc()).limit(count))
+def latest(tx: Transaction, count: int) -> list[RunRow]:
+    return tx.rows(RunRow, select(rescoring_runs).order_by(rescoring_runs.c.id.desc()).limit(count))
 
 
 def last_night(tx: Transaction) -> date | datetime | None:
@@ -84,11 +90,11 @@ def last_night(tx: Transaction) -> date | datetime | None:
     return last or tx.scalar(select(func.min(model_changes.c.changed_at)))
 
 
-def filters_of(run: Record) -> Filters:
+def filters_of(run: RunRow) -> Filters:
     return TypeAdapter(Filters).validate_python(run.filters)
 
 
-def summary_of(run: Record) -> Summary:
+def summary_of(run: RunRow) -> Summary:
     return Summary(**run.summary)
 
 
@@ -98,9 +104,9 @@ def update(tx: Transaction, run_id: int, **values: object) -> None:
 
 def items(
     tx: Transaction, run_id: int, *which: ColumnElement[bool], limit: int | None = None
-) -> Sequence[Record]:
+) -> list[RunItemRow]:
     query = select(rescoring_items).where(rescoring_items.c.run_id == run_id, *which)
-    return tx.all(query.limit(limit))
+    return tx.rows(RunItemRow, query.limit(limit))
 
 
 def let_go(tx: Transaction, *which: ColumnElement[bool]) -> None:

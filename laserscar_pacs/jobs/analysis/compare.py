@@ -8,10 +8,10 @@ from datetime import date
 from sqlalchemy import exists, select
 
 from laserscar_pacs.db import exports, registry, reviews, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.registry import Model
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import objects, scores
+from laserscar_pacs.db.tables import StudyRow, objects, scores
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH
@@ -130,7 +130,7 @@ def _judgements(
             yield old, new
 
 
-def _patients_fingerprints(tx: Transaction, study: Record) -> set[str]:
+def _patients_fingerprints(tx: Transaction, study: StudyRow) -> set[str]:
     """A model that learnt from one visit of a patient knows the others too."""
     ids = [study.id, *(visit.id for visit in studies.of_patients(tx, [study.patient_id]))]
     files = tx.execute(select(objects.c.sha256).where(objects.c.study_id.in_(ids))).scalars()

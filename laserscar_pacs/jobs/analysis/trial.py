@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import receipts, standing_eyes, standing_images, studies
+from laserscar_pacs.db.tables import StudyRow, receipts, standing_eyes, standing_images, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, choose_pathway
 from laserscar_pacs.support.accuracy import Accuracy, Case, Rate, measure_accuracy, rate
@@ -70,7 +70,7 @@ class Trial:
 @dataclass(frozen=True)
 class _Match:
     grade: Grade
-    study: Record
+    study: StudyRow
     camera: str
     verdict: EyeVerdict
     pathway: Pathway
@@ -129,7 +129,9 @@ def _match(tx: Transaction, grade: Grade) -> _Match | str:
         return "the programme gave no grade"
     photographic = studies.c.state.not_in([StudyState.NO_PHOTOGRAPHS, StudyState.WITHDRAWN])
     spellings = [grade.accession, *with_leading_zeros(grade.accession)]
-    near = tx.all(select(studies).where(studies.c.accession_number.in_(spellings), photographic))
+    near = tx.rows(
+        StudyRow, select(studies).where(studies.c.accession_number.in_(spellings), photographic)
+    )
     found = [study for study in near if study.accession_number == grade.accession] or near
     if len(found) != 1:
         return f"{'several studies have' if found else 'no study has'} that accession number"

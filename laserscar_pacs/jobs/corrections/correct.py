@@ -9,9 +9,9 @@ from sqlalchemy import func, select
 from laserscar_pacs.db import audit, corrections, receipts, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState, StudyState
+from laserscar_pacs.db.tables import CorrectionRow, treated_eyes
 from laserscar_pacs.db.tables import corrections as corrections_table
 from laserscar_pacs.db.tables import studies as studies_table
-from laserscar_pacs.db.tables import treated_eyes
 from laserscar_pacs.dicom.reading.values import clean_identifier, clean_name
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.corrections.patients import (
@@ -126,7 +126,7 @@ def record(tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> i
 
 def recompute(node: Node, tx: Transaction, number: int) -> None:
     """Bring up to date all that a correction, made or undone, can have touched."""
-    made = tx.execute(select(corrections_table).where(corrections_table.c.id == number)).one()
+    made = tx.one(CorrectionRow, select(corrections_table).where(corrections_table.c.id == number))
     if made.kind == CorrectionKind.IMPORT:
         _recompute_histories(tx, number)
         return
@@ -141,15 +141,14 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
             refresh_patient(node, tx, receipt)
         reconcile(node, tx, study_id)
         refresh_study(node, tx, study_id)
-    studies.raise_patients_versions(tx, patient_ids)
+    studies.history_changed(tx, patient_ids)
 
 
 def _recompute_histories(tx: Transaction, number: int) -> None:
     imported = select(treated_eyes.c.patient_id).where(treated_eyes.c.correction_id == number)
     patient_ids = sorted(corrections.later_ids(tx, tx.execute(imported).scalars()))
     for start in range(0, len(patient_ids), 5000):  # a statement takes only so many values
-        studies.lock(tx, [], patient_ids[start : start + 5000])
-        studies.raise_patients_versions(tx, patient_ids[start : start + 5000])
+        studies.history_changed(tx, patient_ids[start : start + 5000])
 
 
 def _make(node: Node, tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Table, select
 
 from laserscar_pacs.db import audit, corrections, receipts, studies, tables
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState, RunState, StudyState
+from laserscar_pacs.db.tables import ReceiptRow
 from laserscar_pacs.db.work import backfills, runs
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.corrections.patients import PatientReference, require_patient
@@ -74,7 +75,7 @@ def _sort_out(
     patient: StudyHeader,
     patient_ids: Collection[str],
     study_ids: Collection[int],
-) -> tuple[set[int], list[Record], set[int]]:
+) -> tuple[set[int], list[ReceiptRow], set[int]]:
     """Their studies; their images that were set aside in others'; and studies moved to others."""
 
     def is_theirs(header: StudyHeader) -> bool:
@@ -109,8 +110,7 @@ def _delete_merges(
     node: Node, tx: Transaction, patient: StudyHeader, patient_ids: Collection[str]
 ) -> None:
     def names_them(stored: str | None) -> bool:
-        header = studies.load_header(stored) if stored else StudyHeader("")
-        now = corrections.corrected(tx, header, None, node.default_issuer)
+        now = corrections.corrected(tx, studies.load_header(stored), None, node.default_issuer)
         return same_patient(now, patient, node.default_issuer)
 
     own = tables.corrections.c
@@ -131,7 +131,7 @@ def _delete_studies(tx: Transaction, study_ids: Collection[int]) -> None:
     _delete_with_dependants(tx, tables.studies, tables.studies.c.id.in_(study_ids))
 
 
-def _delete_receipt(tx: Transaction, receipt: Record) -> None:
+def _delete_receipt(tx: Transaction, receipt: ReceiptRow) -> None:
     state = studies.get(tx, receipt.study_id).state
     studies.update(tx, receipt.study_id, state=StudyState.ERASING)
     _delete_with_dependants(tx, tables.objects, tables.objects.c.id == receipt.id)

@@ -7,7 +7,7 @@ from sqlalchemy import select
 
 from laserscar_pacs.db import corrections, studies
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.tables import receipts, treated_eyes
+from laserscar_pacs.db.tables import TreatedEyeRow, receipts, treated_eyes
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
@@ -39,7 +39,7 @@ def find_patient(node: Node, tx: Transaction, name: PatientReference) -> StudyHe
     imported = select(treated_eyes).where(treated_eyes.c.patient_id == name.patient_id)
     known = [studies.load_header(visit.header) for visit in visits] or [
         *map(studies.load_header, tx.execute(received).scalars()),
-        *map(corrections.patient_of_treated, tx.all(imported)),
+        *map(corrections.patient_of_treated, tx.rows(TreatedEyeRow, imported)),
     ]
     matches = [
         header

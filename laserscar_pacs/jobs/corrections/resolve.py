@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import select
 
 from laserscar_pacs.db import audit, receipts, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState, StudyState
-from laserscar_pacs.db.tables import objects, standing_images
+from laserscar_pacs.db.tables import ReceiptRow, objects, standing_images
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile, retire, supersede_resent
@@ -70,13 +70,13 @@ def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str)
         return _conclude(node, tx, study_id, contenders, actor, {"patient_of": number})
 
 
-def _contenders(tx: Transaction, study_id: int) -> list[Record]:
+def _contenders(tx: Transaction, study_id: int) -> list[ReceiptRow]:
     uids = select(objects.c.sop_instance_uid).where(objects.c.study_id == study_id)
     found = receipts.find(tx, objects.c.sop_instance_uid.in_(uids.correlate(None)))
     return [receipt for receipt in found if receipt.state == ReceiptState.CURRENT]
 
 
-def _lock_held(tx: Transaction, study_instance_uid: str) -> tuple[int, list[Record]]:
+def _lock_held(tx: Transaction, study_instance_uid: str) -> tuple[int, list[ReceiptRow]]:
     study_id = studies.require_id(tx, study_instance_uid)
     seen = _contenders(tx, study_id)
     studies.lock(tx, {study_id, *(r.study_id for r in seen)}, {r.patient_id for r in seen})
@@ -85,7 +85,7 @@ def _lock_held(tx: Transaction, study_instance_uid: str) -> tuple[int, list[Reco
     return study_id, _contenders(tx, study_id)
 
 
-def _chosen(contenders: Sequence[Record], number: int) -> Record:
+def _chosen(contenders: Sequence[ReceiptRow], number: int) -> ReceiptRow:
     for receipt in contenders:
         if receipt.id == number:
             return receipt
@@ -93,9 +93,9 @@ def _chosen(contenders: Sequence[Record], number: int) -> Record:
     raise InputError(f"receipt {number} is not among this study's: {known}")
 
 
-def _contradicts(node: Node, tx: Transaction, receipt: Record, kept: Record) -> bool:
+def _contradicts(node: Node, tx: Transaction, receipt: ReceiptRow, kept: ReceiptRow) -> bool:
     if receipt.sop_instance_uid == kept.sop_instance_uid:
-        return bool(receipt.id != kept.id)
+        return receipt.id != kept.id
     headers = header_of(node, tx, receipt), header_of(node, tx, kept)
     return receipt.study_id == kept.study_id and identities_conflict(*headers, node.default_issuer)
 
@@ -104,7 +104,7 @@ def _conclude(
     node: Node,
     tx: Transaction,
     study_id: int,
-    contenders: Sequence[Record],
+    contenders: Sequence[ReceiptRow],
     actor: str,
     decision: dict[str, Any],
 ) -> str | None:
@@ -115,11 +115,11 @@ def _conclude(
     return study.problem if study.state == StudyState.HELD else None
 
 
-def _describe(node: Node, tx: Transaction, receipt: Record) -> dict[str, Any]:
+def _describe(node: Node, tx: Transaction, receipt: ReceiptRow) -> dict[str, Any]:
     header = header_of(node, tx, receipt)
     verdicts = select(standing_images.c.verdict).where(standing_images.c.object_id == receipt.id)
     return {
-        **receipt._asdict(),
+        **asdict(receipt),
         **asdict(header),
         "receipt": receipt.id,
         "verdict": ", ".join(filter(None, tx.execute(verdicts).scalars())),

@@ -33,25 +33,25 @@ def review(
     """`image` is one image's key or SOP Instance UID. Without it the whole eye is meant."""
     with node.database.write() as tx:
         study_id = studies.require_id(tx, study_instance_uid)
-        studies.lock(tx, [study_id])
-        study = studies.get(tx, study_id)
-        if study.state == StudyState.HELD:
-            raise InputError("the study is held, and cannot be reviewed until it is resolved")
-        keys = {
-            each.key
-            for each in photographs(triage_images(node, tx, study_id, study.model_hash))
-            if each.side is side and image in (None, each.key, each.key.partition("/")[0])
-        }
-        if shown:
-            if reviews.newest_id(tx, study_id) != shown.last_review:
-                raise ConflictError("another review of this study was saved meanwhile")
-            if not keys or not keys <= set(shown.images):
-                raise ConflictError("the images of this eye have changed meanwhile")
-        if not keys:
-            raise InputError(f"the study has no {'such ' if image else ''}scored image of that eye")
-        made = Review(verdict, frozenset(keys), of_whole_eye=image is None)
-        number = reviews.add(tx, study_id, side, made, reviewer)
-        refresh_study(node, tx, study_id)
-        studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
-        studies.raise_version(tx, study_id)
+        with studies.changing(tx, study_id) as study:
+            if study.state == StudyState.HELD:
+                raise InputError("the study is held, and cannot be reviewed until it is resolved")
+            keys = {
+                each.key
+                for each in photographs(triage_images(node, tx, study_id, study.model_hash))
+                if each.side is side and image in (None, each.key, each.key.partition("/")[0])
+            }
+            if shown:
+                if reviews.newest_id(tx, study_id) != shown.last_review:
+                    raise ConflictError("another review of this study was saved meanwhile")
+                if not keys or not keys <= set(shown.images):
+                    raise ConflictError("the images of this eye have changed meanwhile")
+            if not keys:
+                raise InputError(
+                    f"the study has no {'such ' if image else ''}scored image of that eye"
+                )
+            made = Review(verdict, frozenset(keys), of_whole_eye=image is None)
+            number = reviews.add(tx, study_id, side, made, reviewer)
+            refresh_study(node, tx, study_id)
+            studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
         audit.record(tx, audit.Action.REVIEWED, study_id, reviewer, review=number)

@@ -6,9 +6,8 @@ from sqlalchemy import false, select
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, studies
-from laserscar_pacs.db.database import Record
 from laserscar_pacs.db.states import OutboxState
-from laserscar_pacs.db.tables import commitments, objects
+from laserscar_pacs.db.tables import OutboxRow, commitments, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import leases, outbox
 from laserscar_pacs.dicom.network.commitment import CommitmentAnswer, ask_commitment
@@ -19,7 +18,7 @@ from laserscar_pacs.jobs.node import Node
 log = logging.getLogger(__name__)
 
 
-def ask_for_commitment(node: Node, destination: Destination, claimed: Record) -> None:
+def ask_for_commitment(node: Node, destination: Destination, claimed: OutboxRow) -> None:
     """Ask once, and arrange to ask again unless an answer comes."""
     error = _ask(node, destination, claimed) if destination.commitment else None
     with node.database.write() as tx:
@@ -71,7 +70,7 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
             log.info("committed", extra=about)
 
 
-def _ask(node: Node, destination: Destination, row: Record) -> str | None:
+def _ask(node: Node, destination: Destination, row: OutboxRow) -> str | None:
     """The cause when the request did not get through."""
     transaction_uid = str(new_uid())
     with node.database.write() as tx:  # first, since the answer can outrun the request's response

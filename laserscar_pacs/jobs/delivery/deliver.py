@@ -8,9 +8,9 @@ from sqlalchemy import select
 
 from laserscar_pacs.config import Destination, SrClass
 from laserscar_pacs.db import audit, receipts, reports, site, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import OutboxState
-from laserscar_pacs.db.tables import objects
+from laserscar_pacs.db.tables import ObjectRow, OutboxRow, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.work import leases, outbox
@@ -35,6 +35,7 @@ def deliver(
     while not stopping() and (row := _claim(node, destination)):
         if row.state == OutboxState.PENDING and _hold_back(node, destination, row):
             continue
+        assert row.lease_token
         with leases.renewing(node.database, outbox_table, row.lease_token, seconds):
             if row.state == OutboxState.COMMITTING:
                 ask_for_commitment(node, destination, row)
@@ -45,7 +46,7 @@ def deliver(
             return
 
 
-def _claim(node: Node, destination: Destination) -> Record | None:
+def _claim(node: Node, destination: Destination) -> OutboxRow | None:
     if node.settings.mode == "silent":
         return None
     with node.database.read() as tx:
@@ -55,7 +56,7 @@ def _claim(node: Node, destination: Destination) -> Record | None:
         return outbox.claim(tx, destination.name, node.settings.worker.lease_seconds)
 
 
-def _hold_back(node: Node, destination: Destination, claimed: Record) -> bool:
+def _hold_back(node: Node, destination: Destination, claimed: OutboxRow) -> bool:
     """Refuse a photograph that must not go. It counts as no attempt, since nothing can arrive."""
     if claimed.report_id:
         return False
@@ -68,7 +69,7 @@ def _hold_back(node: Node, destination: Destination, claimed: Record) -> bool:
     return bool(reason)
 
 
-def _attempt(node: Node, destination: Destination, row: Record) -> SendResult:
+def _attempt(node: Node, destination: Destination, row: OutboxRow) -> SendResult:
     try:
         return _send(node, destination, row)
     except DatabaseError:
@@ -78,10 +79,10 @@ def _attempt(node: Node, destination: Destination, row: Record) -> SendResult:
         return SendResult(Outcome.RETRY, describe(error))
 
 
-def _send(node: Node, destination: Destination, row: Record) -> SendResult:
+def _send(node: Node, destination: Destination, row: OutboxRow) -> SendResult:
     own_title = node.settings.listener.ae_title
     with node.database.read() as tx:
-        stored = tx.execute(select(objects).where(objects.c.id == row.object_id)).one()
+        stored = tx.one(ObjectRow, select(objects).where(objects.c.id == row.object_id))
     if stored.path:
         if fault := node.store.fault(stored.path, stored.sha256):
             return SendResult(Outcome.REFUSED, fault)  # waiting would hold up the rest
@@ -93,19 +94,22 @@ def _send(node: Node, destination: Destination, row: Record) -> SendResult:
     for sr_class in dict.fromkeys(classes):
         if stored.sop_class_uid != SR_CLASSES[sr_class]:
             stored = _switch_class(node, row, sr_class)
+        assert stored.content
         result = send(destination, own_title, stored.content)
         if result.outcome is not Outcome.CLASS_REFUSED:
             return result
     return SendResult(Outcome.REFUSED, "the peer accepts no class of structured report")
 
 
-def _switch_class(node: Node, row: Record, sr_class: SrClass) -> Record:
+def _switch_class(node: Node, row: OutboxRow, sr_class: SrClass) -> ObjectRow:
     """Point the row at its report in another class, stored before it is sent."""
+    assert row.report_id
     with node.database.write() as tx:
         studies.lock(tx, [row.study_id])
         known = {each.sop_class_uid: each for each in reports.objects_of(tx, row.report_id)}
         if SR_CLASSES[sr_class] not in known:
-            converted = as_sr_class(next(iter(known.values())).content, sr_class)
+            original = next(each.content for each in known.values() if each.content)
+            converted = as_sr_class(original, sr_class)
             reports.add_object(tx, row.study_id, row.report_id, **asdict(converted))
             known[converted.sop_class_uid] = reports.objects_of(tx, row.report_id)[-1]
         stored = known[SR_CLASSES[sr_class]]
@@ -114,7 +118,7 @@ def _switch_class(node: Node, row: Record, sr_class: SrClass) -> Record:
         return stored
 
 
-def _finish(node: Node, destination: Destination, claimed: Record, result: SendResult) -> None:
+def _finish(node: Node, destination: Destination, claimed: OutboxRow, result: SendResult) -> None:
     with node.database.write() as tx:
         row = outbox.lock_if_held(tx, claimed)
         if not row:
@@ -145,7 +149,7 @@ def _finish(node: Node, destination: Destination, claimed: Record, result: SendR
         log.error("the destination refused a report", extra=about)
 
 
-def _mark_delivered(tx: Transaction, row: Record, destination: Destination) -> None:
+def _mark_delivered(tx: Transaction, row: OutboxRow, destination: Destination) -> None:
     state = OutboxState.COMMITTING if destination.commitment else OutboxState.DELIVERED
     outbox.update(
         tx,
@@ -162,7 +166,9 @@ def _mark_delivered(tx: Transaction, row: Record, destination: Destination) -> N
         studies.update(tx, row.study_id, first_pathway_sent=tx.scalar(pathway))
 
 
-def _mark_failed(tx: Transaction, row: Record, result: SendResult, about: dict[str, str]) -> None:
+def _mark_failed(
+    tx: Transaction, row: OutboxRow, result: SendResult, about: dict[str, str]
+) -> None:
     # A row that was superseded in flight stays so.
     refused = result.outcome is not Outcome.RETRY and row.state == OutboxState.PENDING
     outbox.update(

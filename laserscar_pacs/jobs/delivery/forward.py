@@ -4,10 +4,10 @@ from sqlalchemy import select
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, corrections, receipts, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import OutboxState
+from laserscar_pacs.db.tables import OutboxRow, ReceiptRow, standing_eyes, standing_images
 from laserscar_pacs.db.tables import outbox as outbox_table
-from laserscar_pacs.db.tables import standing_eyes, standing_images
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.node import Node
@@ -19,6 +19,10 @@ from laserscar_pacs.rules.triage import EyeVerdict, Side
 OTHER_PATIENT = "its file names another patient, so it is not sent"
 OTHER_SIDE = "its file names the other eye, so it is not sent"
 UNPLACED_SCARS = "scars of unknown side may be in this eye: see `laserscar studies set-side`"
+
+
+class _Forwarded(OutboxRow):
+    sent: bool  # it may have arrived
 
 
 def forward(
@@ -33,10 +37,11 @@ def forward(
     fit = {_picture(each) for each in wanted.values() if not obstacle(node, tx, each, destination)}
 
     own = outbox_table.c
-    rows = tx.all(
+    rows = tx.rows(
+        _Forwarded,
         select(outbox_table, outbox.MAY_HAVE_ARRIVED.label("sent"))
         .where(own.study_id == study_id, own.destination == destination.name)
-        .where(own.report_id.is_(None), own.state != OutboxState.SUPERSEDED)
+        .where(own.report_id.is_(None), own.state != OutboxState.SUPERSEDED),
     )
     has = set()
     for row in rows:
@@ -55,7 +60,9 @@ def forward(
     return outbox.add(tx, study_id, None, new, destination.name)
 
 
-def obstacle(node: Node, tx: Transaction, receipt: Record, destination: Destination) -> str | None:
+def obstacle(
+    node: Node, tx: Transaction, receipt: ReceiptRow, destination: Destination
+) -> str | None:
     """Why a photograph cannot go unchanged, although its eye's verdict would send it."""
     if _names_another(node, tx, receipt):
         return OTHER_PATIENT
@@ -85,7 +92,7 @@ def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> i
     return len(rows)
 
 
-def _next_state(row: Record, is_fit: bool, still_wanted: bool) -> OutboxState:
+def _next_state(row: _Forwarded, is_fit: bool, still_wanted: bool) -> OutboxState:
     state = OutboxState(row.state)
     if row.sent and not is_fit:
         return state if state == OutboxState.RECALLED else OutboxState.MISROUTED
@@ -97,7 +104,7 @@ def _next_state(row: Record, is_fit: bool, still_wanted: bool) -> OutboxState:
     return OutboxState.PENDING if held_back and is_fit else state
 
 
-def _names_another(node: Node, tx: Transaction, receipt: Record) -> bool:
+def _names_another(node: Node, tx: Transaction, receipt: ReceiptRow) -> bool:
     """A merge is no obstacle, since both IDs are the patient's own."""
     patient = studies.load_header(studies.get(tx, receipt.study_id).header)
     sent = corrections.corrected(tx, studies.load_header(receipt.header), None, node.default_issuer)
@@ -105,5 +112,5 @@ def _names_another(node: Node, tx: Transaction, receipt: Record) -> bool:
     return reassigned or identities_conflict(sent, patient, node.default_issuer)
 
 
-def _picture(receipt: Record) -> tuple[str, str, str]:
+def _picture(receipt: ReceiptRow) -> tuple[str, str, str]:
     return receipt.sop_instance_uid, receipt.pixels_sha256, receipt.laterality

@@ -77,8 +77,8 @@ def _resend_study(
         studies.update(tx, study_id, sends=True)  # a report that is out needs its revisions
         audit.record(tx, audit.Action.RESEND_REQUESTED, study_id, actor, destinations=names)
         if not holds:  # the node sends a fresh report instead
-            studies.update(tx, study_id, unrevised_findings=None)
-            studies.raise_version(tx, study_id)
+            with studies.changing(tx, study_id):
+                studies.update(tx, study_id, unrevised_findings=None)
             return len(destinations)
         add_evidence(tx, study_id, report.id, evidence)
         outbox.supersede(tx, study_id, outbox_table.c.destination.in_(names))

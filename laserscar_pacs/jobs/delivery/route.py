@@ -14,7 +14,10 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
 from laserscar_pacs.rules import routing
 
-EVIDENCE = {uid.SecondaryCaptureImageStorage: "overlays", uid.EncapsulatedPDFStorage: "pdf"}
+EVIDENCE: dict[str, str] = {
+    uid.SecondaryCaptureImageStorage: "overlays",
+    uid.EncapsulatedPDFStorage: "pdf",
+}
 
 _row = outbox_table.c
 

@@ -7,10 +7,10 @@ from typing import Any
 from sqlalchemy import func, select
 
 from laserscar_pacs.db import audit, registry
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import RunJob, RunState
-from laserscar_pacs.db.tables import objects, receipts, studies
+from laserscar_pacs.db.tables import RunRow, objects, receipts, studies
 from laserscar_pacs.db.work import runs
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.lifecycle.rescore_steps import candidates
@@ -81,10 +81,10 @@ def approve(node: Node, actor: str) -> list[int]:
     return [run.id for run in waiting]
 
 
-def describe_run(tx: Transaction, run: Record) -> dict[str, Any]:
+def describe_run(tx: Transaction, run: RunRow) -> dict[str, Any]:
     seconds = ((run.finished_at or tx.now) - run.started_at).total_seconds()
     return (
-        run._asdict()
+        asdict(run)
         | asdict(runs.summary_of(run))
         | {"run": run.id, "model": run.model_hash, "seconds": round(seconds)}
     )

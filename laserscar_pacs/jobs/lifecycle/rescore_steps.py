@@ -11,10 +11,10 @@ from dataclasses import asdict
 from sqlalchemy import ColumnElement, exists, func, select, tuple_
 
 from laserscar_pacs.db import registry, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.states import Priority, RunJob, RunState, StudyState
-from laserscar_pacs.db.tables import objects, queue, rescoring_items, scores
+from laserscar_pacs.db.tables import RunRow, StudyRow, objects, queue, rescoring_items, scores
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.db.work import runs
 from laserscar_pacs.jobs.node import Node
@@ -87,15 +87,15 @@ def _step(node: Node, run_id: int) -> bool:
     return True
 
 
-def _next_studies(tx: Transaction, run: Record) -> Sequence[Record]:
+def _next_studies(tx: Transaction, run: RunRow) -> list[StudyRow]:
     key = (studies_table.c.photographed_on, studies_table.c.id)
-    query = select(*key).where(*candidates(tx, run.model_hash, runs.filters_of(run)))
+    query = select(studies_table).where(*candidates(tx, run.model_hash, runs.filters_of(run)))
     if run.reached_id:
         query = query.where(tuple_(*key) < (run.reached_day, run.reached_id))
-    return tx.all(query.order_by(*(part.desc() for part in key)).limit(STUDIES_A_STEP))
+    return tx.rows(StudyRow, query.order_by(*(part.desc() for part in key)).limit(STUDIES_A_STEP))
 
 
-def _take_up(tx: Transaction, run: Record, found: Sequence[Record]) -> None:
+def _take_up(tx: Transaction, run: RunRow, found: Sequence[StudyRow]) -> None:
     if not found:
         runs.update(tx, run.id, reached_the_end=True)
         return
@@ -112,7 +112,7 @@ def _take_up(tx: Transaction, run: Record, found: Sequence[Record]) -> None:
     runs.update(tx, run.id, reached_day=found[-1].photographed_on, reached_id=found[-1].id)
 
 
-def _weigh(node: Node, tx: Transaction, run: Record, study_ids: Sequence[int]) -> None:
+def _weigh(node: Node, tx: Transaction, run: RunRow, study_ids: Sequence[int]) -> None:
     studies.lock(tx, study_ids)
     summary = runs.summary_of(run)
     for item in runs.items(tx, run.id, _item.study_id.in_(study_ids), ~_item.changed):
@@ -125,7 +125,7 @@ def _weigh(node: Node, tx: Transaction, run: Record, study_ids: Sequence[int]) -
 
 
 def _move_or_note(
-    node: Node, tx: Transaction, run: Record, study: Record, summary: runs.Summary
+    node: Node, tx: Transaction, run: RunRow, study: StudyRow, summary: runs.Summary
 ) -> None:
     """Move it to the run's model now, unless that would revise its report."""
     judgement = triage_study(node, tx, study, run.model_hash)
@@ -142,7 +142,7 @@ def _move_or_note(
         _note_changes(node, tx, run, study, set())
 
 
-def _note_changes(node: Node, tx: Transaction, run: Record, study: Record, new: set[int]) -> None:
+def _note_changes(node: Node, tx: Transaction, run: RunRow, study: StudyRow, new: set[int]) -> None:
     """Also for the patient's other studies whose pathway would follow, by the history rule."""
     visits = studies.of_patients(tx, [study.patient_id]) or [study]
     noted = runs.items(tx, run.id, _item.changed, _item.study_id.in_(v.id for v in visits))
@@ -160,7 +160,7 @@ def _note_changes(node: Node, tx: Transaction, run: Record, study: Record, new: 
                 tx.execute(change.values(pathway_before=visit.pathway, pathway_after=after))
 
 
-def _conclude(node: Node, tx: Transaction, run: Record) -> None:
+def _conclude(node: Node, tx: Transaction, run: RunRow) -> None:
     """Scoring is over, or its window is. Apply the changes, unless they are too many."""
     unfinished = bool(runs.items(tx, run.id, ~_item.changed, limit=1))
     runs.let_go(tx, _item.run_id == run.id, ~_item.changed)
@@ -188,7 +188,7 @@ def _conclude(node: Node, tx: Transaction, run: Record) -> None:
     log.info("rescored", extra={"run": run.id, "waits": bool(waits)} | asdict(summary))
 
 
-def _apply_next_patient(node: Node, tx: Transaction, run: Record) -> None:
+def _apply_next_patient(node: Node, tx: Transaction, run: RunRow) -> None:
     """All of a patient's studies together, so that none is revised twice."""
     waiting = runs.items(tx, run.id, limit=1)
     if not waiting:

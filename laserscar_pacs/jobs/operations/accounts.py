@@ -4,7 +4,6 @@ import hashlib
 import re
 import secrets
 import threading
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -14,9 +13,9 @@ from argon2.exceptions import VerificationError
 from sqlalchemy import func, select
 
 from laserscar_pacs.db import audit
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import UserRole
-from laserscar_pacs.db.tables import api_tokens, login_attempts, logins, users
+from laserscar_pacs.db.tables import TokenRow, UserRow, api_tokens, login_attempts, logins, users
 from laserscar_pacs.errors import InputError, TooManyAttemptsError
 from laserscar_pacs.jobs.node import Node
 
@@ -113,12 +112,12 @@ def log_out(node: Node, secret: str) -> None:
         tx.execute(logins.delete().where(logins.c.hash == _digest(secret)))
 
 
-def list_users(tx: Transaction) -> Sequence[Record]:
-    return tx.all(select(users.c.name, users.c.role, users.c.created_at).order_by(users.c.name))
+def list_users(tx: Transaction) -> list[UserRow]:
+    return tx.rows(UserRow, select(users).order_by(users.c.name))
 
 
-def list_tokens(tx: Transaction) -> Sequence[Record]:
-    return tx.all(select(api_tokens.c.name, api_tokens.c.created_at).order_by(api_tokens.c.name))
+def list_tokens(tx: Transaction) -> list[TokenRow]:
+    return tx.rows(TokenRow, select(api_tokens).order_by(api_tokens.c.name))
 
 
 def add_token(node: Node, name: str, actor: str) -> str:

@@ -10,9 +10,9 @@ from sqlalchemy import exists, func, select
 
 from laserscar_pacs.db import site
 from laserscar_pacs.db.audit import Action
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
-from laserscar_pacs.db.tables import audit_events, objects, queue, reports, studies
+from laserscar_pacs.db.tables import OutboxRow, audit_events, objects, queue, reports, studies
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import heartbeats, outbox, runs
 from laserscar_pacs.dicom.network.spool import has_room
@@ -29,6 +29,10 @@ class Problem:
     detail: str
     remedy: str
     study_instance_uid: str | None = None
+
+
+class _Delivery(OutboxRow):
+    study_instance_uid: str
 
 
 def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
@@ -131,7 +135,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
     )
     stranded: Counter[str] = Counter()
     failing: Counter[tuple[str, str]] = Counter()
-    for row in tx.execute(unfinished.order_by(outbox_table.c.id)):
+    for row in tx.rows(_Delivery, unfinished.order_by(outbox_table.c.id)):
         if row.destination not in known:
             stranded[row.destination] += 1
         elif row.state == OutboxState.REFUSED:
@@ -151,7 +155,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
         yield Problem("unknown_destination", detail, remedy)
 
 
-def _late_delivery(node: Node, row: Record) -> Problem:
+def _late_delivery(node: Node, row: _Delivery) -> Problem:
     uid = row.study_instance_uid
     if row.state == OutboxState.COMMITTING:
         cause = row.last_error or "no answer"
@@ -165,7 +169,7 @@ def _late_delivery(node: Node, row: Record) -> Problem:
     return Problem("undelivered", detail, "laserscar doctor; the node keeps trying", uid)
 
 
-def _what(row: Record) -> str:
+def _what(row: _Delivery) -> str:
     return "report" if row.report_id else "photograph"
 
 

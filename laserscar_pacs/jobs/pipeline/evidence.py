@@ -35,7 +35,8 @@ def suspected_scars(tx: Transaction, image: StandingImage) -> list[outlines.Outl
     if not (image.score and image.model_finding and image.model_finding.verdict in SUSPECT):
         return []
     scar_map = tx.scalar(select(scores.c.scar_map).where(scores.c.id == image.score.id))
-    return outlines.trace(scar_map, image.score.field_box) if scar_map else []
+    box = image.score.field_box
+    return outlines.trace(scar_map, box) if scar_map and box else []
 
 
 def picture_of(node: Node, image: StandingImage, longest: int) -> Image.Image | None:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from laserscar_pacs.db import corrections, receipts, registry, reviews, scores, standing, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.db.states import ReceiptState
+from laserscar_pacs.db.tables import CorrectionRow, ReceiptRow, ScoreRow, standing_images
 from laserscar_pacs.db.tables import scores as scores_table
-from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.reviewing import Decider, Image, review_images
 from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side, Thresholds, judge_image
@@ -77,10 +77,13 @@ def refresh_arrival(tx: Transaction, object_id: int) -> None:
 
 
 def _triage_receipt(
-    receipt: Record, frames: Sequence[Record], thresholds: Thresholds, made: Sequence[Record]
+    receipt: ReceiptRow,
+    frames: Sequence[ScoreRow],
+    thresholds: Thresholds,
+    made: Sequence[CorrectionRow],
 ) -> list[StandingImage]:
     sides = {correction.sop_instance_uid: correction.laterality for correction in made}
-    side = Side(sides.get(receipt.sop_instance_uid, receipt.laterality))
+    side = Side(sides.get(receipt.sop_instance_uid) or receipt.laterality)
     if receipt.state == ReceiptState.SUPERSEDED:
         return []
     if receipt.state == ReceiptState.SET_ASIDE:

@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from laserscar_pacs.db import audit, corrections, receipts, registry, reports, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, Priority, ReceiptState
-from laserscar_pacs.db.tables import objects
+from laserscar_pacs.db.tables import ReceiptRow, StudyRow, objects
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.tables import receipts as receipts_table
 from laserscar_pacs.db.work import backfills, queue
@@ -106,13 +106,13 @@ def _keep(node: Node, file: Path, arrival: Arrival) -> str:
             node.store.remove([stored])
 
 
-def _original(same_uid: Sequence[Record], arrival: Arrival) -> Record | None:
+def _original(same_uid: Sequence[ReceiptRow], arrival: Arrival) -> ReceiptRow | None:
     return next(
         (other for other in same_uid if other.dataset_sha256 == arrival.digests.dataset), None
     )
 
 
-def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival) -> None:
+def _restore_if_lost(node: Node, original: ReceiptRow, file: Path, arrival: Arrival) -> None:
     """Success says that we have the image, so a resend mends a missing or damaged file."""
     if original.deleted_at or not node.store.fault(original.path, original.sha256):
         return
@@ -126,7 +126,7 @@ def _restore_if_lost(node: Node, original: Record, file: Path, arrival: Arrival)
 
 
 def _file(
-    node: Node, tx: Transaction, stored: str, arrival: Arrival, same_uid: Sequence[Record]
+    node: Node, tx: Transaction, stored: str, arrival: Arrival, same_uid: Sequence[ReceiptRow]
 ) -> None:
     header = arrival.header
     study_id = _study_for(node, tx, header)
@@ -147,21 +147,20 @@ def _file(
     if mere_copy:
         return
 
-    study = studies.get(tx, study_id)
-    if not header.skip_reason:
-        _queue(tx, study, object_id)
-    refresh_arrival(tx, object_id)
-    studies.update(tx, study_id, last_received_at=tx.now)
-    if same_uid:
-        supersede_resent(node, tx, object_id)
-    elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
-        studies.raise_version_of(tx, study)
-        return
+    with studies.changing(tx, study_id) as study:
+        if not header.skip_reason:
+            _queue(tx, study, object_id)
+        refresh_arrival(tx, object_id)
+        studies.update(tx, study_id, last_received_at=tx.now)
+        if same_uid:
+            supersede_resent(node, tx, object_id)
+        elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
+            return
     for each in touched:
         reconcile(node, tx, each)
 
 
-def _queue(tx: Transaction, study: Record, object_id: int) -> None:
+def _queue(tx: Transaction, study: StudyRow, object_id: int) -> None:
     priority = Priority.BACKFILL if study.origin == Origin.BACKFILL else Priority.LIVE
     queue.enqueue(tx, study.id, object_id, study.model_hash, priority)
     if shadow := registry.shadow_hash(tx):
@@ -182,7 +181,7 @@ def _study_for(node: Node, tx: Transaction, header: Header) -> int:
     return studies.create(tx, patient, node.default_issuer, origin, sends, model_hash)
 
 
-def _says_the_same(other: Record, columns: dict[str, object], header: Header) -> bool:
+def _says_the_same(other: ReceiptRow, columns: dict[str, object], header: Header) -> bool:
     return other.series_instance_uid == header.series_instance_uid and all(
         getattr(other, name) == value for name, value in columns.items()
     )

@@ -3,8 +3,9 @@
 import logging
 
 from laserscar_pacs.db import audit, corrections, receipts, standing, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.db.tables import ReceiptRow, StudyRow
 from laserscar_pacs.db.work import outbox, queue
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_receipt
@@ -15,9 +16,13 @@ log = logging.getLogger(__name__)
 
 
 def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
-    """The study must be locked."""
-    studies.raise_version(tx, study_id)
-    study = studies.get(tx, study_id)
+    """Give a study the header that its receipts agree on, or hold it if they conflict."""
+    with studies.changing(tx, study_id) as study:
+        _settle(node, tx, study)
+
+
+def _settle(node: Node, tx: Transaction, study: StudyRow) -> None:
+    study_id = study.id
     headers = [
         corrections.corrected(tx, header, study_id, node.default_issuer)
         for header in receipts.study_headers(tx, study_id)
@@ -35,19 +40,18 @@ def reconcile(node: Node, tx: Transaction, study_id: int) -> None:
 
     if headers and (header := merge_headers(headers)) != studies.load_header(study.header):
         studies.update(tx, study_id, **studies.header_columns(header, node.default_issuer))
-        studies.raise_version(tx, study_id)  # it may belong to another patient's history now
     if study.state == StudyState.HELD:
         studies.update(tx, study_id, state=StudyState.IN_PROGRESS, state_since=tx.now, problem=None)
         outbox.refresh_delivery(tx, study_id)
 
 
-def header_of(node: Node, tx: Transaction, receipt: Record) -> StudyHeader:
+def header_of(node: Node, tx: Transaction, receipt: ReceiptRow) -> StudyHeader:
     """As it stands after any correction."""
     sent = studies.load_header(receipt.header)
     return corrections.corrected(tx, sent, receipt.study_id, node.default_issuer)
 
 
-def refresh_patient(node: Node, tx: Transaction, receipt: Record) -> None:
+def refresh_patient(node: Node, tx: Transaction, receipt: ReceiptRow) -> None:
     """Bring the patient that `image_results` shows for a receipt up to date."""
     header = header_of(node, tx, receipt)
     issuer = header.issuer or node.default_issuer
@@ -74,14 +78,14 @@ def supersede_resent(node: Node, tx: Transaction, object_id: int) -> None:
             retire(node, tx, each, ReceiptState.SUPERSEDED)
 
 
-def retire(node: Node, tx: Transaction, receipt: Record, state: ReceiptState) -> None:
+def retire(node: Node, tx: Transaction, receipt: ReceiptRow, state: ReceiptState) -> None:
     """Take a receipt out of triage. Its file and its scores stay."""
     receipts.update(tx, receipt.id, state=state)
     queue.cancel(tx, receipt.id)
     refresh_receipt(node, tx, receipt.id, studies.get(tx, receipt.study_id).model_hash)
 
 
-def _hold(tx: Transaction, study: Record, reason: str) -> None:
+def _hold(tx: Transaction, study: StudyRow, reason: str) -> None:
     studies.update(tx, study.id, problem=reason)
     if study.state == StudyState.HELD:
         return

@@ -3,7 +3,8 @@
 from typing import Any
 
 from laserscar_pacs.db import registry, reports, site, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import ReportRow
 from laserscar_pacs.dicom.objects.report_content import (
     Algorithm,
     Predecessor,
@@ -17,7 +18,7 @@ from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side
 
 
 def content_of(
-    node: Node, tx: Transaction, judgement: Judgement, previous: Record | None
+    node: Node, tx: Transaction, judgement: Judgement, previous: ReportRow | None
 ) -> ReportContent:
     study = judgement.study
     images = [

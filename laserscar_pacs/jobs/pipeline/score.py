@@ -192,7 +192,7 @@ class Scorer:
                 and not store.fault(other.path, other.sha256)
                 and same_pixels(store.path(other.path), store.path(receipt.path))
             ):
-                return str(other.pixels_sha256)
+                return other.pixels_sha256
         return None
 
     def _store(
@@ -208,8 +208,8 @@ class Scorer:
             return False
         scores.add(tx, item.study_id, item.object_id, batch.model_hash, backend, frames)
         if studies.get(tx, item.study_id).model_hash == batch.model_hash:
-            refresh_receipt(self._node, tx, item.object_id, batch.model_hash)
-            studies.raise_version(tx, item.study_id)
+            with studies.changing(tx, item.study_id):
+                refresh_receipt(self._node, tx, item.object_id, batch.model_hash)
         if decoded.earlier_pixels_sha256:
             receipts.update(tx, item.object_id, pixels_sha256=decoded.earlier_pixels_sha256)
             supersede_resent(self._node, tx, item.object_id)

@@ -8,11 +8,11 @@ from typing import Any
 from sqlalchemy import exists, select
 
 from laserscar_pacs.db import corrections, reviews, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import ReportRow, StudyRow, standing_images
 from laserscar_pacs.db.tables import reviews as reviews_table
-from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
@@ -33,7 +33,7 @@ _NAMING = ("patient_id", "issuer", "patient_name", "birth_date", "sex", "accessi
 
 @dataclass(frozen=True)
 class Judgement:
-    study: Record
+    study: StudyRow
     images: Sequence[StandingImage]
     eyes: Sequence[Eye]
 
@@ -89,14 +89,14 @@ class Judgement:
     def _with_several_frames(self) -> set[int]:
         return {image.receipt.id for image in self.images if image.frame > 1}
 
-    def agrees_with(self, report: Record) -> bool:
+    def agrees_with(self, report: ReportRow) -> bool:
         if not self.eyes:
             return not report.findings["eyes"]  # it is a withdrawal already
-        return bool(report.findings == self.findings)
+        return report.findings == self.findings
 
 
 def triage_study(
-    node: Node, tx: Transaction, study: Record, model_hash: str, also: Collection[int] = ()
+    node: Node, tx: Transaction, study: StudyRow, model_hash: str, also: Collection[int] = ()
 ) -> Judgement:
     """The patient's other studies keep their own models, except those whose ids are in `also`."""
     images = triage_images(node, tx, study.id, model_hash)
@@ -113,7 +113,7 @@ def triage_study(
     return Judgement(study, images, eyes)
 
 
-def _sightings(node: Node, tx: Transaction, study: Record, model_hash: str) -> list[Sighting]:
+def _sightings(node: Node, tx: Transaction, study: StudyRow, model_hash: str) -> list[Sighting]:
     eyes = _own_eyes(node, tx, study.id, triage_images(node, tx, study.id, model_hash))
     # A held study may be partly another patient's: it raises doubt, and settles nothing.
     if study.state == StudyState.HELD:
@@ -128,19 +128,20 @@ def _own_eyes(
     return review_eyes(photographs(images), reviews.of_study(tx, study_id), needed)
 
 
-def _telling_studies(tx: Transaction, study: Record, also: Collection[int]) -> Sequence[Record]:
+def _telling_studies(tx: Transaction, study: StudyRow, also: Collection[int]) -> list[StudyRow]:
     """Others under its patient ID in which scars were found, or which a person reviewed."""
     other = studies_table.c
     scarred = exists().where(
         standing_images.c.study_id == other.id, standing_images.c.verdict == ImageVerdict.PRESENT
     )
     reviewed = exists().where(reviews_table.c.study_id == other.id)
-    return tx.all(
+    return tx.rows(
+        StudyRow,
         select(studies_table)
         .where(other.patient_id == study.patient_id, other.id != study.id)
-        .where(scarred | reviewed | other.id.in_(also))
+        .where(scarred | reviewed | other.id.in_(also)),
     )
 
 
-def _moment(study: Record) -> Moment:
+def _moment(study: StudyRow) -> Moment:
     return Moment(study.study_date, study.study_time)

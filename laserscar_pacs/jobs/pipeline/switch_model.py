@@ -3,9 +3,9 @@
 from sqlalchemy import ColumnElement, exists, select
 
 from laserscar_pacs.db import receipts, registry, reports, standing, studies
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, Priority, ReceiptState, StudyState
-from laserscar_pacs.db.tables import objects, scores, standing_images
+from laserscar_pacs.db.tables import StudyRow, objects, scores, standing_images
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.tables import receipts as receipts_table
 from laserscar_pacs.db.tables import studies as studies_table
@@ -77,19 +77,21 @@ def leave_rejected_model(node: Node, study_id: int) -> bool:
         return switch(node, tx, study, registry.lineage(tx)[-1], rescored=False)
 
 
-def switch(node: Node, tx: Transaction, study: Record, model_hash: str, *, rescored: bool) -> bool:
+def switch(
+    node: Node, tx: Transaction, study: StudyRow, model_hash: str, *, rescored: bool
+) -> bool:
     """The study must be locked, and is triaged again. False if it lacks pixels that are needed."""
     gone = (objects.c.study_id == study.id, objects.c.deleted_at.is_not(None))
     if receipts.find(tx, *gone, unscored_by(model_hash)):
         return False
-    studies.update(tx, study.id, model_hash=model_hash)
-    not_shadow = queue_table.c.model_hash.is_distinct_from(registry.shadow_hash(tx))
-    queue.drop(tx, queue_table.c.study_id == study.id, not_shadow)
-    if study.origin == Origin.BACKFILL:  # an archive's studies stay behind live work
-        queue_unscored(tx, study.id, model_hash, Priority.BACKFILL)
-    else:
-        queue_unscored(tx, study.id, model_hash, Priority.LIVE)
-        queue.hasten(tx, study.id, model_hash)
-    refresh_study(node, tx, study.id)
-    studies.raise_version(tx, study.id, by_rescoring=rescored)
+    with studies.changing(tx, study.id, by_rescoring=rescored):
+        studies.update(tx, study.id, model_hash=model_hash)
+        not_shadow = queue_table.c.model_hash.is_distinct_from(registry.shadow_hash(tx))
+        queue.drop(tx, queue_table.c.study_id == study.id, not_shadow)
+        if study.origin == Origin.BACKFILL:  # an archive's studies stay behind live work
+            queue_unscored(tx, study.id, model_hash, Priority.BACKFILL)
+        else:
+            queue_unscored(tx, study.id, model_hash, Priority.LIVE)
+            queue.hasten(tx, study.id, model_hash)
+        refresh_study(node, tx, study.id)
     return True
