@@ -1,12 +1,11 @@
 """What a header says about its image. A missing or malformed value proves nothing."""
 
 import re
-from collections.abc import MutableSequence
 from itertools import product
 
 from pydicom import Dataset, uid
-from pydicom.datadict import tag_for_keyword
 
+from laserscar_pacs.imaging.attributes import attribute_text, attribute_values
 from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.rules.side import choose_side, stated_sides
 from laserscar_pacs.rules.triage import Side
@@ -101,7 +100,10 @@ def skip_reason(header: Dataset) -> str | None:
     sop_class = _sop_class(header)
     if sop_class and sop_class not in PHOTOGRAPH_CLASSES:
         return OTHER_CLASSES.get(sop_class, NOT_PHOTOGRAPH)
-    if sop_class in GENERAL_CLASSES and _text(header, "Modality") in OTHER_MODALITIES.split():
+    if (
+        sop_class in GENERAL_CLASSES
+        and attribute_text(header, "Modality") in OTHER_MODALITIES.split()
+    ):
         return NOT_PHOTOGRAPH
     return _named_reason(header) or _coded_reason(header) or _measured_reason(header)
 
@@ -109,7 +111,8 @@ def skip_reason(header: Dataset) -> str | None:
 def read_side(header: Dataset) -> Side:
     """Return the eye that a header names. Both eyes, a conflict or nothing means unknown."""
     silence_libraries()
-    texts = (" ".join(map(str, filter(None, _values(header, keyword)))) for keyword in FREE_TEXT)
+    values = (attribute_values(header, keyword) for keyword in FREE_TEXT)
+    texts = (" ".join(map(str, filter(None, each))) for each in values)
     return choose_side(*_stated_sides(header), texts)
 
 
@@ -146,15 +149,15 @@ def _coded_reason(header: Dataset) -> str | None:
 
 
 def _measured_reason(header: Dataset) -> str | None:
-    degrees = _values(header, "HorizontalFieldOfView")
+    degrees = attribute_values(header, "HorizontalFieldOfView")
     if any(isinstance(value, float | int) and value > WIDEST_FIELD_DEGREES for value in degrees):
         return WIDEFIELD
-    if _text(header, "SamplesPerPixelUsed") == "2":
+    if attribute_text(header, "SamplesPerPixelUsed") == "2":
         return PSEUDO_COLOUR
-    colours = _text(header, "PhotometricInterpretation")
-    if colours.startswith("MONOCHROME") and _text(header, "SamplesPerPixel") != "3":
+    colours = attribute_text(header, "PhotometricInterpretation")
+    if colours.startswith("MONOCHROME") and attribute_text(header, "SamplesPerPixel") != "3":
         return SINGLE_COLOUR
-    if _text(header, "BurnedInAnnotation") == "YES":
+    if attribute_text(header, "BurnedInAnnotation") == "YES":
         return DOCUMENT
     return None
 
@@ -164,46 +167,35 @@ def _stated_sides(header: Dataset) -> tuple[list[Side], list[Side]]:
     items = [header] + [
         anatomy
         for groups in ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
-        for group in _values(header, groups)
-        for anatomy in _values(group, "FrameAnatomySequence")
+        for group in attribute_values(header, groups)
+        for anatomy in attribute_values(group, "FrameAnatomySequence")
     ]
-    own = [_text(header, "ImageLaterality"), *(_text(item, "FrameLaterality") for item in items)]
-    wider = [_text(header, "Laterality")]
+    own = [
+        attribute_text(header, "ImageLaterality"),
+        *(attribute_text(item, "FrameLaterality") for item in items),
+    ]
+    wider = [attribute_text(header, "Laterality")]
     for item, anatomy in product(items, ("AnatomicRegion", "PrimaryAnatomicStructure")):
         wider += _codes(item, f"{anatomy}Sequence")
-        for coded in [item, *_values(item, f"{anatomy}Sequence")]:
+        for coded in [item, *attribute_values(item, f"{anatomy}Sequence")]:
             wider += _codes(coded, f"{anatomy}ModifierSequence")
     return stated_sides(own), stated_sides(wider)
 
 
 def _sop_class(header: Dataset) -> str:
     meta = getattr(header, "file_meta", None)
-    return _text(header, "SOPClassUID") or _text(meta, "MediaStorageSOPClassUID")
+    return attribute_text(header, "SOPClassUID") or attribute_text(meta, "MediaStorageSOPClassUID")
 
 
 def _codes(item: object, sequence: str) -> list[str]:
     # Heidelberg's Anterion swaps the value and the scheme, so read both.
     return [
-        _text(code, keyword)
-        for code in _values(item, sequence)
+        attribute_text(code, keyword)
+        for code in attribute_values(item, sequence)
         for keyword in ("CodeValue", "CodingSchemeDesignator")
     ]
 
 
 def _words(header: Dataset, keyword: str) -> set[str]:
-    text = TWO_WORD_TERMS.sub(r"\1", _text(header, keyword).replace("_", " "))
+    text = TWO_WORD_TERMS.sub(r"\1", attribute_text(header, keyword).replace("_", " "))
     return set(re.findall(r"[^\W_]+", text))
-
-
-def _text(item: object, keyword: str) -> str:
-    values = (value for value in _values(item, keyword) if isinstance(value, str | int))
-    return " ".join(map(str, values)).strip(" \0").upper()
-
-
-def _values(item: object, keyword: str) -> list[object]:
-    try:
-        tag = tag_for_keyword(keyword)  # pydicom is slow to find that a keyword is absent
-        value = item[tag].value if isinstance(item, Dataset) and tag and tag in item else None
-    except Exception:  # noqa: BLE001 - pydicom parses on first use, and fails in many ways
-        return []
-    return list(value) if isinstance(value, MutableSequence) else [value]
