@@ -1,8 +1,13 @@
 """The Python API: the queries of `laserscar results` and `stats`, and scoring a file.
 
-with open_results("laserscar.toml") as results:
-    for eye in results.eyes(Filters(verdict="present")):
-        print(eye.patient_id, eye.laterality)
+Only the names in `__all__` are stable. Every error is a `LaserscarError`. Probabilities and shares
+run from 0 to 1, and times are aware datetimes in UTC.
+
+Example:
+    >>> with open_results("laserscar.toml") as results:
+    ...     for eye in results.eyes(Filters(verdict="present", since=date(2026, 1, 1))):
+    ...         print(eye.patient_id, eye.laterality)
+    >>> print(Model().score("photograph.jpg").verdict)
 """
 
 from collections.abc import Iterator
@@ -10,31 +15,36 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from laserscar_pacs.config import WorkerSettings, load_settings
 from laserscar_pacs.db.search import events, results
 from laserscar_pacs.db.search.events import Event
 from laserscar_pacs.db.search.filters import Filters
-from laserscar_pacs.db.search.records import EyeResult, ImageResult, StudyResult
+from laserscar_pacs.db.search.records import EyeResult, FileResult, ImageResult, StudyResult
 from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
-from laserscar_pacs.jobs.analysis.stats import Stats, read_stats
+from laserscar_pacs.jobs.analysis.drift import Flag
+from laserscar_pacs.jobs.analysis.stats import Figures, Stats, read_stats
 from laserscar_pacs.jobs.node import Node, open_node
-from laserscar_pacs.rules.triage import Level, Pathway, Side
-
-if TYPE_CHECKING:
-    from laserscar_pacs.jobs.pipeline.frame_scores import FileResult
+from laserscar_pacs.jobs.pipeline.sampling import Sample
+from laserscar_pacs.rules.triage import ImageVerdict, Level, Pathway, Side
+from laserscar_pacs.support.accuracy import Rate
 
 __all__ = [
     "Event",
     "EyeResult",
+    "Figures",
+    "FileResult",
     "Filters",
+    "Flag",
     "ImageResult",
+    "ImageVerdict",
     "LaserscarError",
     "Model",
     "Pathway",
+    "Rate",
     "Results",
+    "Sample",
     "Side",
     "Stats",
     "StudyResult",
@@ -46,41 +56,63 @@ _ALL = Filters()
 
 @dataclass(frozen=True)
 class Results:
-    """Rows are streamed, oldest first. Nothing here changes the database."""
+    """A node's results, from `open_results`. Nothing here changes the database.
+
+    Rows are streamed, oldest study first. `filters` chooses among them; the default is all.
+    """
 
     _node: Node
 
     def images(self, filters: Filters = _ALL) -> Iterator[ImageResult]:
+        """Yield the rows of `image_results`: one for each frame of each received object."""
         with self._node.database.read() as tx:
             yield from (ImageResult(**row) for row in results.rows(tx, Level.IMAGE, filters))
 
     def eyes(self, filters: Filters = _ALL) -> Iterator[EyeResult]:
+        """Yield the rows of `eye_results`: one for each side of each triaged study."""
         with self._node.database.read() as tx:
             yield from (EyeResult(**row) for row in results.rows(tx, Level.EYE, filters))
 
     def studies(self, filters: Filters = _ALL) -> Iterator[StudyResult]:
+        """Yield the rows of `study_results`: one for each study, with its pathway."""
         with self._node.database.read() as tx:
             yield from (StudyResult(**row) for row in results.rows(tx, Level.STUDY, filters))
 
     def history(self, filters: Filters) -> Iterator[Event]:
-        """Every score, review, correction, report and delivery of the matching studies."""
+        """Yield each score, review, correction, report and delivery of the matching studies."""
         with self._node.database.read() as tx:
             yield from events.find(tx, filters)
 
     def stats(self, since: date | None = None, until: date | None = None) -> Stats:
+        """Return volume, verdict shares and turnaround in seconds, by day and by camera.
+
+        Args:
+            since: The first study date. Default: 90 days in all, up to the latest study.
+            until: The last study date, included. Default: today.
+        """
         with self._node.database.read() as tx:
             return read_stats(tx, since, until)
 
 
 @contextmanager
 def open_results(config: str | Path | None = None) -> Iterator[Results]:
-    """`config` is the node's settings file. LASERSCAR_* variables override it."""
+    """Connect to a node's database, for a `with` block. The node need not be running.
+
+    Args:
+        config: The node's settings file, which LASERSCAR_* variables override. With none, only
+            those variables and the defaults apply.
+    """
     with open_node(load_settings(Path(config) if config else None)) as node:
         yield Results(node)
 
 
 class Model:
-    """A bundle, loaded once. The default is the shipped one."""
+    """A model bundle, loaded once to score files by its own thresholds. It needs no database.
+
+    Args:
+        folder: The bundle's folder. Default: the shipped model.
+        device: "cpu", "cuda", "cuda:N", or "auto" for a GPU if there is one.
+    """
 
     def __init__(self, folder: str | Path | None = None, device: str = "auto") -> None:
         from laserscar_pacs.inference.ensemble import Ensemble
@@ -88,8 +120,11 @@ class Model:
         bundle = read_bundle(Path(folder or shipped_bundle_path()))
         self._ensemble = Ensemble(bundle, WorkerSettings.model_construct(device=device))
 
-    def score(self, file: str | Path) -> "FileResult":
-        """The `probability`, `verdict` and `reason` that `laserscar score` gives for a file."""
+    def score(self, file: str | Path) -> FileResult:
+        """Score a DICOM, JPEG, PNG or TIFF file, as `laserscar score` does.
+
+        A file that cannot be read is `ungradable`, with no probability. A missing one is an error.
+        """
         from laserscar_pacs.jobs.pipeline.frame_scores import score_files
 
         if not Path(file).is_file():

@@ -39,7 +39,7 @@ def node_of(context: typer.Context) -> "AbstractContextManager[Node]":
 
 
 def actor() -> str:
-    """Who the audit trail names: the person behind `sudo`, if there is one."""
+    """The user's name for the audit trail: the person behind `sudo`, if there is one."""
     try:
         return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # a container's user may have no name
@@ -70,7 +70,7 @@ def _images_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_image(file: Path) -> bool:
-    """DICOM files often have no suffix, or a UID's last number for one."""
+    """Guess from its name. DICOM files often have no suffix, or a UID's last number for one."""
     from laserscar_pacs.imaging.decoding.dicom_file import is_dicom
 
     if file.suffix.lower() in IMAGE_SUFFIXES:

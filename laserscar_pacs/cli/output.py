@@ -55,7 +55,7 @@ def write(
 
 @contextmanager
 def create_private(file: Path, mode: str, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """A text file that only its owner can read."""
+    """Open a text file for writing, so that only its owner can read it."""
 
     def opener(path: str, flags: int) -> int:
         return os.open(path, flags, 0o600)
@@ -95,7 +95,7 @@ def write_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
 
 
 def write_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
-    """Never cut or folded to fit, since a UID or a path must stay whole."""
+    """Print rows as a table. No cell is cut or folded, since a UID or a path must stay whole."""
     from rich import box
     from rich.console import Console
     from rich.table import Table

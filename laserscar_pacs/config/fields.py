@@ -16,7 +16,7 @@ def _check_ae_title(title: str) -> str:
 
 
 def _anchor(path: Path, info: ValidationInfo) -> Path:
-    """A relative path means beside the configuration file, wherever the command is run."""
+    """Make a path absolute. A relative one starts at the configuration file's folder."""
     return Path((info.context or {}).get("folder", ""), path.expanduser()).absolute()
 
 

@@ -22,12 +22,12 @@ _MERGES_AWAY = _STANDING.where(
 
 
 def lock(tx: Transaction) -> None:
-    """Corrections take turns, since each applies on top of those before it."""
+    """Wait for other corrections to commit, since each applies on top of those before it."""
     tx.lock_name("corrections")
 
 
 def standing(tx: Transaction, *which: ColumnElement[bool]) -> list[CorrectionRow]:
-    """Those that were not undone, oldest first."""
+    """The corrections that were not undone, oldest first."""
     return tx.rows(CorrectionRow, _STANDING.where(*which))
 
 

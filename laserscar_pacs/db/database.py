@@ -44,8 +44,11 @@ _NOW = {
 
 
 class Transaction:
-    """`values` fill a statement's bindparams. Building one costs more than running it, so those
-    that every image needs are built once."""
+    """An open transaction, and the ways to query it.
+
+    `values` fill a statement's bindparams. Building a statement costs more than running it, so
+    those that every image needs are built once.
+    """
 
     def __init__(self, connection: Connection, clock: Clock | None) -> None:
         self.connection = connection
@@ -83,7 +86,7 @@ class Transaction:
         return self.execute(query, **values).scalar()
 
     def insert(self, table: Table, **values: Any) -> Any:
-        """Returns the new row's key."""
+        """Insert one row, and return its key."""
         key = self.connection.execute(_insert(table), values).inserted_primary_key
         return key and key[0]
 
@@ -114,7 +117,7 @@ def _insert_if_new(table: Table, is_postgresql: bool) -> Insert:
 
 
 class Database:
-    """`clock` replaces the database's own, for tests."""
+    """The connections to SQLite or PostgreSQL. `clock` replaces the database's own, for tests."""
 
     def __init__(self, settings: Settings, clock: Clock | None = None) -> None:
         url = _url(settings)

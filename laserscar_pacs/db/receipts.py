@@ -75,7 +75,7 @@ def studies_sharing_uids(tx: Transaction, study_id: int) -> set[int]:
 
 
 def studies_naming(tx: Transaction, patient_ids: Collection[str]) -> set[int]:
-    """Those with an object that came under one of these IDs, or has been given one."""
+    """The studies with an object that came under one of these IDs, or has been given one."""
     named = receipts.c.patient_id.in_(patient_ids) | receipts.c.sent_patient_id.in_(patient_ids)
     return set(tx.execute(select(objects.c.study_id).join(receipts).where(named)).scalars())
 

@@ -55,7 +55,7 @@ def get(tx: Transaction, model_hash: str) -> Model:
 
 
 def find(tx: Transaction, name: str) -> Model:
-    """By its name, or the start of its hash."""
+    """Look a model up by its name, or the start of its hash."""
     found = [
         get(tx, row.hash)
         for row in tx.all(select(models))

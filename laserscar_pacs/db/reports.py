@@ -35,7 +35,7 @@ def add_object(
     content: bytes,
     path: str | None = None,
 ) -> int:
-    """With a `path`, its content lies in the store."""
+    """Record an object of a report. Its content goes in the row, unless it has a `path`."""
     object_id: int = tx.insert(
         objects,
         study_id=study_id,
@@ -54,7 +54,7 @@ def add_object(
 
 
 def objects_of(tx: Transaction, report_id: int) -> list[ObjectRow]:
-    """The original first, then its copies in other SR classes."""
+    """A report's structured reports: the original first, then its copies in other SR classes."""
     query = select(objects).where(objects.c.report_id == report_id, _STRUCTURED)
     return tx.rows(ObjectRow, query.order_by(objects.c.id))
 

@@ -12,7 +12,7 @@ from laserscar_pacs.rules.triage import Defect, DefectKind
 
 @dataclass(frozen=True)
 class FrameScore:
-    """Everything but `frame` and `defect` is None for a frame that could not be decoded."""
+    """A model's output for one frame. An undecodable one has only `frame` and `defect`."""
 
     frame: int
     defect: Defect | None
@@ -56,7 +56,7 @@ def add(
 def by_object(
     tx: Transaction, model_hash: str, which: ColumnElement[bool]
 ) -> dict[int, list[ScoreRow]]:
-    """Each object's frames in order, without their maps."""
+    """A model's scores by object id, in the order of the frames."""
     columns = [column for column in scores.c if column is not scores.c.scar_map]
     query = select(*columns).where(scores.c.model_hash == model_hash, which)
     frames: dict[int, list[ScoreRow]] = {}

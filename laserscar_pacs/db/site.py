@@ -15,12 +15,12 @@ def device_uid(tx: Transaction) -> str:
 
 
 def key_for(tx: Transaction, purpose: str) -> bytes:
-    """A secret that is the same on each of the site's machines."""
+    """Derive a secret key for one purpose. It is the same on each of the site's machines."""
     return hmac.digest(tx.scalar(select(site.c.secret)).encode(), purpose.encode(), "sha256")
 
 
 def held_since(tx: Transaction) -> datetime | None:
-    """Set by a restore. Nothing is sent or offered until a person releases the node."""
+    """When a restore put the node on hold, or None. A held node sends and offers nothing."""
     since: datetime | None = tx.scalar(select(site.c.held_since))
     return since
 

@@ -39,7 +39,7 @@ class OutboxState(StrEnum):
 
 
 class Delivery(StrEnum):
-    """A study's latest report, over all its destinations."""
+    """How far a study's latest report has got, over all its destinations."""
 
     PENDING = "pending"
     DELIVERED = "delivered"
@@ -78,7 +78,7 @@ class RunState(StrEnum):
 
 
 class UserRole(StrEnum):
-    """Each may do all that those before it may."""
+    """What a user may do. Each role may do all that those before it may."""
 
     VIEWER = "viewer"
     GRADER = "grader"

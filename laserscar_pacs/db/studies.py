@@ -59,7 +59,7 @@ def get(tx: Transaction, study_id: int) -> StudyRow:
 
 
 def find(tx: Transaction, study_id: int) -> StudyRow | None:
-    """None when its patient has been erased meanwhile."""
+    """A study's row, or None when its patient has been erased meanwhile."""
     return tx.row(StudyRow, _BY_ID, study_id=study_id)
 
 
@@ -83,7 +83,7 @@ def create(
     sends: bool,
     model_hash: str,
 ) -> int:
-    """Another listener may be creating it at the same moment; both get the same row."""
+    """Add a study and return its id. Two listeners that do so at once get the same row."""
     tx.insert_if_new(
         studies,
         study_instance_uid=header.study_instance_uid,
@@ -154,7 +154,7 @@ def history_changed(tx: Transaction, patient_ids: Collection[str]) -> None:
 
 
 def of_patients(tx: Transaction, patient_ids: Collection[str]) -> list[StudyRow]:
-    """Whatever their issuers and birth dates, oldest first."""
+    """The studies under these patient IDs, whatever the issuer and birth date, oldest first."""
     named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
     return tx.rows(
         StudyRow, named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id)
@@ -171,7 +171,7 @@ def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int
 
 
 def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
-    """Whether it is ready, and still at the version that `study` shows."""
+    """Whether a study is ready for triage, and still at the version that `study` shows."""
     unchanged = (studies.c.id == study.id, studies.c.version == study.version)
     return tx.first(_ready(tx, quiet_seconds).where(*unchanged)) is not None
 

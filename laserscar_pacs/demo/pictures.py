@@ -19,7 +19,7 @@ def darkened(eye: Image.Image) -> Image.Image:
 
 
 def with_simulated_scars(eye: Image.Image) -> Image.Image:
-    """Pale, partly pigmented spots in the pattern of a panretinal treatment. They are drawn."""
+    """Draw pale, partly pigmented spots in the pattern of a panretinal treatment."""
     random = np.random.default_rng(0)
     pale, pigment = Image.new("L", eye.size), Image.new("L", eye.size)
     steps = np.arange(0, 1, SCAR_SPACING)

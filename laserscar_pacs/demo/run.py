@@ -49,7 +49,7 @@ class Demo:
     supervisor: Supervisor
 
     def open_to_visitors(self) -> str:
-        """Makes an account, and says how to use it."""
+        """Make an account for the review page, and say how to use it."""
         password = secrets.token_urlsafe(12)
         add_user(self.node, "demo", UserRole.ADMINISTRATOR, password, audit.NODE)
         address = f"http://{LOOPBACK}:{self.node.settings.web.port}/"
@@ -64,7 +64,7 @@ def run_demo(
     say: Callable[[str], None],
     web: bool,
 ) -> Iterator[Demo]:
-    """Of `site` only the model, device and triage rules are used: never its data or its peers."""
+    """Run the demo, with the model, device and rules of `site`, but never its data or peers."""
     roles = [role for role in Role if web or role is not Role.WEB]
     with (
         tempfile.TemporaryDirectory() as data_dir,
@@ -123,7 +123,7 @@ def _receiver(folder: Path) -> Iterator[Destination]:
 
 
 def _send(node: Destination, shipment: Shipment) -> list[str]:
-    """Returns what went wrong."""
+    """Send a study to the node, and return what went wrong."""
     if shipment.fault:
         return [f"Not sent: {shipment.fault}."]
     try:
@@ -150,7 +150,7 @@ def _wait_until_done(node: Node, supervisor: Supervisor) -> None:
 
 
 def _explain(node: Node, folder: Path, outcomes: dict[str, StudyOutcome]) -> None:
-    """The verdicts shown are read from the files that the PACS received."""
+    """Print each study's verdicts, as read from the reports that the PACS received."""
     received = {file: read_report(dcmread(file)) for file in folder.iterdir()}
     by_revision = sorted(received.items(), key=lambda each: each[1].revision)
     latest = {report.study_instance_uid: (file, report) for file, report in by_revision}

@@ -25,7 +25,7 @@ class Node:
 
 @contextmanager
 def connect(settings: Settings, clock: Clock | None = None) -> Iterator[Node]:
-    """Touches nothing yet, so the folder and the database need not exist."""
+    """Make a Node without touching anything, so the folder and the database need not exist."""
     node = Node(settings, Database(settings, clock), Store(settings.data_dir))
     try:
         yield node
@@ -35,7 +35,7 @@ def connect(settings: Settings, clock: Clock | None = None) -> Iterator[Node]:
 
 @contextmanager
 def open_node(settings: Settings) -> Iterator[Node]:
-    """An existing node, whose schema is this release's."""
+    """Open an existing node. Raises DatabaseError unless its schema is this release's."""
     with connect(settings) as node:
         migrate.require_current(node.database)
         yield node

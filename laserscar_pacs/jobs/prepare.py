@@ -10,7 +10,7 @@ from laserscar_pacs.jobs.node import Node
 
 
 def prepare(node: Node) -> None:
-    """An existing database is never migrated unasked."""
+    """Create the folders and a missing database, and activate a model. It never migrates."""
     node.store.prepare()
     if migrate.stored_revision(node.database) is None:
         migrate.upgrade(node.database)
@@ -24,7 +24,7 @@ def prepare(node: Node) -> None:
 
 
 def bundle_to_serve(node: Node) -> Bundle:
-    """The one that the settings name, else the active one, else the shipped one."""
+    """The bundle that the settings name, else the active one, else the shipped one."""
     if node.settings.worker.model:
         return read_bundle(node.settings.worker.model)
     if migrate.stored_revision(node.database) is not None:

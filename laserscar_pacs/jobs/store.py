@@ -15,7 +15,7 @@ from laserscar_pacs.support.hashing import file_sha256
 
 
 class Store:
-    """Stored paths are relative to the data folder, so that it can be moved or shared."""
+    """The files in the data folder. Stored paths are relative, so that it can be moved."""
 
     def __init__(self, data_dir: Path) -> None:
         self.root = data_dir
@@ -37,7 +37,7 @@ class Store:
         return f"images/{day}/{uuid.uuid4().hex}.dcm"
 
     def move_in(self, file: Path, stored: str) -> None:
-        """`file` has been synced. On return it survives a power cut under its new name."""
+        """Move a synced file into the store. On return it survives a power cut there."""
         target = self.path(stored)
         if target.parent not in self._durable_folders or not target.parent.is_dir():
             target.parent.mkdir(mode=0o700, exist_ok=True)
@@ -53,7 +53,7 @@ class Store:
 
     @contextmanager
     def scratch_file(self, content: bytes) -> Iterator[Path]:
-        """On the store's own file system, so that it can be moved in."""
+        """A temporary file on the store's own file system, so that it can be moved in."""
         with tempfile.TemporaryDirectory(dir=self.root / "incoming") as folder:
             file = Path(folder, "scratch")
             file.touch(mode=0o600)
@@ -79,7 +79,7 @@ class Store:
         return (file.relative_to(self.root).as_posix() for file in self.root.glob("images/*/*"))
 
     def leftovers(self, before: datetime) -> Iterator[str]:
-        """What a killed process left half received, where no later one has cleared up."""
+        """The half-received files of killed processes that no later one has cleared up."""
         for file in self.root.glob("incoming/**/*"):
             with suppress(FileNotFoundError):  # one that has just been filed
                 if file.is_file() and file.stat().st_mtime < before.timestamp():

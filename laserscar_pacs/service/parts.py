@@ -34,7 +34,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Part:
-    """`jobs` are repeated, each in a thread of its own, so that none waits for another."""
+    """What one process does. Each of its `jobs` is repeated in a thread of its own."""
 
     jobs: dict[str, Job] = field(default_factory=dict)
     notice: Callable[[], str | None] = lambda: None
@@ -83,7 +83,7 @@ def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
 
 
 def _attempt(name: str, job: Callable[[], object], failures: dict[str, str]) -> None:
-    """The job boundary. A lasting fault is logged once, and shown for as long as it lasts."""
+    """Run a job once, catching any error. A lasting fault is logged once, and kept on show."""
     try:
         job()
     except Exception as error:

@@ -29,7 +29,7 @@ LONGEST_RESTART_DELAY = 30
 
 
 class Child:
-    """It reads its settings from a pipe, and stops when the pipe closes, however we end."""
+    """A supervised process. It reads its settings from a pipe, and stops when that closes."""
 
     def __init__(self, name: str, settings: Settings) -> None:
         self.name = name
@@ -47,7 +47,7 @@ class Child:
             self._lifeline.flush()
 
     def listen(self, timeout: float) -> None:
-        """Hear whether it has started, or why it could not."""
+        """Read from the process whether it has started, or why it could not."""
         if not (self.ready or self.failure) and select.select([self._answer], [], [], timeout)[0]:
             line = self._answer.readline().decode().strip()
             self.ready = line == READY
@@ -88,7 +88,7 @@ class Supervisor:
             child.reap()
 
     def start(self) -> None:
-        """The worker last, so that a port in use stops everything before any work."""
+        """Start the processes, the worker last, so that a port in use stops all before any work."""
         prepare(self._node)
         for with_ports in (True, False):
             roles = [role for role in self._roles if (role is not Role.WORKER) == with_ports]

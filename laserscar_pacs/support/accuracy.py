@@ -65,7 +65,7 @@ def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
 
 
 def rate_of(count: int, total: int) -> Rate:
-    """For cases that are taken to be independent."""
+    """A share with Wilson's interval, for cases that are taken to be independent."""
     return _wilson(count, total, total) if total else Rate(0, 0)
 
 

@@ -18,5 +18,5 @@ PATHWAYS = {
 
 
 def without_photograph(sides: Collection[Side]) -> str:
-    """Of an eye that is not among `sides`. A photograph of unknown side may show it."""
+    """The caption for an eye that is not among `sides`. One of unknown side may show it."""
     return "No marked photograph" if Side.UNKNOWN in sides else "Not imaged"

@@ -13,7 +13,7 @@ _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message"}
 
 
 def describe(error: BaseException) -> str:
-    """A line that is safe to log and to show. A library's own words may quote a header."""
+    """Put an error in a line that is safe to log and show. A library's words may quote a header."""
     if isinstance(error, LaserscarError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
@@ -48,7 +48,7 @@ class Formatter(logging.Formatter):
 
 
 def mute_libraries() -> None:
-    """pydicom, pynetdicom and highdicom quote header values in their warnings and logs."""
+    """Silence pydicom, pynetdicom and highdicom, whose warnings and logs quote header values."""
     warnings.simplefilter("ignore")
     logging.getLogger().handlers = [logging.NullHandler()]
 

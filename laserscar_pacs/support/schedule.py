@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 
 def cron_trigger(expression: str, timezone: ZoneInfo | None) -> "CronTrigger":
-    """With no `timezone`, the machine's is used."""
+    """Parse a cron expression. With no `timezone`, the machine's is used."""
     from apscheduler.triggers.cron import CronTrigger
 
     return CronTrigger.from_crontab(expression, timezone)

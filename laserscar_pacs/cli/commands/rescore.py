@@ -87,7 +87,7 @@ def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) ->
 
 
 def _work_until_done(node: "Node", last_run: int) -> None:
-    """With no worker running, the scoring is done here. Reports are always left to the node."""
+    """Wait for a run to end, scoring here if no worker runs. Reports are left to the node."""
     from rich.console import Console
 
     from laserscar_pacs.db.work import heartbeats, runs

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 
 class UtcDateTime(sa.TypeDecorator[datetime]):
-    """Aware on both databases. SQLite keeps no offset, so everything is stored as UTC."""
+    """A datetime that is aware on both databases. It is stored as UTC: SQLite keeps no offset."""
 
     impl = sa.DateTime(timezone=True)
     cache_ok = True
@@ -59,7 +59,7 @@ class TableRow:
 
 
 class NumberedRow(TableRow):
-    """Its table's ids rise and are never used again, even after an erasure."""
+    """A row with an `id`. Ids rise and are never used again, even after an erasure."""
 
     id: int = column(type_=Key, primary_key=True)
 

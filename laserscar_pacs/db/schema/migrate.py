@@ -13,7 +13,7 @@ REVISION = "0002"  # the newest migration, repeated here so that a check need no
 
 
 def stored_revision(database: Database) -> str | None:
-    """None when the database holds nothing of ours yet."""
+    """The database's schema revision, or None when it holds nothing of ours yet."""
     if database.file and not database.file.exists():
         return None
     with database.read() as transaction:

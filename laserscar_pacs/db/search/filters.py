@@ -19,7 +19,7 @@ VERDICTS = tuple(dict.fromkeys(map(str, [*ImageVerdict, *EyeVerdict])))
 
 @dataclass(frozen=True)
 class Filters:
-    """All that are given must hold. Dates are study dates, both ends included."""
+    """Which results are wanted: all that are given must hold. Study dates include both ends."""
 
     patient: str | None = None
     accession: str | None = None
@@ -45,7 +45,7 @@ def check_period(since: date | None, until: date | None) -> None:
 
 
 def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Condition]:
-    """For a query whose rows are of this level, and are joined to their studies."""
+    """The filters as SQL conditions, for rows of this level that are joined to their studies."""
     # In a held study each image keeps the patient that it named.
     patient = receipts.c.patient_id if level is Level.IMAGE else studies.c.patient_id
     for column, wanted in (
@@ -65,7 +65,7 @@ def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Cond
 
 
 def _within_study(level: Level, filters: Filters) -> list[Condition]:
-    """Verdict, side and camera must all hold of one eye, or of one image."""
+    """The conditions on verdict, side and camera, which must all hold of one eye or image."""
     image, eye = standing_images.c, standing_eyes.c
     of_image: list[Condition] = []
     of_eye: list[Condition] = []

@@ -1,7 +1,10 @@
-"""The views' rows as types. docs/querying.md explains each column."""
+"""The results that users are given. docs/querying.md explains each column of the views."""
 
 from dataclasses import dataclass
 from datetime import date, datetime
+from pathlib import Path
+
+from laserscar_pacs.rules.triage import ImageVerdict
 
 
 @dataclass(frozen=True)
@@ -62,3 +65,13 @@ class StudyResult(_Result):
     awaits_review: bool
     report_outdated: bool
     sampled: bool
+
+
+@dataclass(frozen=True)
+class FileResult:
+    """A scored file. Of several frames, it gives the one that most needs attention."""
+
+    file: Path
+    probability: float | None
+    verdict: ImageVerdict
+    reason: str

@@ -14,7 +14,7 @@ def columns(level: Level) -> list[str]:
 
 
 def rows(tx: Transaction, level: Level, filters: Filters) -> Iterator[dict[str, Any]]:
-    """Oldest first. Streamed, so that an export of any size fits in memory."""
+    """Stream a view's matching rows, oldest first, so that an export of any size fits in memory."""
     query = DEFINITIONS[f"{level}_results"].where(*conditions(tx, level, filters))
     shown = query.selected_columns
     names = ("study_instance_uid", "laterality", "sop_instance_uid", "frame")

@@ -15,7 +15,7 @@ SILENCE_MEANS_DEAD = timedelta(seconds=30)
 
 
 def beat(tx: Transaction, process: str, notice: str | None) -> None:
-    """`notice` is a trouble of the process itself, which `status` shows."""
+    """Record that this process is alive. `notice` is any trouble of its own, for `status`."""
     forget(tx, os.getpid())
     tx.insert(
         heartbeats,

@@ -34,7 +34,7 @@ def renew(tx: Transaction, table: Table, token: str, seconds: float) -> None:
 
 
 def release(tx: Transaction, table: Table, token: str) -> None:
-    """Give back whatever is still held, with no blame."""
+    """Free the rows that a token still holds, without counting a crash against them."""
     held = table.c.lease_token == token
     tx.execute(table.update().where(held).values(lease_token=None, due_at=tx.now))
 

@@ -46,7 +46,7 @@ def enqueue(
 
 
 def hasten(tx: Transaction, study_id: int, model_hash: str) -> None:
-    """A study now waits for these rows, so they are live work."""
+    """Give a study's queued images the priority of live work."""
     rows = (queue.c.study_id == study_id, queue.c.model_hash == model_hash)
     tx.execute(queue.update().where(*rows).values(priority=int(Priority.LIVE)))
 
@@ -62,7 +62,7 @@ def any_due(tx: Transaction) -> bool:
 
 
 def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
-    """Up to `size` rows of one model and priority, or one row that a crash put under suspicion."""
+    """Lease up to `size` rows of one model and priority, or one row that may cause crashes."""
     due = tx.rows(
         Item,
         select(queue, objects.c.sop_instance_uid, objects.c.path, objects.c.sha256)
@@ -93,12 +93,12 @@ def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
 
 
 def complete(tx: Transaction, item: Item, token: str) -> bool:
-    """False when the lease has passed to another worker, whose result is the one to keep."""
+    """Remove a scored row. False when its lease has passed to another worker, whose result wins."""
     return tx.execute(queue.delete().where(_held(item, token))).rowcount == 1
 
 
 def postpone(tx: Transaction, item: Item, token: str, error: str) -> None:
-    """A fault that is not the image's: try again later, and show it meanwhile."""
+    """Try an image again later, after a fault that is not its own. `status` shows the error."""
     attempts = item.attempts + 1
     due_at = tx.now + leases.back_off(attempts)
     tx.execute(

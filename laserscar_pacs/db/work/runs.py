@@ -41,7 +41,7 @@ class Summary:
 
 
 def lock(tx: Transaction) -> None:
-    """Every change to a run takes turns, across nodes. Call it before locking studies."""
+    """Wait for other nodes' changes to rescoring runs. Call it before locking studies."""
     tx.lock_name("rescoring")
 
 
@@ -85,7 +85,7 @@ def latest(tx: Transaction, count: int) -> list[RunRow]:
 
 
 def last_night(tx: Transaction) -> date | datetime | None:
-    """Or, before any, the moment when the site began."""
+    """The date of the last nightly run, or before any, the moment when the site began."""
     last: date | None = tx.scalar(select(func.max(rescoring_runs.c.night)))
     return last or tx.scalar(select(func.min(model_changes.c.changed_at)))
 
@@ -117,7 +117,7 @@ def let_go(tx: Transaction, *which: ColumnElement[bool]) -> None:
 
 
 def count_changes(tx: Transaction, run_id: int) -> Counter[tuple[str | None, str | None]]:
-    """Changed studies, by their pathways before and after."""
+    """Count a run's changed studies by their pathways before and after."""
     pathways = (rescoring_items.c.pathway_before, rescoring_items.c.pathway_after)
     changed = (rescoring_items.c.run_id == run_id, rescoring_items.c.changed)
     rows = tx.all(select(*pathways, func.count()).where(*changed).group_by(*pathways))

@@ -62,7 +62,7 @@ class _Cases:
 
 
 def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | None) -> Comparison:
-    """By default the shadow against the active model, or that against the one before it."""
+    """Compare two models: by default the shadow with the active one, or that with the last."""
     pair = _choose(tx, candidate, baseline)
     learnt: set[str] = set()
     for model in pair:
@@ -131,7 +131,7 @@ def _judgements(
 
 
 def _patients_fingerprints(tx: Transaction, study: StudyRow) -> set[str]:
-    """A model that learnt from one visit of a patient knows the others too."""
+    """The fingerprints of all a patient's images: a model that saw one visit knows the rest."""
     ids = [study.id, *(visit.id for visit in studies.of_patients(tx, [study.patient_id]))]
     files = tx.execute(select(objects.c.sha256).where(objects.c.study_id.in_(ids))).scalars()
     crops = tx.execute(select(scores.c.crop_fingerprint).where(scores.c.study_id.in_(ids)))

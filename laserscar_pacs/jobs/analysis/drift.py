@@ -40,7 +40,7 @@ class Flag:
 
 
 def find_flags(visits: Sequence[Visit], since: date, today: date) -> list[Flag]:
-    """`visits` should reach back `PAST` and a week beyond `since`."""
+    """Flag new, quiet and drifting cameras. `visits` start `PAST` and a week before `since`."""
     if not visits:
         return []
     first, last = min(v.day for v in visits), max(v.day for v in visits)

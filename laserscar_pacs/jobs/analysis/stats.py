@@ -21,7 +21,7 @@ VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.S
 
 @dataclass(frozen=True)
 class Figures:
-    """Shares are of the model's own verdicts on photographs, before any review."""
+    """One day's or camera's volume, and the shares (0 to 1) of verdicts before any review."""
 
     day: date | None
     camera: str | None
@@ -69,7 +69,7 @@ class _Tally:
 
 
 def read_stats(tx: Transaction, since: date | None = None, until: date | None = None) -> Stats:
-    """By the day of the study. The default is the 90 days up to the latest one."""
+    """Gather the figures for a period of study dates: by default the 90 days up to the latest."""
     day, today = studies.c.photographed_on, tx.now.date()
     # It is tomorrow already for a camera east of Greenwich.
     latest = tx.scalar(select(func.max(day)).where(day <= (until or today + timedelta(1))))

@@ -124,7 +124,7 @@ def read_grades(file: Path) -> list[Grade]:
 
 
 def _match(tx: Transaction, grade: Grade) -> _Match | str:
-    """Or the reason why there is none."""
+    """Find the study that a grade is of, or return the reason why there is none."""
     if grade.lasered is None:
         return "the programme gave no grade"
     photographic = studies.c.state.not_in([StudyState.NO_PHOTOGRAPHS, StudyState.WITHDRAWN])
@@ -152,7 +152,7 @@ def _match(tx: Transaction, grade: Grade) -> _Match | str:
 
 
 def _disagreements(matches: list[_Match]) -> list[Disagreement]:
-    """Scars that the node would have passed come first."""
+    """List where model and grade differ, first the scars that the node would have passed."""
     found = []
     for match in sorted(matches, key=lambda m: (not m.grade.lasered, m.verdict, m.camera)):
         graded = "present" if match.grade.lasered else "absent"

@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +11,7 @@ import numpy as np
 from pydicom import Dataset
 
 from laserscar_pacs.db.scores import FrameScore
+from laserscar_pacs.db.search.records import FileResult
 from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
@@ -31,16 +31,6 @@ if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score
 
 FILES_A_THREAD = 8
-
-
-@dataclass(frozen=True)
-class FileResult:
-    """For a file of several frames: the frame that most needs attention."""
-
-    file: Path
-    probability: float | None
-    verdict: ImageVerdict
-    reason: str
 
 
 def score_frames(
