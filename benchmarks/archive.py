@@ -48,6 +48,7 @@ def _changes(table, n, is_postgresql):
         "patient_id": patient,
         "sent_patient_id": patient,
         "accession_number": "A" + word,
+        "accession_key": "a" + word,
         "study_date": day,
         "photographed_on": day,
         "awaits_review": doubtful,

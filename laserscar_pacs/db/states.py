@@ -63,6 +63,31 @@ class CorrectionKind(StrEnum):
     IMPORT = "import"
 
 
+class ReviewReason(StrEnum):
+    """Why a grader cannot judge, in the quality gate's terms."""
+
+    DARK = "dark"
+    BLURRED = "blurred"
+    HIDDEN = "hidden"
+    SMALL = "small"
+    NOT_RETINA = "not_retina"
+    OTHER = "other"
+
+    @property
+    def caption(self) -> str:
+        return _REASON_CAPTIONS[self]
+
+
+_REASON_CAPTIONS = {
+    ReviewReason.DARK: "Too dark",
+    ReviewReason.BLURRED: "Hazy or blurred",
+    ReviewReason.HIDDEN: "Part of the field hidden",
+    ReviewReason.SMALL: "Too small",
+    ReviewReason.NOT_RETINA: "Not a retina",
+    ReviewReason.OTHER: "Other",
+}
+
+
 class RunJob(StrEnum):
     NIGHTLY = "nightly"
     MANUAL = "manual"
@@ -75,11 +100,13 @@ class RunState(StrEnum):
     APPLYING = "applying"
     FINISHED = "finished"
     ABANDONED = "abandoned"  # another model became active
+    STOPPED = "stopped"  # by a person
 
 
 class UserRole(StrEnum):
     """What a user may do. Each role may do all that those before it may."""
 
+    PHOTOGRAPHER = "photographer"
     VIEWER = "viewer"
     GRADER = "grader"
     ADMINISTRATOR = "administrator"

@@ -49,6 +49,7 @@ def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
         "patient_id": header.patient_id,
         "issuer": header.issuer or default_issuer,
         "accession_number": header.accession_number,
+        "accession_key": header.accession_number.casefold(),
         "study_date": day,
         "study_time": header.study_time,
     } | ({"photographed_on": day} if day else {})

@@ -20,3 +20,8 @@ PATHWAYS = {
 def without_photograph(sides: Collection[Side]) -> str:
     """The caption for an eye that is not among `sides`. One of unknown side may show it."""
     return "No marked photograph" if Side.UNKNOWN in sides else "Not imaged"
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    """Return "1 image" or "2 images"."""
+    return f"{number:,} {noun if number == 1 else plural or f'{noun}s'}"

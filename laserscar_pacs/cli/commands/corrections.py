@@ -9,6 +9,7 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.db.states import ReviewReason
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
@@ -95,12 +96,15 @@ def review(
     side: SideArgument,
     verdict: Annotated[EyeVerdict, typer.Argument(case_sensitive=False)],
     image: Annotated[str | None, typer.Option(metavar="UID", help="Only this image.")] = None,
+    reason: Annotated[
+        ReviewReason | None, typer.Option(case_sensitive=False, help="Why it is undetermined.")
+    ] = None,
 ) -> None:
     """Record your verdict on an eye. It outranks the model; a later review replaces it."""
     from laserscar_pacs.jobs.corrections.review import review
 
     with node_of(context) as node:
-        review(node, study, side, verdict, actor(), image=image)
+        review(node, study, side, verdict, actor(), image=image, reason=reason)
     print("Recorded. The running node revises any report that it changes.")
 
 

@@ -40,6 +40,9 @@ def rescore(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work.")] = False,
     approve: Annotated[bool, typer.Option("--approve", help="Apply waiting changes.")] = False,
+    stop: Annotated[
+        int | None, typer.Option(metavar="RUN", min=1, help="End it, and apply nothing more.")
+    ] = None,
     list_: Annotated[bool, typer.Option("--list", help="Show the latest runs.")] = False,
     wait: Wait = True,
     format_: FormatOption = Format.TABLE,
@@ -52,11 +55,14 @@ def rescore(
     filters = Filters(
         patient, accession, study, since, until, pathway, verdict, side, camera, model
     )
-    if approve + list_ + (dry_run or filters != Filters()) > 1:
-        raise InputError("--approve and --list go alone, with no filters and no --dry-run")
+    if approve + list_ + bool(stop) + (dry_run or filters != Filters()) > 1:
+        raise InputError("--approve, --stop and --list go alone, with no filters and no --dry-run")
     with node_of(context) as node:
         if approve:
             follow(node, rescore.approve(node, actor()), format_, wait)
+        elif stop:
+            rescore.stop(node, stop, actor())
+            follow(node, [stop], format_, wait=False)
         elif dry_run:
             with node.database.read() as tx:
                 output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
@@ -82,7 +88,7 @@ def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) ->
     if any(row["state"] == RunState.AWAITING_APPROVAL for row in rows):
         advice = "Nothing is revised yet. See `laserscar models compare`, then `rescore --approve`."
         print(advice, file=sys.stderr)
-    elif any(row["studies_changed"] for row in rows):
+    elif any(row["studies_applied"] or row["state"] == RunState.APPLYING for row in rows):
         print("The running node makes and sends the revised reports.", file=sys.stderr)
 
 

@@ -13,6 +13,7 @@ class ReviewRow(NumberedRow):
     verdict: str
     of_whole_eye: bool
     images: list[str]  # the keys of those that were shown
+    reason: str | None  # why they cannot be judged
 
 
 reviews = table("reviews", ReviewRow)

@@ -32,3 +32,13 @@ class CommitmentRow(TableRow):
 
 
 commitments = table("commitments", CommitmentRow)
+
+
+class ContactRow(TableRow):
+    destination: str = column(primary_key=True)
+    tried_at: datetime
+    answered_at: datetime | None
+    error: str | None  # of the last check, until it next answers
+
+
+destination_contacts = table("destination_contacts", ContactRow)

@@ -39,6 +39,7 @@ class StudyRow(NumberedRow):
     sampled: bool = column(server_default=false())
     sample_open: bool = column(server_default=false())  # sampled, and not yet reviewed
     change_number: int | None = column(type_=BigInteger, onupdate=null())  # see changes.py
+    accession_key: str | None = column(index=True)  # case-folded, for searching
 
 
 studies = table(

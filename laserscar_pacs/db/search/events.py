@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.states import ReviewReason
 from laserscar_pacs.db.tables import corrections, objects, outbox, reports, reviews, scores, studies
 from laserscar_pacs.rules.triage import Level
 
@@ -62,7 +63,8 @@ def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             row.laterality,
             who=row.reviewer,
             sop_instance_uid=None if row.of_whole_eye else row.images[0].partition("/")[0],
-            detail="the whole eye" if row.of_whole_eye else "one image",
+            detail=("the whole eye" if row.of_whole_eye else "one image")
+            + (f" ({ReviewReason(row.reason).caption.lower()})" if row.reason else ""),
         )
 
 

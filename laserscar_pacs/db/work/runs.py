@@ -34,6 +34,9 @@ class Summary:
     studies_changed: int = 0  # in any verdict
     studies_failed: int = 0  # these keep their earlier result
     pathways: dict[str, int] = field(default_factory=dict)  # such as "a -> b": 3
+    studies_due: int | None = None  # counted at its first step
+    studies_done: int = 0  # of those, whether or not they failed
+    studies_applied: int = 0  # of those that changed
 
     @property
     def pathways_changed(self) -> int:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from laserscar_pacs.db import audit, reviews, studies
-from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.states import ReviewReason, StudyState
 from laserscar_pacs.errors import ConflictError, InputError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, refresh_study, triage_images
@@ -29,8 +29,11 @@ def review(
     *,
     image: str | None = None,
     shown: Shown | None = None,
+    reason: ReviewReason | None = None,
 ) -> None:
     """`image` is one image's key or SOP Instance UID. Without it the whole eye is meant."""
+    if reason and verdict is not EyeVerdict.UNDETERMINED:
+        raise InputError("a reason goes only with the verdict undetermined")
     with node.database.write() as tx:
         study_id = studies.require_id(tx, study_instance_uid)
         with studies.changing(tx, study_id) as study:
@@ -51,7 +54,7 @@ def review(
                     f"the study has no {'such ' if image else ''}scored image of that eye"
                 )
             made = Review(verdict, frozenset(keys), of_whole_eye=image is None)
-            number = reviews.add(tx, study_id, side, made, reviewer)
+            number = reviews.add(tx, study_id, side, made, reviewer, reason)
             refresh_study(node, tx, study_id)
             studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
         audit.record(tx, audit.Action.REVIEWED, study_id, reviewer, review=number)

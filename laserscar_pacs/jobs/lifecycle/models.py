@@ -67,11 +67,16 @@ def shadow(node: Node, name: str | None, actor: str) -> Model | None:
     return model
 
 
-def rollback(node: Node, actor: str) -> tuple[Model, int]:
-    """Returns the model that is active again, and the run that switches studies back to it."""
+def rollback(node: Node, actor: str, *, away_from: str | None = None) -> tuple[Model, int]:
+    """Returns the model that is active again, and the run that switches studies back to it.
+
+    With `away_from`, it is refused unless that is the active model's hash.
+    """
     _refuse_if_pinned(node)
     with node.database.read() as tx:
         line = registry.lineage(tx)
+    if away_from not in (None, *line[-1:]):
+        raise InputError("the active model has changed meanwhile, so nothing was rolled back")
     if len(line) < 2:
         raise InputError("there is no earlier model to go back to")
     model = _usable(node, line[-2], actor)

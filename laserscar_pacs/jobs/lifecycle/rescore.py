@@ -1,4 +1,4 @@
-"""Start, approve and describe rescoring runs. `rescore_steps` carries them out."""
+"""Start, approve, stop and describe rescoring runs. `rescore_steps` carries them out."""
 
 from dataclasses import asdict, replace
 from datetime import date, timedelta
@@ -31,6 +31,9 @@ COLUMNS = (
     "studies_failed",
     "pathways",
     "reached_the_end",
+    "studies_done",
+    "studies_due",
+    "studies_applied",
 )
 
 
@@ -79,6 +82,19 @@ def approve(node: Node, actor: str) -> list[int]:
             runs.update(tx, run.id, state=RunState.APPLYING)
             audit.record(tx, audit.Action.RESCORING_APPROVED, None, actor, run=run.id)
     return [run.id for run in waiting]
+
+
+def stop(node: Node, run_id: int, actor: str) -> None:
+    """End an open run, and drop the changes that it has not applied. Its scores are kept."""
+    with node.database.write() as tx:
+        runs.lock(tx)
+        run = next((each for each in runs.in_states(tx, runs.OPEN) if each.id == run_id), None)
+        if not run:
+            raise InputError(f"no rescoring run {run_id} is under way")
+        if run.job == RunJob.ROLLBACK:
+            raise InputError("a rollback cannot be stopped: studies would stay on a rejected model")
+        runs.end(tx, run_id, RunState.STOPPED)
+        audit.record(tx, audit.Action.RESCORING_STOPPED, None, actor, run=run_id)
 
 
 def describe_run(tx: Transaction, run: RunRow) -> dict[str, Any]:

@@ -66,6 +66,8 @@ def _step(node: Node, run_id: int) -> bool:
         late = bool(seen.window_ends_at and tx.now >= seen.window_ends_at)
         feeds = not (scored or late or seen.reached_the_end) and in_flight < STUDIES_AHEAD
         found = _next_studies(tx, seen) if feeds and seen.state == RunState.SCORING else []
+        is_first = feeds and seen.state == RunState.SCORING and not seen.reached_id
+        due = _count_due(tx, seen) if is_first and found else 0
         outdated = registry.active_hash(tx) != seen.model_hash
         if in_flight and not (scored or late or feeds or outdated):
             return False
@@ -74,6 +76,8 @@ def _step(node: Node, run_id: int) -> bool:
         run = runs.get(tx, run_id)
         if run != seen:  # another node took this step
             return True
+        if is_first:
+            runs.update(tx, run_id, summary=run.summary | {"studies_due": due})
         if registry.active_hash(tx) != run.model_hash:
             runs.end(tx, run_id, RunState.ABANDONED)
         elif run.state == RunState.APPLYING:
@@ -93,6 +97,12 @@ def _next_studies(tx: Transaction, run: RunRow) -> list[StudyRow]:
     if run.reached_id:
         query = query.where(tuple_(*key) < (run.reached_day, run.reached_id))
     return tx.rows(StudyRow, query.order_by(*(part.desc() for part in key)).limit(STUDIES_A_STEP))
+
+
+def _count_due(tx: Transaction, run: RunRow) -> int:
+    wanted = candidates(tx, run.model_hash, runs.filters_of(run))
+    count: int = tx.scalar(select(func.count()).select_from(studies_table).where(*wanted))
+    return count
 
 
 def _take_up(tx: Transaction, run: RunRow, found: Sequence[StudyRow]) -> None:
@@ -117,6 +127,7 @@ def _weigh(node: Node, tx: Transaction, run: RunRow, study_ids: Sequence[int]) -
     summary = runs.summary_of(run)
     for item in runs.items(tx, run.id, _item.study_id.in_(study_ids), ~_item.changed):
         study = studies.get(tx, item.study_id)
+        summary.studies_done += 1
         summary.images_scored += _count_scores(tx, study.id) - item.scores_before
         if study.model_hash != run.model_hash and study.state in _SWITCHABLE:
             _move_or_note(node, tx, run, study, summary)
@@ -198,10 +209,13 @@ def _apply_next_patient(node: Node, tx: Transaction, run: RunRow) -> None:
     studies.lock(tx, [study_id])
     visits = studies.of_patients(tx, [studies.get(tx, study_id).patient_id])
     theirs = _item.study_id.in_([study_id, *(visit.id for visit in visits)])
+    summary = runs.summary_of(run)
     for item in runs.items(tx, run.id, theirs):
+        summary.studies_applied += 1
         study = studies.get(tx, item.study_id)
         switch_model.switch(node, tx, study, run.model_hash, rescored=run.job != RunJob.ROLLBACK)
     runs.let_go(tx, _item.run_id == run.id, theirs)
+    runs.update(tx, run.id, summary=asdict(summary))
 
 
 def _count_scores(tx: Transaction, study_id: int) -> int:

@@ -93,14 +93,18 @@ def log_in(node: Node, name: str, password: str, address: str) -> str | None:
     return secret
 
 
-def logged_in(node: Node, secret: str) -> User | None:
-    """Asking keeps the login alive."""
+def logged_in(node: Node, secret: str, *, by_hand: bool = True) -> User | None:
+    """Return whose login this is, unless it has ended, and keep it from going idle.
+
+    A request that is not `by_hand` does that only for a photographer, whose page is left open.
+    """
     named = logins.c.hash == _digest(secret)
     idle = timedelta(minutes=node.settings.web.idle_minutes)
     with node.database.read() as tx:
         fresh = (logins.c.seen_at > tx.now - idle, logins.c.created_at > tx.now - LONGEST_LOGIN)
         row = tx.first(select(users, logins.c.seen_at).join(logins).where(named, *fresh))
-        worth_a_write = row and tx.now - row.seen_at > idle / 30
+        is_activity = row and (by_hand or row.role == UserRole.PHOTOGRAPHER)
+        worth_a_write = row and is_activity and tx.now - row.seen_at > idle / 30
     if worth_a_write:
         with node.database.write() as tx:
             tx.execute(logins.update().where(named).values(seen_at=tx.now))
