@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from laserscar_pacs.rules.triage import Pathway, Side
-from laserscar_pacs.support.sheets import SIDES
+from laserscar_pacs.support.sheets.values import read_side
 
 
 def parse_day(text: str) -> date:
@@ -20,7 +20,7 @@ def parse_day(text: str) -> date:
 
 
 def parse_side(text: str) -> Side:
-    if side := (SIDES | dict.fromkeys(["u", "unknown"], Side.UNKNOWN)).get(text.casefold()):
+    if side := read_side(text):
         return side
     raise typer.BadParameter(f"write R, L or U, not {text!r}")
 

@@ -2,11 +2,10 @@
 
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_training.data.examples import prepare_examples
-from laserscar_training.data.labels import Label, read_labels
+from laserscar_training.data.labels import Label
 from laserscar_training.evaluation.figures import Evaluation
 from laserscar_training.evaluation.publish import prepare_folder
 from laserscar_training.fitting.cluster import Cluster
@@ -18,10 +17,9 @@ from laserscar_training.progress import say
 
 
 def train(
-    run: Run, labels_file: Path, cluster: Cluster, baseline: Bundle | None = None
+    run: Run, labels: Sequence[Label], cluster: Cluster, baseline: Bundle | None = None
 ) -> tuple[Bundle, Evaluation] | None:
     """Only the leading process gets the result. A run with folds is compared with `baseline`."""
-    labels = read_labels(labels_file)
     for trainee in run.trainees("all"):  # learn of a missing start now, not hours in
         start_network(trainee.architecture, run.recipe, trainee.start)
     plan = cluster.gather(_prepare(run, labels) if cluster.leads else None)[0]

@@ -11,13 +11,14 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError
 
 if TYPE_CHECKING:
     from laserscar_pacs.config import Destination, Settings
     from laserscar_pacs.jobs.lifecycle.backfill import Plan
 
-ListFile = Annotated[Path | None, typer.Option(metavar="CSV", help="A column of them.")]
+ListFile = Annotated[Path | None, typer.Option(metavar="FILE", help="CSV or .xlsx, listing them.")]
 
 
 def backfill(
@@ -43,17 +44,20 @@ def backfill(
         typer.Option("--again", help="Also studies that are here, in case they are incomplete."),
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only search.")] = False,
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
 ) -> None:
     """Fetch earlier studies from a PACS. Run it again to go on where it stopped."""
     from laserscar_pacs.dicom.network.archive import Archive
     from laserscar_pacs.jobs.lifecycle import backfill
     from laserscar_pacs.jobs.prepare import prepare
 
+    how = sheet_options(column, encoding, worksheet)
+    ids = backfill.read_list(patients, "patient", how) if patients else []
+    numbers = backfill.read_list(accessions, "accession", how) if accessions else []
     searches = backfill.searches_for(
-        since,
-        until,
-        [*(patient or []), *(backfill.read_list(patients, "patient") if patients else [])],
-        [*(accession or []), *(backfill.read_list(accessions, "accession") if accessions else [])],
+        since, until, [*(patient or []), *ids], [*(accession or []), *numbers]
     )
     modalities = [each.upper() for each in modality or ["OP"]]
     with node_of(context) as node:

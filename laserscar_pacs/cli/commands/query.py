@@ -9,6 +9,7 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import node_of
 from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import Level
 
@@ -92,11 +93,14 @@ def stats(
 
 def trial(
     context: typer.Context,
-    grades: Annotated[Path, typer.Argument(help="A CSV with accession, eye and laser columns.")],
+    grades: Annotated[Path, typer.Argument(help="CSV or .xlsx, with accession, eye and laser.")],
     format_: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
     ] = Format.TABLE,
     file: OutputOption = None,
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
 ) -> None:
     """Measure the model against the programme's own grades."""
     from laserscar_pacs.jobs.analysis.trial import Disagreement, run_trial
@@ -104,7 +108,7 @@ def trial(
     if file and format_ is Format.JSON:
         raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
     with node_of(context) as node, node.database.read() as tx:
-        found = run_trial(tx, grades)
+        found = run_trial(tx, grades, sheet_options(column, encoding, worksheet))
     if format_ is Format.JSON:
         print(output.to_json(asdict(found), 2))
         return

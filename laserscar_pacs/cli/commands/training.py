@@ -9,10 +9,11 @@ from typing import Annotated, Literal
 from typer import Option
 
 from laserscar_pacs.cli.options import TextOrJson
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError, StorageError
 
 Split = Literal["train", "validation", "test"]
-Labels = Annotated[Path, Option(metavar="CSV", help="A CSV with the columns file and laser.")]
+Labels = Annotated[Path, Option(metavar="FILE", help="CSV or .xlsx, with columns file and laser.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.")]
 Model = Annotated[Path | None, Option(metavar="DIR", help="A bundle; by default the shipped one.")]
 Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
@@ -41,10 +42,14 @@ def train(
     name: Name = None,
     device: Device = "auto",
     output: TextOrJson = "table",
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
 ) -> None:
     """Train a bundle on labelled photographs. Repeat the command to resume it."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
     from laserscar_training import train as training
+    from laserscar_training.data.labels import read_labels
     from laserscar_training.display import announce, show
     from laserscar_training.fitting.cluster import join_cluster
     from laserscar_training.fitting.run import Run
@@ -56,8 +61,9 @@ def train(
     baseline = start or (read_bundle(shipped_bundle_path()) if folds else None)
     settings = load_recipe(recipe or ("fine-tune" if start else "scar-map"))
     settings = adapt_recipe(settings, _name(name, out), steps, start.manifest if start else None)
+    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
     with _disk_errors(), join_cluster(device) as cluster:
-        result = training.train(Run(out, settings, seed, folds, start), labels, cluster, baseline)
+        result = training.train(Run(out, settings, seed, folds, start), rows, cluster, baseline)
     if result:
         bundle, evaluation = result
         show(evaluation, as_json=output == "json")
@@ -76,6 +82,9 @@ def evaluate(
     ] = 1,
     device: Device = "auto",
     output: TextOrJson = "table",
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
 ) -> None:
     """Measure a bundle on labelled photographs that it was not trained on."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -86,7 +95,8 @@ def evaluate(
     from laserscar_training.progress import say
 
     bundle = read_bundle(model or shipped_bundle_path())
-    rows = [label for label in read_labels(labels) if split in (None, label.split)]
+    listed = read_labels(labels, sheet_options(column, encoding, worksheet))
+    rows = [label for label in listed if split in (None, label.split)]
     if not rows:
         raise InputError(f"{labels} has no row in the {split} split")
     if report and (report.is_dir() or not report.parent.is_dir()):
@@ -114,6 +124,9 @@ def calibrate(
     name: Name = None,
     device: Device = "auto",
     output: TextOrJson = "table",
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
 ) -> None:
     """Refit a bundle's calibration and thresholds on your own labels, without training."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -124,10 +137,9 @@ def calibrate(
 
     original = read_bundle(model or shipped_bundle_path())
     targets = Targets(lasered_not_absent=lasered_not_absent, others_not_present=others_not_present)
+    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
     with _disk_errors():
-        bundle, evaluation = recalibrate(
-            original, read_labels(labels), out, _name(name, out), targets, device
-        )
+        bundle, evaluation = recalibrate(original, rows, out, _name(name, out), targets, device)
     show(evaluation, as_json=output == "json")
     announce(bundle)
 

@@ -13,20 +13,20 @@ from laserscar_pacs.db.tables import StudyRow, receipts, standing_eyes, standing
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, choose_pathway
 from laserscar_pacs.support.accuracy import Accuracy, Case, Rate, measure_accuracy, rate
-from laserscar_pacs.support.sheets import (
-    ACCESSION_COLUMN,
-    SIDE_COLUMN,
-    SIDES,
+from laserscar_pacs.support.sheets.headings import ACCESSION, SIDE, Patterns
+from laserscar_pacs.support.sheets.options import DEFAULT_OPTIONS, SheetOptions
+from laserscar_pacs.support.sheets.reader import read_sheet
+from laserscar_pacs.support.sheets.values import (
     YES_OR_NO,
-    read_sheet,
-    spoilt_number,
+    identifier_problem,
+    read_side,
     with_leading_zeros,
 )
 
-COLUMNS = {
-    "accession": ACCESSION_COLUMN,
-    "eye": SIDE_COLUMN,
-    "laser": ("grade", "photocoagulation", "treated", "lasered"),
+FIELDS: dict[str, Patterns] = {
+    "accession": ACCESSION,
+    "eye": SIDE,
+    "laser": ("grade|photocoagulation|treated|lasered", "laserscars?|(final|p)grade"),
 }
 NOT_GRADED = ("", "u", "ungradable", "unassessable", "n/a")
 NHS_GRADE = re.compile(r"(?:r[0-3][as]?\W*m[01]\W*)?p([01]?)|r[0-3][as]?\W*m[01]")
@@ -76,9 +76,9 @@ class _Match:
     pathway: Pathway
 
 
-def run_trial(tx: Transaction, file: Path) -> Trial:
+def run_trial(tx: Transaction, file: Path, options: SheetOptions = DEFAULT_OPTIONS) -> Trial:
     matches, left_out = [], defaultdict(list)
-    for grade in read_grades(file):
+    for grade in read_grades(file, options):
         match = _match(tx, grade)
         if isinstance(match, str):
             left_out[match].append(grade.row)
@@ -96,19 +96,19 @@ def run_trial(tx: Transaction, file: Path) -> Trial:
     )
 
 
-def read_grades(file: Path) -> list[Grade]:
-    sheet = read_sheet(file, COLUMNS, tuple(COLUMNS))
+def read_grades(file: Path, options: SheetOptions) -> list[Grade]:
+    sheet = read_sheet(file, FIELDS, tuple(FIELDS), options)
     grades: dict[tuple[str, Side], Grade] = {}
     for number, row in sheet.rows.items():
-        word, side = row["laser"].casefold(), SIDES.get(row["eye"].casefold())
+        word, side = row["laser"].casefold(), read_side(row["eye"])
         nhs = NHS_GRADE.fullmatch(word)
         # The NHS form writes P or P1 for scars, and P0 or nothing for none.
         lasered = nhs[1] in ("", "1") if nhs else YES_OR_NO.get(word)
         if not row["accession"] or "\0" in row["accession"]:
             problem = "it has no accession number"
-        elif spoilt_number(row["accession"]):
-            problem = "the accession number was rounded: format its column as text"
-        elif not side:
+        elif spoilt := identifier_problem(row["accession"], "accession number"):
+            problem = spoilt
+        elif not side or side is Side.UNKNOWN:
             problem = f"eye is {row['eye']!r}; write R or L"
         elif lasered is None and word not in NOT_GRADED:
             problem = f"laser is {row['laser']!r}; write yes or no, P1 or P0, or U for ungradable"

@@ -17,29 +17,26 @@ from laserscar_pacs.jobs.corrections.correct import recompute, record
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.identity import same_patient
-from laserscar_pacs.rules.triage import Side
-from laserscar_pacs.support.sheets import (
-    PATIENT_COLUMN,
-    SIDE_COLUMN,
-    SIDES,
+from laserscar_pacs.support.sheets import headings
+from laserscar_pacs.support.sheets.dates import read_dates
+from laserscar_pacs.support.sheets.options import DEFAULT_OPTIONS, SheetOptions
+from laserscar_pacs.support.sheets.reader import Sheet, read_sheet
+from laserscar_pacs.support.sheets.values import (
     YES_OR_NO,
-    Sheet,
-    read_sheet,
-    spoilt_number,
+    identifier_problem,
+    read_sides,
     with_leading_zeros,
 )
 
-COLUMNS = {
-    "patient": PATIENT_COLUMN,
-    "eye": SIDE_COLUMN,
-    "issuer": ("issuer_of_patient_id",),
-    "birth_date": ("date_of_birth", "dob", "birthdate", "born"),
-    "treated_on": ("date", "treatment_date", "date_of_treatment", "laser_date"),
-    "laser": ("treated", "lasered"),
+FIELDS: dict[str, headings.Patterns] = {
+    "patient": headings.PATIENT,
+    "eye": headings.SIDE,
+    "issuer": headings.ISSUER,
+    "birth_date": headings.BIRTH_DATE,
+    "treated_on": headings.TREATMENT_DATE,
+    "laser": ("treated|lasered",),
 }
-EYES = {word: (side,) for word, side in SIDES.items()} | dict.fromkeys(
-    ["b", "both", "both eyes", "bilateral", "ou", "be"], (Side.RIGHT, Side.LEFT)
-)
+PLANNED_YEARS = 1  # a treatment that is dated 15-Jun-27 may lie this far ahead
 
 
 @dataclass(frozen=True)
@@ -58,16 +55,14 @@ class Imported:
     known_already: int
 
 
-def import_treated(node: Node, file: Path, actor: str) -> Imported:
-    """All of it or nothing. Importing the same file again changes nothing."""
-    sheet = read_sheet(file, COLUMNS, ("patient", "eye"))
-    if any("verdict" in row for row in sheet.rows.values()):
-        raise InputError(
-            f"{file} has a verdict column, as the node's own results do. Imported eyes count as "
-            "treated for good, so import treatment records; name a yes or no column 'laser'"
-        )
-    eyes = _read_eyes(sheet)
+def import_treated(
+    node: Node, file: Path, actor: str, options: SheetOptions = DEFAULT_OPTIONS
+) -> Imported:
+    """Import every row of a sheet, or none. Importing the same file again changes nothing."""
+    sheet = read_sheet(file, FIELDS, ("patient", "eye"), options)
+    _refuse_misleading_columns(sheet, options)
     with node.database.read() as tx:
+        eyes = _read_eyes(sheet, options, tx.now.year)
         _find_near_misses(tx, sheet, eyes, node.default_issuer)
     sheet.refuse_problems()
     if not eyes:
@@ -85,22 +80,40 @@ def import_treated(node: Node, file: Path, actor: str) -> Imported:
     return Imported(number, len(new), len(listed) - len(new))
 
 
-def _read_eyes(sheet: Sheet) -> dict[int, list[TreatedEye]]:
-    born, treated, eyes = sheet.dates("birth_date"), sheet.dates("treated_on"), {}
-    for row in sheet.rows.values():
-        for name in row.keys() - COLUMNS.keys():
-            if re.search("laser|treat", name) and YES_OR_NO.get(row[name].casefold()) is False:
-                raise InputError(f"if column {name!r} says whether it was treated, call it 'laser'")
+def _refuse_misleading_columns(sheet: Sheet, options: SheetOptions) -> None:
+    """Refuse a sheet whose unused columns suggest that not all of its eyes were treated."""
+    for heading, cells in sheet.unused:
+        if headings.simplify(heading) == "verdict":
+            raise InputError(
+                f"{sheet.path} has a verdict column, as the node's own results do. Imported eyes "
+                "count as treated for good, so import treatment records; name a yes or no column "
+                "'laser'"
+            )
+        says_no = any(YES_OR_NO.get(cell.casefold()) is False for cell in cells)
+        about_treatment = re.search("laser|treat|prp", heading.casefold())
+        if says_no and about_treatment and "laser" not in options.headings:
+            raise InputError(
+                f"if column {heading!r} says whether the eye was treated, call it 'laser' or give "
+                "--column laser=HEADING; if every row was treated, give --column laser="
+            )
+
+
+def _read_eyes(sheet: Sheet, options: SheetOptions, year: int) -> dict[int, list[TreatedEye]]:
+    """Return the treated eyes by row, and add the unreadable rows to the sheet's problems."""
+    born = read_dates(sheet, "birth_date", options.date_order, year)
+    treated = read_dates(sheet, "treated_on", options.date_order, year + PLANNED_YEARS, whole=False)
+    eyes = {}
     says_whether = any(row["laser"] for row in sheet.rows.values())
     for number, row in sheet.rows.items():
         lasered = YES_OR_NO.get(row["laser"].casefold()) if says_whether else True
-        sides = EYES.get(row["eye"].casefold())
+        sides = read_sides(row["eye"])
         if lasered is None:
-            sheet.problems.append((number, f"laser is {row['laser']!r}; write yes or no"))
+            advice = "write yes or no, or give --column laser= if every row was treated"
+            sheet.problems.append((number, f"laser is {row['laser']!r}; {advice}"))
         elif not row["patient"] or "\0" in row["patient"] + row["issuer"]:
             sheet.problems.append((number, "it names no patient"))
-        elif spoilt_number(row["patient"]):
-            sheet.problems.append((number, "the ID was rounded: format its column as text"))
+        elif problem := identifier_problem(row["patient"], "ID"):
+            sheet.problems.append((number, problem))
         elif lasered and not sides:
             sheet.problems.append((number, f"eye is {row['eye']!r}; write R, L or both"))
         elif lasered and sides:

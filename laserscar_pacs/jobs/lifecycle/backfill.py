@@ -4,7 +4,7 @@ import logging
 import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 
@@ -23,18 +23,16 @@ from laserscar_pacs.errors import (
 )
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.ingest import ingest
-from laserscar_pacs.support.sheets import (
-    ACCESSION_COLUMN,
-    PATIENT_COLUMN,
-    read_sheet,
-    spoilt_number,
-)
+from laserscar_pacs.support.sheets.headings import ACCESSION, PATIENT
+from laserscar_pacs.support.sheets.options import SheetOptions
+from laserscar_pacs.support.sheets.reader import read_sheet
+from laserscar_pacs.support.sheets.values import identifier_problem
 
 log = logging.getLogger(__name__)
 
 ROOM_FOR_LIVE_WORK = 2 * 10**9
 FAILURES_IN_A_ROW = 10
-LIST_COLUMNS = {"patient": PATIENT_COLUMN, "accession": ACCESSION_COLUMN}
+LIST_FIELDS = {"patient": PATIENT, "accession": ACCESSION}
 
 
 @dataclass
@@ -45,12 +43,16 @@ class Plan:
     searches_cut_short: int = 0
 
 
-def read_list(file: Path, column: str) -> list[str]:
-    """The patient IDs or accession numbers in a spreadsheet."""
-    sheet = read_sheet(file, {column: LIST_COLUMNS[column]}, [column])
+def read_list(file: Path, column: str, options: SheetOptions) -> list[str]:
+    """Return the patient IDs or accession numbers in a sheet."""
+    others = LIST_FIELDS.keys() - {column}  # one command may read a list of each
+    own = {name: heading for name, heading in options.headings.items() if name not in others}
+    sheet = read_sheet(
+        file, {column: LIST_FIELDS[column]}, [column], replace(options, headings=own)
+    )
     for number, row in sheet.rows.items():
-        if spoilt_number(row[column]):
-            sheet.problems.append((number, f"the {column} was rounded: format its column as text"))
+        if problem := identifier_problem(row[column], column):
+            sheet.problems.append((number, problem))
     sheet.refuse_problems()
     if values := [row[column] for row in sheet.rows.values() if row[column]]:
         return values

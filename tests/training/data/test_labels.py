@@ -88,6 +88,19 @@ def test_an_unusable_file_is_refused_with_the_cause(read, text, encoding, cause)
         read(text, encoding)
 
 
+@pytest.mark.parametrize(
+    "header", ["file,laser,MRN,Side", "Filename,Laser,Patient Number,Laterality"]
+)
+def test_a_clinics_headings_give_the_clean_result(read, header):
+    assert read(CLEAN.replace("file,laser,patient,eye", header)) == read(CLEAN)
+
+
+def test_two_spellings_of_an_id_are_one_patient(read):
+    ids = ["ab77", "AB 77", "0012", "12.0", "13", ""]
+    labels = read("file,laser,patient\n" + "".join(f"eyes/a.jpg,1,{each}\n" for each in ids))
+    assert [label.patient for label in labels] == ["ab77", "ab77", "0012", "0012", "13", ""]
+
+
 def test_model_labels_are_marked(read):
     labels = read("file,laser,Label By\neyes/a.jpg,1,Model\neyes/a.jpg,1,published\n")
     assert [label.by_model for label in labels] == [True, False]

@@ -16,7 +16,7 @@ from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, fingerprint
 from laserscar_pacs.rules.triage import Defect
 from laserscar_pacs.support.hashing import file_sha256
-from laserscar_pacs.support.sheets import refuse
+from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.labels import Label
 from laserscar_training.progress import track
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.support.sheets import refuse
+from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.examples import Example
 
 MIN_OF_EACH_CLASS = 5

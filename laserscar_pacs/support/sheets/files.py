@@ -1,0 +1,124 @@
+"""Turn a CSV file or an Excel workbook into rows of text."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from zipfile import ZipFile
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.support.sheets.options import SheetOptions
+
+DELIMITERS = ",;\t|"
+END_MARK = "end of the sheet"  # an unclosed quote swallows it, as it does every later row
+MAX_BYTES = 256 * 1024**2
+WORKBOOKS = (".xlsx", ".xlsm")
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+EXACT_BELOW = 10**15  # Excel keeps fifteen digits of a number
+
+Rows = dict[int, list[str]]  # by the number that a spreadsheet shows, without the empty ones
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One worksheet of a workbook, or a CSV file split at one delimiter."""
+
+    rows: Rows
+    worksheet: str | None = None
+    has_open_quote: bool = False
+
+
+def read_grids(path: Path, options: SheetOptions) -> Iterator[Grid]:
+    """Yield each worksheet of a workbook, or a CSV file as each delimiter would split it."""
+    if path.suffix.lower() in OTHER_WORKBOOKS:
+        raise InputError(f'{path} cannot be read; save it as .xlsx or as "CSV UTF-8"')
+    try:
+        _check_size(path, path.stat().st_size)
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    if path.suffix.lower() in WORKBOOKS:
+        yield from _choose(path, _read_workbook(path, content), options.worksheet)
+    elif options.worksheet is not None:
+        raise InputError(f"--worksheet is for an .xlsx workbook, and {path} is none")
+    else:
+        text = _decode(path, content, options.encoding)
+        yield from (_split(path, text, delimiter) for delimiter in DELIMITERS)
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES // 1024**2} MB")
+
+
+def _decode(path: Path, content: bytes, encoding: str) -> str:
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not known; try cp1252 or utf-16") from None
+    except UnicodeError:
+        raise InputError(
+            f'{path} is not {encoding.upper()} text. Save it as "CSV UTF-8" or .xlsx, or name its '
+            'encoding: --encoding cp1252 for Excel\'s Windows CSV, utf-16 for its "Unicode Text"'
+        ) from None
+
+
+def _split(path: Path, text: str, delimiter: str) -> Grid:
+    lines = io.StringIO(f"{text}\n{END_MARK}", newline=None)
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = _number(reader)
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from error
+    last = rows.pop(max(rows))
+    return Grid(rows, has_open_quote=last != [END_MARK])
+
+
+def _number(rows: Iterable[Iterable[str]]) -> Rows:
+    stripped = ([cell.strip() for cell in row] for row in rows)
+    return {number: cells for number, cells in enumerate(stripped, 1) if any(cells)}
+
+
+def _read_workbook(path: Path, content: bytes) -> list[Grid]:
+    from openpyxl import load_workbook
+
+    grids = []
+    try:
+        _check_size(path, sum(part.file_size for part in ZipFile(io.BytesIO(content)).infolist()))
+        with (
+            warnings.catch_warnings(action="ignore"),  # about styles and drop-down lists
+            closing(load_workbook(io.BytesIO(content), read_only=True, data_only=True)) as book,
+        ):
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # exports misstate them
+                rows = ([_as_text(c.value, c.number_format) for c in row] for row in sheet.rows)
+                grids.append(Grid(_number(rows), sheet.title))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # openpyxl has no exception of its own for a damaged file
+        raise InputError(f"{path} is damaged, has a password, or is no .xlsx workbook") from error
+    return grids
+
+
+def _choose(path: Path, grids: list[Grid], worksheet: str | None) -> list[Grid]:
+    if chosen := [grid for grid in grids if worksheet in (None, grid.worksheet)]:
+        return chosen
+    names = ", ".join(repr(grid.worksheet) for grid in grids)
+    raise InputError(f"{path} has no worksheet {worksheet!r}; it has {names}")
+
+
+def _as_text(value: object, number_format: str | None) -> str:
+    """Write a workbook's cell as text, with the leading zeros that Excel shows."""
+    if isinstance(value, date):
+        return value.isoformat()[:10]
+    if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
+        if abs(value) >= EXACT_BELOW:
+            return f"{value:E}"
+        padded = re.fullmatch("0+", number_format or "")
+        return str(int(value)).zfill(padded.end() if padded else 0)
+    return "" if value is None else str(value)

@@ -1,0 +1,19 @@
+"""What a user may say about how a sheet is to be read."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+@dataclass(frozen=True)
+class SheetOptions:
+    headings: Mapping[str, str] = field(default_factory=dict)  # by field; "" leaves the field out
+    encoding: str = "utf-8"  # of a CSV file
+    worksheet: str | None = None  # of a workbook
+    date_order: DateOrder | None = None
+    tell: Callable[[str], None] = lambda line: None  # is told which columns were used
+
+
+DEFAULT_OPTIONS = SheetOptions()
