@@ -1,8 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_ARGS ?= -n auto --maxprocesses 4
+FAST_TESTS := rules config support db destinations dicom/objects dicom/reading \
+	dicom/network/test_listener.py imaging/test_eligibility.py jobs/analysis \
+	jobs/pipeline/test_ingest.py jobs/pipeline/test_score.py jobs/pipeline/test_report.py \
+	web/test_api.py releases/test_surface.py test_manual.py
 
-.PHONY: install demo test lint soak bench
+.PHONY: install demo test test-fast lint soak bench
 
 install: .venv/installed
 
@@ -17,6 +21,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-fast: install
+	$(BIN)/pytest $(PYTEST_ARGS) --fast -k "not fuzz" $(addprefix tests/,$(FAST_TESTS))
 
 lint: install
 	$(BIN)/ruff check

@@ -38,7 +38,18 @@ def program():
 
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, CUDA aside")
+    parser.addoption("--fast", action="store_true", help="leave out tests that need other programs")
     parser.addoption("--pin", action="store_true", help="record today's surface as released")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        outside = {"postgres", "program", "shared"}
+        items[:] = [
+            item
+            for item in items
+            if outside.isdisjoint(item.fixturenames) and "postgresql" not in item.name
+        ]
 
 
 @pytest.hookimpl(wrapper=True)
