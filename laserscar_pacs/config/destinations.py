@@ -44,6 +44,11 @@ class Destination(Section):
         tuple(EyeVerdict), min_length=1
     )
 
+    @property
+    def kind(self) -> str:
+        """The name of the module in `destinations/` that sends to it."""
+        return "stow" if self.url else "cstore"
+
     @model_validator(mode="after")
     def _verdicts_choose_photographs(self) -> Self:
         if set(self.eye_verdicts) != set(EyeVerdict) and "photographs" not in self.content:

@@ -21,7 +21,8 @@ from laserscar_pacs.db.search import results
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import StudyState, UserRole
 from laserscar_pacs.demo.studies import Shipment
-from laserscar_pacs.destinations.sender import Outcome, send
+from laserscar_pacs.destinations.protocol import Outcome
+from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.dicom.objects.report_reader import ReportSummary, read_report
 from laserscar_pacs.errors import LaserscarError
 from laserscar_pacs.jobs.node import Node, connect

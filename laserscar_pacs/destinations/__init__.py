@@ -1,4 +1,4 @@
-"""The ways of sending something to another system, a module for each.
+"""The kinds of destination: a module for each, which implements `protocol.Sender`.
 
 It may import `dicom/` and below, and knows nothing of the database.
 """

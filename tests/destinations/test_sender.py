@@ -10,7 +10,8 @@ from pydicom import dcmread, uid
 from pynetdicom.sop_class import Verification
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.destinations.sender import Outcome, SendResult, echo, send
+from laserscar_pacs.destinations.protocol import Outcome, SendResult
+from laserscar_pacs.destinations.sender import send, sender_for
 from laserscar_pacs.errors import NetworkError
 from tests.support.network import (
     EXPLICIT,
@@ -43,7 +44,7 @@ def test_the_bytes_go_unchanged_even_to_a_peer_that_prefers_implicit(max_pdu):
     content = REPORT + struct.pack("<HH2sH", 8, 0x70, b"LO", 4) + b"ACME"
     with Pacs(syntaxes=[IMPLICIT, EXPLICIT], max_pdu=max_pdu, callers=["NODE"]) as pacs:
         assert send(pacs.destination(), "NODE", content).outcome is Outcome.STORED
-        assert echo(pacs.destination(), "NODE") is None
+        assert sender_for(pacs.destination(), "NODE").check() == "answers C-ECHO"
     assert [data_set_of(received) for received in pacs.received] == [data_set_of(content)]
 
 
@@ -86,7 +87,7 @@ def test_a_class_that_the_peer_does_not_take():
             Outcome.CLASS_REFUSED, "the peer does not accept Comprehensive SR Storage"
         )
         with pytest.raises(NetworkError, match="not C-ECHO"):
-            echo(pacs.destination(), "NODE")
+            sender_for(pacs.destination(), "NODE").check()
 
 
 def _fails_with(destination, cause):
@@ -101,7 +102,7 @@ def test_a_rejected_association_is_retried_and_names_the_ae_title():
         cause = "association rejected: the calling AE title is not recognised"
         assert _fails_with(pacs.destination(), cause)
         with pytest.raises(NetworkError, match=cause):
-            echo(pacs.destination(), "NODE")
+            sender_for(pacs.destination(), "NODE").check()
     with Pacs() as pacs:
         cause = "association rejected: the called AE title is not recognised"
         assert _fails_with(pacs.destination(ae_title="WRONG"), cause)

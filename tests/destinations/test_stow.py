@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.destinations.sender import Outcome, echo, send
+from laserscar_pacs.destinations.protocol import Outcome
+from laserscar_pacs.destinations.sender import send, sender_for
 from laserscar_pacs.dicom.network.tls import server_context
 from laserscar_pacs.errors import NetworkError
 from tests.support.certificates import Authority
@@ -170,7 +171,7 @@ def test_https_checks_the_server_and_shows_our_certificate(tmp_path):
 @pytest.mark.parametrize(("status", "body"), [(200, []), (204, b""), (405, b"")])
 def test_the_probe_only_searches(status, body):
     with service(status, body) as server:
-        echo(at(server.server_port), "NODE")
+        sender_for(at(server.server_port), "NODE").check()
     assert [request.command for request in server.requests] == ["GET"]
 
 
@@ -179,4 +180,4 @@ def test_the_probe_only_searches(status, body):
 )
 def test_a_failed_probe_says_what_to_check(status, cause):
     with service(status, b"<html>") as server, pytest.raises(NetworkError, match=cause):
-        echo(at(server.server_port), "NODE")
+        sender_for(at(server.server_port), "NODE").check()

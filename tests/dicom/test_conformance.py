@@ -8,7 +8,7 @@ import pytest
 
 from laserscar_pacs.config import Destination, ListenerSettings, Settings
 from laserscar_pacs.destinations import stow
-from laserscar_pacs.destinations.outcome import judge_status
+from laserscar_pacs.destinations.cstore import result_of_status
 from laserscar_pacs.dicom.network import causes, messages, services, slots, spool, wire
 from laserscar_pacs.dicom.network.commitment import PROCESSING_FAILURE
 from laserscar_pacs.dicom.network.negotiation import rejection
@@ -94,7 +94,7 @@ def test_the_outcome_of_every_status():
     ]
     for status in range(1 << 16):
         stated = next(name for codes, name in rules if codes.fullmatch(f"{status:04X}"))
-        assert judge_status(status).outcome == stated, f"{status:04X}"
+        assert result_of_status(status).outcome == stated, f"{status:04X}"
 
 
 def test_http_refusals():

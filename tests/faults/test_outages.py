@@ -4,7 +4,7 @@ import resource
 import subprocess
 from contextlib import contextmanager, suppress
 
-from laserscar_pacs.destinations.sender import Outcome
+from laserscar_pacs.destinations.protocol import Outcome
 from tests.support.live import LiveNode
 from tests.support.peers import Pacs, free_port, wait_until
 from tests.support.postgres import Postgres

@@ -3,7 +3,8 @@
 import pytest
 from pydicom import uid
 
-from laserscar_pacs.destinations.sender import Outcome, echo, send
+from laserscar_pacs.destinations.protocol import Outcome
+from laserscar_pacs.destinations.sender import send, sender_for
 from laserscar_pacs.dicom.network.commitment import CommitmentAnswer, ask_commitment
 from laserscar_pacs.errors import NetworkError
 from tests.support.network import Node, data_set_of, instance, part10
@@ -26,7 +27,7 @@ def identifier(orthanc, dataset):
 @pytest.mark.parametrize("way", ["destination", "web_destination"])
 def test_an_object_arrives_unchanged_and_a_repeat_is_harmless(orthanc, way):
     destination, report = getattr(orthanc, way)(), instance(200_000, SR)
-    echo(destination, "LASERSCAR")
+    sender_for(destination, "LASERSCAR").check()
     for _ in range(2):
         assert send(destination, "LASERSCAR", part10(report)).outcome is Outcome.STORED
     kept = orthanc.rest(f"/instances/{identifier(orthanc, report)}/file")
@@ -52,7 +53,7 @@ def test_mistakes_in_the_settings_are_named(orthanc):
         result = send(destination, own, report)
         assert (result.outcome, cause in result.detail) == (Outcome.RETRY, True), result
         with pytest.raises(NetworkError, match=cause):
-            echo(destination, own)
+            sender_for(destination, own).check()
 
 
 def test_a_class_that_orthanc_does_not_know_is_refused_as_a_class(orthanc):

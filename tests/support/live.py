@@ -12,7 +12,8 @@ from pathlib import Path
 from sqlalchemy import text
 
 from laserscar_pacs.config import Destination, load_settings
-from laserscar_pacs.destinations.sender import Outcome, send
+from laserscar_pacs.destinations.protocol import Outcome
+from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.jobs.node import connect
 from laserscar_pacs.jobs.operations.status import read_status
 from tests.support.network import part10

@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -19,19 +19,34 @@ TIMEOUTS_PER_EXCHANGE = 3  # to open, to send, and to be answered
 def dial(
     host: str, port: int, tls: DestinationTls | None, timeout: float
 ) -> Iterator[socket.socket]:
-    """Any OSError, the block's own too, becomes a NetworkError that names the peer and cause."""
+    """Connect for one `bounded_exchange`, with TLS if it is given."""
     context = client_context(tls) if tls else None  # each time, so a renewed certificate is used
+    with bounded_exchange(host, port, timeout) as watch, _connect(host, port, timeout) as plain:
+        watch(plain)
+        if tls and context:
+            with context.wrap_socket(plain, server_hostname=tls.server_name or host) as secured:
+                yield secured
+        else:
+            yield plain
+
+
+@contextmanager
+def bounded_exchange(
+    host: str, port: int, timeout: float
+) -> Iterator[Callable[[socket.socket], None]]:
+    """Yield a function that puts a deadline on a new connection.
+
+    Any OSError in the block becomes a NetworkError that names the peer and the cause.
+    """
     overdue = threading.Event()
+
+    def watch(connection: socket.socket) -> None:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        stack.enter_context(_watchdog(connection, TIMEOUTS_PER_EXCHANGE * timeout, overdue))
+
     try:
         with ExitStack() as stack:
-            connection = stack.enter_context(_connect(host, port, timeout))
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            stack.enter_context(_watchdog(connection, TIMEOUTS_PER_EXCHANGE * timeout, overdue))
-            if tls and context:
-                connection = stack.enter_context(
-                    context.wrap_socket(connection, server_hostname=tls.server_name or host)
-                )
-            yield connection
+            yield watch
             if overdue.is_set():  # to a reader, the cut looks like the end of the answer
                 raise TimeoutError
     except OSError as error:
@@ -42,7 +57,7 @@ def dial(
 
 
 def _connect(host: str, port: int, timeout: float) -> socket.socket:
-    """In a thread, because the resolver obeys no timeout."""
+    """Connect in a thread, because the resolver obeys no timeout."""
     attempt: Future[socket.socket] = Future()
 
     def connect() -> None:
@@ -65,7 +80,7 @@ def _connect(host: str, port: int, timeout: float) -> socket.socket:
 
 @contextmanager
 def _watchdog(connection: socket.socket, seconds: float, fired: threading.Event) -> Iterator[None]:
-    """A socket's own timeout starts again with every byte, so a trickle would never end."""
+    """Cut the connection after `seconds`. Its own timeout starts again with every byte."""
 
     def cut() -> None:
         fired.set()

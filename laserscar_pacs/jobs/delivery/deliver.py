@@ -14,7 +14,8 @@ from laserscar_pacs.db.tables import ObjectRow, OutboxRow, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.work import leases, outbox
-from laserscar_pacs.destinations.sender import Outcome, SendResult, send
+from laserscar_pacs.destinations.protocol import Outcome, SendResult
+from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.dicom.objects.report import SR_CLASSES, as_sr_class
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.delivery.commitment import ask_for_commitment

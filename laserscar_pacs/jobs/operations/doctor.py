@@ -10,7 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from laserscar_pacs.config import (
-    Destination,
     DestinationTls,
     ListenerSettings,
     ListenerTls,
@@ -18,7 +17,7 @@ from laserscar_pacs.config import (
 )
 from laserscar_pacs.db.database import SQLITE_FILE
 from laserscar_pacs.db.schema import migrate
-from laserscar_pacs.destinations.sender import echo
+from laserscar_pacs.destinations.sender import sender_for
 from laserscar_pacs.dicom.network import tls
 from laserscar_pacs.dicom.network.listener import bind
 from laserscar_pacs.dicom.network.spool import has_room
@@ -80,13 +79,8 @@ def examine(node: Node) -> Iterator[Check]:
         if destination.tls:
             check = partial(_destination_tls, destination.tls)
             yield _run(f"certificates for {destination.name}", check, renew)
-        yield _run(
-            f"destination {destination.name}",
-            partial(_echo, destination, settings.listener.ae_title),
-            "check its url and authorization_file"
-            if destination.url
-            else f"check ae_title, host and port, and that it knows {settings.listener.ae_title}",
-        )
+        sender = sender_for(destination, settings.listener.ae_title)
+        yield _run(f"destination {destination.name}", sender.check, sender.advice())
 
 
 def _run(name: str, check: Callable[[], str], fix: str) -> Check:
@@ -186,8 +180,3 @@ def _still_valid(certificate: Path) -> str:
     if expiry < datetime.now(UTC) + RENEW_CERTIFICATES_WITHIN:
         raise LaserscarError(f"{certificate} is valid only until {expiry:%Y-%m-%d}")
     return f"valid until {expiry:%Y-%m-%d}"
-
-
-def _echo(destination: Destination, own_ae_title: str) -> str:
-    echo(destination, own_ae_title)
-    return "answers" if destination.url else "answers C-ECHO"

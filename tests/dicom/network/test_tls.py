@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from laserscar_pacs.config import DestinationTls, ListenerTls
-from laserscar_pacs.destinations.sender import Outcome, send
+from laserscar_pacs.destinations.protocol import Outcome
+from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.dicom.network.tls import certificate_expiry, client_context, server_context
 from laserscar_pacs.errors import SettingsError
 from tests.support.certificates import Authority

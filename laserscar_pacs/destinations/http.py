@@ -1,0 +1,75 @@
+"""One HTTP request to a destination, bounded in time and size. Any kind may use it."""
+
+import ssl
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from laserscar_pacs.config import Destination, DestinationTls
+from laserscar_pacs.dicom.network.causes import ProtocolError
+from laserscar_pacs.dicom.network.dial import bounded_exchange
+from laserscar_pacs.dicom.network.tls import client_context
+from laserscar_pacs.errors import SettingsError
+
+MAX_RESPONSE_BYTES = 1 << 20
+ADVICE = {
+    **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed, so correct the url"),
+    **dict.fromkeys((401, 403), "check authorization_file"),
+    **dict.fromkeys((404, 405), "check the url"),
+}
+NO_ANSWER = "the peer closed the connection, or its answer is not HTTP: is TLS on one side only?"
+
+
+def fetch(destination: Destination, request: httpx.Request) -> tuple[int, bytes]:
+    """Send with the destination's TLS and authorization, and return the status and the body."""
+    tls, timeout = destination.tls or DestinationTls(), destination.timeout_seconds
+    url, secure = request.url, request.url.scheme == "https"
+    if destination.authorization_file:  # read each time, so that another program can renew it
+        request.headers["Authorization"] = _read_authorization(destination.authorization_file)
+    context = client_context(tls) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def trace(event: str, details: dict[str, Any]) -> None:
+        if event == "connection.connect_tcp.complete":
+            watch(details["return_value"].get_extra_info("socket"))
+
+    timeouts = httpx.Timeout(timeout).as_dict()
+    request.extensions.update(timeout=timeouts, trace=trace, sni_hostname=tls.server_name)
+    response, body = None, bytearray()
+    with (
+        bounded_exchange(url.host, url.port or (443 if secure else 80), timeout) as watch,
+        # A bare transport follows no redirect and uses no proxy, so credentials go nowhere else.
+        httpx.HTTPTransport(verify=context) as transport,
+    ):
+        try:
+            response = transport.handle_request(request)
+            for chunk in response.iter_raw():
+                body += chunk
+                if len(body) >= MAX_RESPONSE_BYTES:
+                    raise ProtocolError("the answer is far too long")
+        except httpx.TransportError as error:  # its own words may quote the answer
+            unreadable = ProtocolError("the answer was cut short" if response else NO_ANSWER)
+            raise _socket_error(error) or unreadable from None
+    return response.status_code, bytes(body)
+
+
+def explain_http_status(status: int) -> str:
+    """Return the status with its standard phrase, never the server's, and what to check."""
+    named = f"HTTP {status} {httpx.codes.get_reason_phrase(status)}".strip()
+    return f"{named}: {ADVICE[status]}" if status in ADVICE else named
+
+
+def _socket_error(error: BaseException | None) -> OSError | None:
+    while error and not isinstance(error, OSError):
+        error = error.__cause__ or error.__context__
+    return error
+
+
+def _read_authorization(file: Path) -> str:
+    try:
+        value = file.read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise SettingsError(f"cannot read {file}: {error.strerror}") from None
+    if not (value and value.isascii() and value.isprintable()):
+        raise SettingsError(f"{file} should hold one line, such as: Bearer TOKEN")
+    return value
