@@ -60,9 +60,10 @@ def explain_http_status(status: int) -> str:
 
 
 def _socket_error(error: BaseException | None) -> OSError | None:
-    while error and not isinstance(error, OSError):
-        error = error.__cause__ or error.__context__
-    return error
+    """Return the error of the socket or of TLS that lies behind one of httpx, if any."""
+    if error is None or isinstance(error, OSError):
+        return error
+    return _socket_error(error.__cause__ or error.__context__)
 
 
 def _read_authorization(file: Path) -> str:

@@ -168,6 +168,46 @@ def test_https_checks_the_server_and_shows_our_certificate(tmp_path):
     assert "certificate not trusted" in result.detail
 
 
+def test_https_checks_the_name_that_the_settings_give(tmp_path):
+    authority = Authority(tmp_path)
+    with service(tls=authority.listener_tls(name="web.test")) as server:
+        for name, outcome in [("web.test", Outcome.STORED), (None, Outcome.RETRY)]:
+            tls = authority.destination_tls(server_name=name)
+            result = send(at(server.server_port, scheme="https", tls=tls), "NODE", REPORT)
+            assert result.outcome is outcome
+
+
+def test_a_refusal_counts_although_the_server_did_not_read_the_object():
+    def script(connection, _):
+        connection.recv(100)
+        connection.sendall(b"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n")
+
+    with scripted_peer(script) as port:
+        result = send(at(port), "NODE", part10(instance(30_000_000)))
+    assert (result.outcome, result.detail[:8]) == (Outcome.REFUSED, "HTTP 413")
+
+
+def test_a_server_that_is_down_or_says_too_much_is_retried():
+    port = free_port()
+    assert send(at(port), "NODE", REPORT).detail == f"127.0.0.1 port {port}: connection refused"
+    with service(200, b" " * (1 << 20)) as server:
+        result = send(at(server.server_port), "NODE", REPORT)
+    assert (result.outcome, result.detail[-12:]) == (Outcome.RETRY, "far too long")
+
+
+def test_the_urls_query_is_kept_and_a_proxy_is_ignored(monkeypatch):
+    monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("no_proxy", "")
+    with service(200, b"") as server:
+        destination = at(server.server_port, "/web?site=a")
+        send(destination, "NODE", REPORT)
+        sender_for(destination, "NODE").check()
+    assert [request.path for request in server.requests] == [
+        "/web/studies?site=a",
+        "/web/studies?site=a&StudyInstanceUID=2.25.0&limit=1",
+    ]
+
+
 @pytest.mark.parametrize(("status", "body"), [(200, []), (204, b""), (405, b"")])
 def test_the_probe_only_searches(status, body):
     with service(status, body) as server:
