@@ -32,3 +32,10 @@ def test_each_hazard_names_a_real_test():
     sources = "".join(file.read_text() for file in ROOT.glob("tests/**/test_*.py"))
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/hazards.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in sources] == []
+
+
+@pytest.mark.parametrize("page", ["docs/architecture.md", "CONTRIBUTING.md"])
+def test_the_guides_to_the_code_name_real_files(page):
+    paths = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / page).read_text())
+    homes = [ROOT, ROOT / "laserscar_pacs", ROOT / "training/laserscar_training"]
+    assert paths and [p for p in paths if not any((home / p).exists() for home in homes)] == []

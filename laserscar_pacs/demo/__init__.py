@@ -1,1 +1,4 @@
-"""A whole node, a camera and a PACS on one machine, to try the product with."""
+"""A whole node, a camera and a PACS on one machine, to try the product with.
+
+It may import anything but `cli/`.
+"""

@@ -1,4 +1,7 @@
-"""The running node: a supervisor, and the processes that it keeps alive."""
+"""The running node: a supervisor, and the processes that it keeps alive.
+
+It may import `web/`, `jobs/` and below.
+"""
 
 from enum import StrEnum
 

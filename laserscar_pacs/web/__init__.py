@@ -1,1 +1,4 @@
-"""The review page, the web API, and the probes: thin shells over jobs and queries."""
+"""The review page, the web API, and the probes: thin shells over jobs and queries.
+
+It may import `jobs/` and below.
+"""

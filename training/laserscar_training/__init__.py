@@ -1,1 +1,4 @@
-"""Training, calibration and evaluation of model bundles."""
+"""Training, calibration and evaluation of model bundles.
+
+It may import `inference/`, `imaging/` and below, but not the database or any job.
+"""
