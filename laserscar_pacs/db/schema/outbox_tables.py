@@ -20,6 +20,7 @@ class OutboxRow(NumberedRow):
     last_error: str | None
     delivered_at: datetime | None
     committed_at: datetime | None
+    message: bytes | None  # sent in place of the object, to a destination that takes no DICOM
 
 
 outbox = table("outbox", OutboxRow, Index(None, "state", "destination", "due_at"))

@@ -34,21 +34,12 @@ def add(
     report_id: int | None,
     object_ids: Iterable[int],
     destination: str,
+    message: bytes | None = None,
 ) -> int:
-    """A forwarded photograph belongs to no report. Returns how many there were."""
-    rows = [
-        {
-            "study_id": study_id,
-            "report_id": report_id,
-            "object_id": object_id,
-            "destination": destination,
-            "state": OutboxState.PENDING,
-            "queued_at": tx.now,
-            "due_at": tx.now,
-            "attempts": 0,
-        }
-        for object_id in object_ids
-    ]
+    """Queue objects, and return their number. A forwarded photograph has no `report_id`."""
+    shared = {"study_id": study_id, "report_id": report_id, "destination": destination}
+    fresh = {"state": OutboxState.PENDING, "queued_at": tx.now, "due_at": tx.now, "attempts": 0}
+    rows = [shared | fresh | {"object_id": each, "message": message} for each in object_ids]
     tx.insert_many(outbox, rows)
     return len(rows)
 

@@ -82,6 +82,8 @@ def _attempt(node: Node, destination: Destination, row: OutboxRow) -> SendResult
 
 def _send(node: Node, destination: Destination, row: OutboxRow) -> SendResult:
     own_title = node.settings.listener.ae_title
+    if row.message is not None:
+        return send(destination, own_title, row.message)
     with node.database.read() as tx:
         stored = tx.one(ObjectRow, select(objects).where(objects.c.id == row.object_id))
     if stored.path:

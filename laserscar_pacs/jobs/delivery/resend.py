@@ -82,7 +82,7 @@ def _resend_study(
             return len(destinations)
         add_evidence(tx, study_id, report.id, evidence)
         outbox.supersede(tx, study_id, outbox_table.c.destination.in_(names))
-        queued = route(node, tx, judgement, report.id, destinations, again=True)
+        queued = route(node, tx, judgement, report.id, content, destinations, again=True)
         outbox.refresh_delivery(tx, study_id)
     return queued
 

@@ -1,6 +1,7 @@
 """Put a study's report, evidence and photographs in the outboxes of those who take them."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from pydicom import uid
 
@@ -9,6 +10,8 @@ from laserscar_pacs.db import reports
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
+from laserscar_pacs.destinations.sender import sender_for
+from laserscar_pacs.dicom.objects.report_content import ReportContent
 from laserscar_pacs.jobs.delivery.forward import forward
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
@@ -25,6 +28,7 @@ _row = outbox_table.c
 def evidence_wanted(
     tx: Transaction, judgement: Judgement, destinations: Sequence[Destination]
 ) -> set[str]:
+    """Return which of "overlays" and "pdf" some destination takes of this study."""
     return {
         kind
         for destination in destinations
@@ -38,19 +42,26 @@ def route(
     tx: Transaction,
     judgement: Judgement,
     report_id: int,
+    content: ReportContent,
     destinations: Sequence[Destination],
     *,
     again: bool = False,
 ) -> int:
-    """The study must be locked. `again` repeats photographs too. Returns how many are queued."""
+    """Queue what each destination takes of a locked study, and return how much that is.
+
+    `again` repeats the photographs that were sent before.
+    """
     study_id, queued = judgement.study.id, 0
-    own = [(reports.objects_of(tx, report_id)[0], "report")] + [
-        (each, EVIDENCE[each.sop_class_uid]) for each in reports.evidence_of(tx, report_id)
-    ]
+    report, evidence = reports.objects_of(tx, report_id)[0], reports.evidence_of(tx, report_id)
     for destination in destinations:
         if _takes_results(tx, judgement, destination):
-            wanted = [each.id for each, kind in own if kind in destination.content]
-            queued += outbox.add(tx, study_id, report_id, wanted, destination.name)
+            add = partial(outbox.add, tx, study_id, report_id, destination=destination.name)
+            if "report" in destination.content:
+                sender = sender_for(destination, node.settings.listener.ae_title)
+                queued += add([report.id], message=sender.compose(content))
+            queued += add(
+                e.id for e in evidence if EVIDENCE[e.sop_class_uid] in destination.content
+            )
         queued += forward(node, tx, judgement, destination, again=again)
     return queued
 

@@ -124,7 +124,7 @@ def commit(
             **sampling_columns(node, tx, judgement),
         )
         if draft.content and encoded:
-            _add_report(node, tx, judgement, draft.content.revision, encoded, evidence)
+            _add_report(node, tx, judgement, draft.content, encoded, evidence)
         elif study.sends:  # photographs can be due elsewhere without a new revision
             for destination in node.settings.destinations:
                 forward(node, tx, judgement, destination, again=False)
@@ -149,11 +149,11 @@ def _add_report(
     node: Node,
     tx: Transaction,
     judgement: Judgement,
-    revision: int,
+    content: ReportContent,
     encoded: Encoded,
     evidence: Sequence[Evidence],
 ) -> None:
-    study = studies.get(tx, judgement.study.id)
+    study, revision = studies.get(tx, judgement.study.id), content.revision
     report_id = tx.insert(
         reports_table,
         study_id=study.id,
@@ -172,7 +172,7 @@ def _add_report(
         studies.update(tx, study.id, turnaround_seconds=waited.total_seconds())
     outbox.supersede(tx, study.id)
     if study.sends:
-        route(node, tx, judgement, report_id, node.settings.destinations)
+        route(node, tx, judgement, report_id, content, node.settings.destinations)
     audit.record(
         tx,
         audit.Action.REPORT_CREATED,
