@@ -40,6 +40,7 @@ class StudyRow(NumberedRow):
     sample_open: bool = column(server_default=false())  # sampled, and not yet reviewed
     change_number: int | None = column(type_=BigInteger, onupdate=null())  # see changes.py
     accession_key: str | None = column(index=True)  # case-folded, for searching
+    forwards_to: list[str] | None  # who may get its photographs; None until a report is routed
 
 
 studies = table(

@@ -1,12 +1,14 @@
 """Forward a study's photographs by their eye's verdict, and notice those that went astray."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, corrections, receipts, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import OutboxState
-from laserscar_pacs.db.tables import OutboxRow, ReceiptRow, standing_eyes, standing_images
+from laserscar_pacs.db.tables import OutboxRow, ReceiptRow, StudyRow, standing_eyes, standing_images
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.errors import InputError
@@ -25,13 +27,22 @@ class _Forwarded(OutboxRow):
     sent: bool  # it may have arrived
 
 
+def allow_forwarding(tx: Transaction, study: StudyRow, destinations: Sequence[Destination]) -> None:
+    """Let these have a locked study's photographs: at its first report, or when a person asks."""
+    names = {each.name for each in destinations if "photographs" in each.content}
+    studies.update(tx, study.id, forwards_to=sorted(names.union(study.forwards_to or [])))
+
+
 def forward(
     node: Node, tx: Transaction, judgement: Judgement, destination: Destination, *, again: bool
 ) -> int:
     """The study must be locked, and its standing results written. Returns how many are queued."""
+    study_id, eyes = judgement.study.id, {eye.side: eye.verdict for eye in judgement.eyes}
     if "photographs" not in destination.content:
         return 0
-    study_id, eyes = judgement.study.id, {eye.side: eye.verdict for eye in judgement.eyes}
+    allowed = studies.get(tx, study_id).forwards_to
+    if allowed is not None and destination.name not in allowed:
+        return 0
     sides = routing.sides_to_forward(destination, judgement.pathway, eyes)
     wanted = {i.receipt.id: i.receipt for i in judgement.reported_images if i.side in sides}
     fit = {_picture(each) for each in wanted.values() if not obstacle(node, tx, each, destination)}

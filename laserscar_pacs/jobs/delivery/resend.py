@@ -9,6 +9,7 @@ from laserscar_pacs.db.states import OutboxState, StudyState
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.errors import ConflictError, InputError
+from laserscar_pacs.jobs.delivery.forward import allow_forwarding
 from laserscar_pacs.jobs.delivery.route import EVIDENCE, evidence_wanted, route
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import add_evidence, stored_evidence
@@ -75,6 +76,7 @@ def _resend_study(
         if (now.version, now.revision) != (study.version, report.revision):
             raise ConflictError(f"study {study.study_instance_uid} has just changed: try again")
         studies.update(tx, study_id, sends=True)  # a report that is out needs its revisions
+        allow_forwarding(tx, now, destinations)
         audit.record(tx, audit.Action.RESEND_REQUESTED, study_id, actor, destinations=names)
         if not holds:  # the node sends a fresh report instead
             with studies.changing(tx, study_id):

@@ -6,13 +6,13 @@ from functools import partial
 from pydicom import uid
 
 from laserscar_pacs.config import Destination
-from laserscar_pacs.db import reports
+from laserscar_pacs.db import reports, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.destinations.sender import sender_for
 from laserscar_pacs.dicom.objects.report_content import ReportContent
-from laserscar_pacs.jobs.delivery.forward import forward
+from laserscar_pacs.jobs.delivery.forward import allow_forwarding, forward
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
 from laserscar_pacs.rules import routing
@@ -52,16 +52,17 @@ def route(
     `again` repeats the photographs that were sent before.
     """
     study_id, queued = judgement.study.id, 0
-    report, evidence = reports.objects_of(tx, report_id)[0], reports.evidence_of(tx, report_id)
+    if (study := studies.get(tx, study_id)).forwards_to is None:
+        allow_forwarding(tx, study, destinations)
+    report = reports.objects_of(tx, report_id)[0]
+    evidence = {e.id: EVIDENCE[e.sop_class_uid] for e in reports.evidence_of(tx, report_id)}
     for destination in destinations:
         if _takes_results(tx, judgement, destination):
             add = partial(outbox.add, tx, study_id, report_id, destination=destination.name)
             if "report" in destination.content:
                 sender = sender_for(destination, node.settings.listener.ae_title)
                 queued += add([report.id], message=sender.compose(content))
-            queued += add(
-                e.id for e in evidence if EVIDENCE[e.sop_class_uid] in destination.content
-            )
+            queued += add(key for key, kind in evidence.items() if kind in destination.content)
         queued += forward(node, tx, judgement, destination, again=again)
     return queued
 
