@@ -45,9 +45,9 @@ def main():
     scores = np.array([[each.probability for each in pair] for pair in pairs])
     aucs = [roc_auc_score([label.laser for label in labels], column) for column in scores.T]
     again = np.mean([pair[0].backend != fast.backend for pair in pairs])
-    show(f"Verdicts of {fast.backend} as in float32", f"{same} of {len(pairs)}", "99.5 %")
-    show("Present turned absent", str(verdicts.count(("absent", "present"))), "0")
-    show("AUC lost", f"{aucs[1] - aucs[0]:.5f}", "0.002")
+    show(f"Verdicts of {fast.backend} as in float32", f"{same} of {len(pairs)}")
+    show("Present turned absent", str(verdicts.count(("absent", "present"))))
+    show("AUC lost", f"{aucs[1] - aucs[0]:.5f}")
     show("Largest change of a probability", f"{np.abs(np.diff(scores)).max():.3f}")
     show("Close calls, scored again", f"{again:.1%}")
 

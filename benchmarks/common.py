@@ -61,8 +61,8 @@ def hardware():
     return f"{model[1] if model else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
 
 
-def show(name, figure, target=""):
-    print(f"{name:<58}{figure:>22}  {target and f'(target {target})'}", flush=True)
+def show(name, figure):
+    print(f"{name:<58}{figure:>22}", flush=True)
 
 
 def megabytes(pid, field="VmRSS"):

@@ -13,7 +13,7 @@ from tests.support.peers import Orthanc
 from tests.support.programs import find_program
 
 ROUNDS, IMAGES = 11, 80
-TARGETS = {1: "0.9x", 4: "0.6x"}
+ASSOCIATIONS = (1, 4)
 
 
 def images_a_second(title, port, files, associations):
@@ -38,15 +38,16 @@ def main():
         Orthanc(find_program, Path(name, "orthanc")) as orthanc,
     ):
         peers = [("LASERSCAR", node.port), (orthanc.ae_title, orthanc.port)]
-        for associations, target in TARGETS.items():
+        for associations in ASSOCIATIONS:
             rounds = []
             for _ in range(ROUNDS):
                 files = write_files(Path(name, "files"), datasets, IMAGES)
                 rounds.append([images_a_second(*peer, files, associations) for peer in peers])
             ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             figure = f"{ours:.0f} and {theirs:.0f}, {ours / theirs:.2f}x"
-            show(f"Images a second, ours and Orthanc's, {associations} at once", figure, target)
-        assert node.sql("SELECT count(*) FROM receipts") == [(len(TARGETS) * ROUNDS * IMAGES,)]
+            show(f"Images a second, ours and Orthanc's, {associations} at once", figure)
+        sent = len(ASSOCIATIONS) * ROUNDS * IMAGES
+        assert node.sql("SELECT count(*) FROM receipts") == [(sent,)]
 
 
 if __name__ == "__main__":

@@ -92,26 +92,24 @@ def main():
     ):
         delays = report_delay(node, pacs, datasets, 7)
         figure = f"{statistics.median(delays):.1f} s, {max(delays):.1f} s"
-        show(f"Last image to report, quiet for {QUIET_SECONDS} s: median, longest", figure, "6 s")
+        show(f"Last image to report, quiet for {QUIET_SECONDS} s: median, longest", figure)
         seconds = timed(node.send, *list(objects(datasets, STORED)))
         show("Intake while the worker is busy", f"{STORED / seconds:.0f} a second")
         wait_until(node.is_idle, 3600)
-        show("Rescoring, beside `score`", rescoring_speed(node), "0.9x")
+        show("Rescoring, beside `score`", rescoring_speed(node))
         activate_copy(node, ROUNDS)
         node.run("rescore", "--no-wait")
         longest = max(report_delay(node, pacs, datasets, 4)) - QUIET_SECONDS
         assert node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL")
-        show("A live report during rescoring, after its quiet time", f"{longest:.1f} s", "10 s")
+        show("A live report during rescoring, after its quiet time", f"{longest:.1f} s")
         node.run("rescore")
         wait_until(node.is_idle)
         for name, pid in node.children().items():
             show(f"Peak memory of the {name}", f"{megabytes(pid, 'VmHWM'):.0f} MB")
-        show("An idle node, all five processes", f"{idle_share(node):.1%} of a core", "2 %")
+        show("An idle node, all five processes", f"{idle_share(node):.1%} of a core")
         for command in (["--help"], ["--config", node.config, "results", "--patient", "P1"]):
             times = [timed(subprocess.check_output, [*COMMAND, *command]) for _ in range(7)]
-            show(
-                f"`{command[2 if command[1:] else 0]}`", f"{statistics.median(times):.2f} s", "1 s"
-            )
+            show(f"`{command[2 if command[1:] else 0]}`", f"{statistics.median(times):.2f} s")
 
 
 if __name__ == "__main__":

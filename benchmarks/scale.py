@@ -24,6 +24,7 @@ from tests.support.site import SCARRED, Site, photograph, study
 from tests.support.web import Visitor, served
 
 DAY = date(2020, 1, 20)
+STUDIES = ((1, 25_000), (25_010, 250_000))  # the numbers that each step adds
 
 
 def milliseconds(work):
@@ -64,7 +65,7 @@ def measure(site, browser, uid):
     }
     for name, work in look_ups.items():
         assert work()
-        show(f"  {name}", milliseconds(work), "100 ms")
+        show(f"  {name}", milliseconds(work))
     show("  An idle tick of every job", milliseconds(partial(idle_tick, site)))
     header = study("LIVE")
     site.receive(*(photograph(header, "R") for _ in range(8)))
@@ -79,8 +80,8 @@ def measure(site, browser, uid):
         "/metrics": "/metrics",
     }.items():
         figure = milliseconds(lambda path=path: browser.get(path).raise_for_status())
-        show(f"  {name}", figure, "300 ms" * (name != path))
-    show("  A full export", export(site), "200 MB")
+        show(f"  {name}", figure)
+    show("  A full export", export(site))
 
 
 def main():
@@ -95,7 +96,7 @@ def main():
                 header = study()
                 site.settle(*(photograph(header, side, SCARRED) for side in "RRLL"))
                 with served(site) as address, Visitor(address) as browser:
-                    for first, last in ((1, 25_000), (25_010, 250_000)):
+                    for first, last in STUDIES:
                         grow(site.database, first, last)
                         os.sync()
                         print(f"{name}, {4 * last:,} images")

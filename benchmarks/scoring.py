@@ -44,7 +44,6 @@ def by_pillow(dataset):
 
 
 def by_pydicom(dataset):
-    """Several times slower than Pillow, so no target is judged by it."""
     return Image.fromarray(dataset.pixel_array)
 
 
@@ -67,13 +66,12 @@ def milliseconds(work, files):
 def race(bundle, files, distinct, device):
     """`files` repeat the photographs of `distinct`, which are enough for the slower ways."""
     ensemble = Ensemble(bundle, WorkerSettings(device=device.type))
-    on_cpu = device.type == "cpu"
     rivals = {
-        "the paper's": (None, by_pillow, "15x" * on_cpu),
-        "plain float32": (bundle.path, by_pillow, "4x" if on_cpu else "5x"),
-        "the paper's, decoded by pydicom": (None, by_pydicom, ""),
+        "the paper's": (None, by_pillow),
+        "plain float32": (bundle.path, by_pillow),
+        "the paper's, decoded by pydicom": (None, by_pydicom),
     }
-    works = [partial(plainly, path, device, decode) for path, decode, _ in rivals.values()]
+    works = [partial(plainly, path, device, decode) for path, decode in rivals.values()]
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
@@ -84,8 +82,8 @@ def race(bundle, files, distinct, device):
     ours, *others = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
     members = len(bundle.manifest.members)
     show(f"File to verdict, {members} members, {ensemble.backend}", f"{ours:.0f} ms")
-    for (name, (*_, target)), theirs in zip(rivals.items(), others, strict=True):
-        show(f"  beside {name}", f"{theirs:.0f} ms, {theirs / ours:.1f}x", target)
+    for name, theirs in zip(rivals, others, strict=True):
+        show(f"  beside {name}", f"{theirs:.0f} ms, {theirs / ours:.1f}x")
 
     def decode(files):
         return ensemble.pool.map(lambda f: list(read_photographs(f, bundle.input_size)), files)
