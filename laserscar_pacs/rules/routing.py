@@ -5,10 +5,16 @@ from typing import Protocol
 
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
 
+OTHER_PATIENT = "its file names another patient, so it is not sent"
+OTHER_EYE = "its file names the other eye, so it is not sent"
+UNPLACED_SCARS = "scars of unknown side may be in this eye: see `laserscar studies set-side`"
+
 
 class Filter(Protocol):
     """What a destination's settings ask for."""
 
+    @property
+    def name(self) -> str: ...
     @property
     def content(self) -> Collection[str]: ...
     @property
@@ -18,14 +24,20 @@ class Filter(Protocol):
 
 
 def takes_results(destination: Filter, pathway: Pathway | None, has_earlier: bool) -> bool:
-    """Whoever holds an earlier result gets its revision, whatever the pathway is now."""
+    """Tell whether it gets a report. One that has an earlier report gets every revision."""
     return has_earlier or pathway in destination.pathways
+
+
+def takes_photographs(destination: Filter, allowed: Collection[str] | None) -> bool:
+    """Tell whether it may get photographs of a study that is kept to the `allowed` names."""
+    return "photographs" in destination.content and (allowed is None or destination.name in allowed)
 
 
 def sides_to_forward(
     destination: Filter, pathway: Pathway | None, eyes: Mapping[Side, EyeVerdict]
 ) -> set[Side]:
-    if "photographs" not in destination.content or pathway not in destination.pathways:
+    """Return the eyes whose photographs go to a destination that takes photographs."""
+    if pathway not in destination.pathways:
         return set()
     # A doubtful photograph of unknown side may be of either eye.
     if eyes.get(Side.UNKNOWN) is EyeVerdict.UNDETERMINED:
@@ -34,3 +46,15 @@ def sides_to_forward(
             for side, verdict in eyes.items()
         }
     return {side for side, verdict in eyes.items() if verdict in destination.eye_verdicts}
+
+
+def obstacle(
+    destination: Filter, side_in_file: Side, side: Side | None, eyes: Mapping[Side, EyeVerdict]
+) -> str | None:
+    """Return why a photograph of the right patient cannot go although its eye's verdict fits."""
+    if side_in_file not in (side, Side.UNKNOWN):
+        return OTHER_EYE
+    unplaced_scars = eyes.get(Side.UNKNOWN) is EyeVerdict.PRESENT
+    if unplaced_scars and EyeVerdict.PRESENT not in destination.eye_verdicts:
+        return UNPLACED_SCARS
+    return None

@@ -18,10 +18,6 @@ from laserscar_pacs.rules import routing
 from laserscar_pacs.rules.identity import identities_conflict
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
-OTHER_PATIENT = "its file names another patient, so it is not sent"
-OTHER_SIDE = "its file names the other eye, so it is not sent"
-UNPLACED_SCARS = "scars of unknown side may be in this eye: see `laserscar studies set-side`"
-
 
 class _Forwarded(OutboxRow):
     sent: bool  # it may have arrived
@@ -36,12 +32,9 @@ def allow_forwarding(tx: Transaction, study: StudyRow, destinations: Sequence[De
 def forward(
     node: Node, tx: Transaction, judgement: Judgement, destination: Destination, *, again: bool
 ) -> int:
-    """The study must be locked, and its standing results written. Returns how many are queued."""
+    """Queue and count a locked study's due photographs, once its standing results are written."""
     study_id, eyes = judgement.study.id, {eye.side: eye.verdict for eye in judgement.eyes}
-    if "photographs" not in destination.content:
-        return 0
-    allowed = studies.get(tx, study_id).forwards_to
-    if allowed is not None and destination.name not in allowed:
+    if not routing.takes_photographs(destination, studies.get(tx, study_id).forwards_to):
         return 0
     sides = routing.sides_to_forward(destination, judgement.pathway, eyes)
     wanted = {i.receipt.id: i.receipt for i in judgement.reported_images if i.side in sides}
@@ -74,22 +67,19 @@ def forward(
 def obstacle(
     node: Node, tx: Transaction, receipt: ReceiptRow, destination: Destination
 ) -> str | None:
-    """Why a photograph cannot go unchanged, although its eye's verdict would send it."""
+    """Return why a photograph cannot go unchanged, although its eye's verdict would send it."""
     if _names_another(node, tx, receipt):
-        return OTHER_PATIENT
+        return routing.OTHER_PATIENT
     image = standing_images.c
     side = tx.scalar(select(image.laterality).where(image.object_id == receipt.id))
-    if receipt.laterality not in (side, Side.UNKNOWN):
-        return OTHER_SIDE
-    found = tx.all(select(standing_eyes).where(standing_eyes.c.study_id == receipt.study_id))
-    unplaced = {eye.laterality: eye.verdict for eye in found}.get(Side.UNKNOWN)
-    if unplaced == EyeVerdict.PRESENT and EyeVerdict.PRESENT not in destination.eye_verdicts:
-        return UNPLACED_SCARS
-    return None
+    eye = standing_eyes.c
+    found = tx.all(select(eye.laterality, eye.verdict).where(eye.study_id == receipt.study_id))
+    eyes = {Side(laterality): EyeVerdict(verdict) for laterality, verdict in found}
+    return routing.obstacle(destination, Side(receipt.laterality), side and Side(side), eyes)
 
 
 def acknowledge_misrouting(node: Node, study_instance_uid: str, actor: str) -> int:
-    """A person has told each destination that it has photographs that it should not have."""
+    """Record that a person has told each destination of the photographs that went astray."""
     with node.database.write() as tx:
         study_id = studies.require_id(tx, study_instance_uid)
         studies.lock(tx, [study_id])
@@ -116,7 +106,7 @@ def _next_state(row: _Forwarded, is_fit: bool, still_wanted: bool) -> OutboxStat
 
 
 def _names_another(node: Node, tx: Transaction, receipt: ReceiptRow) -> bool:
-    """A merge is no obstacle, since both IDs are the patient's own."""
+    """Tell whether the file names another patient than its study. A merged ID is their own."""
     patient = studies.load_header(studies.get(tx, receipt.study_id).header)
     sent = corrections.corrected(tx, studies.load_header(receipt.header), None, node.default_issuer)
     reassigned = receipt.sent_patient_id not in corrections.former_ids(tx, patient.patient_id)
