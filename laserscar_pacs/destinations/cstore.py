@@ -12,6 +12,7 @@ from laserscar_pacs.dicom.network.causes import explain_status
 from laserscar_pacs.dicom.network.messages import Operation, encode
 
 FALLBACK_SYNTAXES = {ExplicitVRLittleEndian: ImplicitVRLittleEndian}
+DUPLICATE = 0x0111  # how some archives answer a retry whose first attempt did arrive
 
 
 class CStoreSender(Sender):
@@ -50,7 +51,7 @@ SENDER = CStoreSender
 
 def result_of_status(status: int) -> SendResult:
     """Return what a C-STORE status means for the delivery. STOW-RS uses the same codes."""
-    if status in (0x0000, 0x0001, 0x0107, 0x0116) or status >> 12 == 0xB:
+    if status in (0x0000, 0x0001, 0x0107, DUPLICATE, 0x0116) or status >> 12 == 0xB:
         outcome = Outcome.STORED
     elif status in (0x0110, 0x0124, 0x0213) or status >> 8 == 0xA7:
         outcome = Outcome.RETRY

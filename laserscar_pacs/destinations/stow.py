@@ -6,7 +6,7 @@ import secrets
 
 import httpx
 
-from laserscar_pacs.destinations.cstore import result_of_status
+from laserscar_pacs.destinations.cstore import DUPLICATE, result_of_status
 from laserscar_pacs.destinations.http import explain_http_status, fetch
 from laserscar_pacs.destinations.protocol import Outcome, Sender, SendResult
 from laserscar_pacs.errors import NetworkError
@@ -14,6 +14,7 @@ from laserscar_pacs.errors import NetworkError
 ACCEPT = {"Accept": "application/dicom+json"}
 FAILED, OTHER_FAILURES, STORED = "00081198", "0008119A", "00081199"
 FAILURE_REASON = "00081197"
+ALREADY_STORED = (DUPLICATE, 45070)  # the second is the Azure DICOM service's
 
 # These judge the object. Any other failure lies in the set-up or will pass, so it is retried.
 REFUSALS = (400, 409, 413, 415, 422)
@@ -67,12 +68,14 @@ def _read_receipt(status: int, body: bytes) -> SendResult | None:
         failed, other, stored = (
             lists.get(tag, {}).get("Value") or [] for tag in (FAILED, OTHER_FAILURES, STORED)
         )
-        for failure in [*failed, *other]:
-            result = result_of_status(int(failure[FAILURE_REASON]["Value"][0]))
-            if result.outcome is Outcome.STORED:  # listed as failed, whatever the code says
-                return SendResult(Outcome.REFUSED, f"{detail}, listed as failed")
-            return SendResult(result.outcome, f"{detail}, {result.detail}")
+        reasons = [int(failure[FAILURE_REASON]["Value"][0]) for failure in [*failed, *other]]
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         return None
+    for result in (result_of_status(each) for each in reasons if each not in ALREADY_STORED):
+        if result.outcome is Outcome.STORED:  # listed as failed, whatever the code says
+            return SendResult(Outcome.REFUSED, f"{detail}, listed as failed")
+        return SendResult(result.outcome, f"{detail}, {result.detail}")
+    if reasons:
+        return SendResult(Outcome.STORED, f"{detail}, already stored")
     kept = status == 200 or (status == 202 and stored)
     return SendResult(Outcome.STORED, detail) if kept else None

@@ -65,9 +65,9 @@ def test_a_compressed_object_goes_in_its_own_syntax_or_not_at_all():
 
 def test_each_status_has_its_outcome_and_never_the_peers_words():
     statuses = {
-        Outcome.STORED: [0x0000, 0xB000, 0xB006, 0xB007],
+        Outcome.STORED: [0x0000, 0x0111, 0xB000, 0xB006, 0xB007],
         Outcome.RETRY: [0xA700, 0xA7FF, 0x0110, 0x0124, 0x0213],
-        Outcome.REFUSED: [0xA900, 0xC000, 0xC211, 0x0111, 0x1234, 0xFF00],
+        Outcome.REFUSED: [0xA900, 0xC000, 0xC211, 0x1234, 0xFF00],
         Outcome.CLASS_REFUSED: [0x0122, 0xA800],
     }
     details = {}

@@ -92,6 +92,7 @@ class Pacs:
         self.status, self.abort, self.stall, self.commitment = status, abort, stall, commitment
         self.received = []  # Part 10 bytes
         self.attempts = []  # the same, with those that were not accepted
+        self.failure_reason = None  # set it to fail every commitment
         self.commitment_requests = []
         self.commitment_statuses = []  # what was said to each of our answers
         self._held, self._threads, self._sockets = set(), [], []
@@ -200,8 +201,8 @@ class Pacs:
         report.TransactionUID = request.TransactionUID
         for item in request.ReferencedSOPSequence:
             keyword = "ReferencedSOPSequence"
-            if item.ReferencedSOPInstanceUID not in self._held:
-                keyword, item.FailureReason = "FailedSOPSequence", 0x0112
+            if self.failure_reason or item.ReferencedSOPInstanceUID not in self._held:
+                keyword, item.FailureReason = "FailedSOPSequence", self.failure_reason or 0x0112
             setattr(report, keyword, [*report.get(keyword, []), item])
         status, _ = association.send_n_event_report(
             report,

@@ -7,7 +7,7 @@ from sqlalchemy import false, select
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import audit, studies
 from laserscar_pacs.db.states import OutboxState
-from laserscar_pacs.db.tables import OutboxRow, commitments, objects
+from laserscar_pacs.db.tables import ObjectRow, OutboxRow, commitments, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import leases, outbox
 from laserscar_pacs.dicom.network.commitment import CommitmentAnswer, ask_commitment
@@ -16,6 +16,9 @@ from laserscar_pacs.errors import NetworkError
 from laserscar_pacs.jobs.node import Node
 
 log = logging.getLogger(__name__)
+
+RESOURCE_LIMITATION = 0x0213  # the one failure reason that passes
+BUSY = "storage commitment: the archive is short of resources (reason 0213)"
 
 
 def ask_for_commitment(node: Node, destination: Destination, claimed: OutboxRow) -> None:
@@ -33,9 +36,11 @@ def ask_for_commitment(node: Node, destination: Destination, claimed: OutboxRow)
 
 
 def record_answer(node: Node, answer: CommitmentAnswer) -> None:
+    """Mark the delivery that an archive's answer is about as committed or refused."""
     with node.database.write() as tx:
         asked = tx.first(
-            select(outbox_table, objects.c.sop_instance_uid)
+            select(outbox_table.c.id, outbox_table.c.study_id, objects.c.sop_instance_uid)
+            .select_from(outbox_table)
             .join(commitments, commitments.c.outbox_id == outbox_table.c.id)
             .join(objects, objects.c.id == outbox_table.c.object_id)
             .where(commitments.c.transaction_uid == answer.transaction_uid)
@@ -43,12 +48,15 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
         if not asked:
             log.warning("an answer came for a commitment that we did not ask for")
             return
-        studies.lock(tx, [asked.study_id])
-        row, uid = outbox.get(tx, asked.id), asked.sop_instance_uid
+        outbox_id, study_id, uid = asked
+        studies.lock(tx, [study_id])
+        row = outbox.get(tx, outbox_id)
         about = {"destination": row.destination, "report": uid}
         if row.state != OutboxState.COMMITTING:
             return
-        if uid in answer.failed:
+        if answer.failed.get(uid) == RESOURCE_LIMITATION:
+            outbox.update(tx, row, last_error=BUSY)
+        elif uid in answer.failed:
             reason = f"it would not commit to keeping the report (reason {answer.failed[uid]:04X})"
             replaced = outbox.find(
                 tx,
@@ -71,11 +79,11 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
 
 
 def _ask(node: Node, destination: Destination, row: OutboxRow) -> str | None:
-    """The cause when the request did not get through."""
+    """Send the request, and return the cause if it must soon be sent again."""
     transaction_uid = str(new_uid())
     with node.database.write() as tx:  # first, since the answer can outrun the request's response
         tx.insert(commitments, transaction_uid=transaction_uid, outbox_id=row.id, asked_at=tx.now)
-        stored = tx.execute(select(objects).where(objects.c.id == row.object_id)).one()
+        stored = tx.one(ObjectRow, select(objects).where(objects.c.id == row.object_id))
     try:
         answer = ask_commitment(
             destination,
@@ -90,4 +98,4 @@ def _ask(node: Node, destination: Destination, row: OutboxRow) -> str | None:
         return f"storage commitment: {error}"
     if answer:
         record_answer(node, answer)
-    return None
+    return BUSY if answer and RESOURCE_LIMITATION in answer.failed.values() else None

@@ -209,6 +209,22 @@ def test_commitment_on_the_same_association(site, monkeypatch):
     assert site.sql("SELECT state FROM outbox WHERE committed_at IS NOT NULL") == [("delivered",)]
 
 
+def test_an_archive_that_is_short_of_resources_is_asked_again(sqlite_site, monkeypatch):
+    site = sqlite_site
+    monkeypatch.setattr(commitment, "SAME_ASSOCIATION_SECONDS", PATIENCE)
+    with Pacs(commitment="same") as archive:
+        archive.failure_reason = 0x0213
+        site.send_to(archive, commitment=True)
+        site.settle(photograph(study(), "R"))
+        [(state, error)] = site.sql("SELECT state, last_error FROM outbox")
+        assert (state, "0213" in error) == ("committing", True)
+        archive.failure_reason = None
+        site.advance(minutes=5)
+        site.deliver()
+    assert site.sql("SELECT state FROM outbox WHERE committed_at IS NOT NULL") == [("delivered",)]
+    assert (len(archive.received), kinds(site)) == (1, [])
+
+
 @pytest.mark.parametrize(("failed", "state"), [(False, "delivered"), (True, "refused")])
 def test_commitment_is_asked_again_until_an_answer_comes_to_any_request(site, failed, state):
     with Pacs(commitment="silent") as archive:
