@@ -47,6 +47,7 @@ def _changes(table, n, is_postgresql):
     changes = {
         "patient_id": patient,
         "sent_patient_id": patient,
+        "patient_key": patient,
         "accession_number": "A" + word,
         "accession_key": "a" + word,
         "study_date": day,

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import ScoreRow, scores
-from laserscar_pacs.rules.triage import Defect, DefectKind
+from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class FrameScore:
     scar_map: bytes | None = None
     crop_fingerprint: str | None = None
     backend: str | None = None
+    side: Side | None = None  # by the pixels; None when unsure
+    gate_hash: str | None = None
 
 
 def add(
@@ -47,6 +49,8 @@ def add(
             "field_box": score.field_box,
             "scar_map": score.scar_map,
             "crop_fingerprint": score.crop_fingerprint,
+            "side": score.side,
+            "gate_hash": score.gate_hash,
         }
         for score in frames
     ]

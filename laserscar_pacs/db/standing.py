@@ -57,6 +57,9 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
             "model_verdict": image.model_finding and image.model_finding.verdict,
             "decided_by": image.decided_by,
             "scored_at": image.score and image.score.scored_at,
+            "gate_hash": image.score and image.score.gate_hash,
+            "side_from_pixels": image.score and image.score.side,
+            "refusal": image.model_finding and image.model_finding.refusal,
         }
         for image in images
     ]

@@ -14,6 +14,7 @@ from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import StudyRow, queue, studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import id_key
 
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
@@ -47,6 +48,7 @@ def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
     return {
         "header": dump_header(header),
         "patient_id": header.patient_id,
+        "patient_key": id_key(header.patient_id) or None,
         "issuer": header.issuer or default_issuer,
         "accession_number": header.accession_number,
         "accession_key": header.accession_number.casefold(),

@@ -2,7 +2,10 @@
 
 from datetime import date, datetime
 
-from laserscar_pacs.db.schema.columns import NumberedRow, column, table
+from sqlalchemy.engine.default import DefaultExecutionContext
+
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
+from laserscar_pacs.rules.identity import id_key
 
 
 class ReviewRow(NumberedRow):
@@ -38,6 +41,10 @@ class CorrectionRow(NumberedRow):
 corrections = table("corrections", CorrectionRow)
 
 
+def _patient_key(insert: DefaultExecutionContext) -> str:
+    return id_key((insert.current_parameters or {})["patient_id"])
+
+
 class TreatedEyeRow(NumberedRow):
     correction_id: int = column(refers_to="corrections.id", index=True)
     patient_id: str = column(index=True)
@@ -45,6 +52,31 @@ class TreatedEyeRow(NumberedRow):
     birth_date: str
     laterality: str
     treated_on: date | None
+    patient_key: str | None = column(index=True, default=_patient_key)
 
 
 treated_eyes = table("treated_eyes", TreatedEyeRow)
+
+
+class RejectedImageRow(TableRow):
+    """An image that a rejection note names. It need not have arrived yet."""
+
+    correction_id: int = column(refers_to="corrections.id", primary_key=True)
+    study_instance_uid: str = column(primary_key=True, index=True)
+    sop_instance_uid: str = column(primary_key=True)
+
+
+rejected_images = table("rejected_images", RejectedImageRow)
+
+
+class PatientPairRow(NumberedRow):
+    """Two patients who may be one, until a person joins or parts them."""
+
+    patient_key: str = column(index=True)
+    study_id: int = column(refers_to="studies.id", index=True)  # the first patient's newest
+    patient: str  # a StudyHeader as JSON, as is the next
+    other: str
+    other_is_imported: bool
+
+
+patient_pairs = table("patient_pairs", PatientPairRow)

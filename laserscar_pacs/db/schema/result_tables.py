@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, Column, LargeBinary, UniqueConstraint
+from sqlalchemy import CheckConstraint, Column, LargeBinary, UniqueConstraint, false
 
 from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
 
@@ -20,6 +20,8 @@ class ScoreRow(NumberedRow):
     scored_at: datetime
     crop_fingerprint: str | None  # tells whether a bundle was trained on the image
     field_box: list[float] | None  # where the map lies, in fractions of the image
+    side: str | None  # R or L, where the pixels leave no doubt
+    gate_hash: str | None  # None for the hand-set gate of release 0.1.0
 
 
 # The map, cell probabilities as a .npy file, is large, so it is no part of the row.
@@ -27,7 +29,7 @@ scores = table(
     "scores",
     ScoreRow,
     Column("scar_map", LargeBinary),
-    UniqueConstraint("object_id", "model_hash", "frame"),
+    UniqueConstraint("object_id", "model_hash", "frame", "gate_hash"),
     CheckConstraint("probability BETWEEN 0 AND 1", name="probability"),
 )
 
@@ -44,6 +46,10 @@ class ImageRow(TableRow):
     model_verdict: str | None
     decided_by: str | None
     scored_at: datetime | None
+    gate_hash: str | None
+    side_from_pixels: str | None
+    refusal: str | None  # the model's, of an ungradable image
+    looks_like_other_eye: bool = column(server_default=false())
 
 
 standing_images = table("standing_images", ImageRow)
@@ -56,6 +62,7 @@ class EyeRow(TableRow):
     reason: str
     model_verdict: str
     decided_by: str
+    side_in_doubt: bool = column(server_default=false())
 
 
 standing_eyes = table("standing_eyes", EyeRow)

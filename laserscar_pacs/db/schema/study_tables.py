@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import BigInteger, CheckConstraint, Index, UniqueConstraint, false, null, true
 
-from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
+from laserscar_pacs.db.schema.columns import Key, NumberedRow, TableRow, column, table
 
 
 class StudyRow(NumberedRow):
@@ -41,6 +41,8 @@ class StudyRow(NumberedRow):
     change_number: int | None = column(type_=BigInteger, onupdate=null())  # see changes.py
     accession_key: str | None = column(index=True)  # case-folded, for searching
     forwards_to: list[str] | None  # who may get its photographs; None until a report is routed
+    patient_key: str | None = column(index=True)  # shared by IDs that nearly match
+    rescored_through: int | None = column(type_=Key)  # see scores.by_object
 
 
 studies = table(
@@ -126,6 +128,7 @@ class _ReceiptRow(TableRow):
     camera_model: str
     camera_serial_number: str
     station: str
+    side_disputed: bool = column(server_default=false(), index=True)  # resent as L, R and L
 
 
 class ReceiptRow(ObjectRow, _ReceiptRow):

@@ -35,6 +35,8 @@ DEFINITIONS: dict[str, Select[Any]] = {
         standing_images.c.scored_at,
         receipts.c.camera,
         objects.c.deleted_at.label("pixels_removed_at"),
+        standing_images.c.gate_hash,
+        standing_images.c.side_from_pixels,
     ).select_from(
         standing_images.join(objects, objects.c.id == standing_images.c.object_id)
         .join(receipts, receipts.c.object_id == standing_images.c.object_id)

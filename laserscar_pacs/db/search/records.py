@@ -37,6 +37,8 @@ class ImageResult(_Result):
     received_at: datetime
     scored_at: datetime | None
     pixels_removed_at: datetime | None
+    gate_hash: str | None = None
+    side_from_pixels: str | None = None
 
 
 @dataclass(frozen=True)
