@@ -10,6 +10,11 @@ from laserscar_pacs.config.fields import Cron, Location, Probability, Seconds, S
 from laserscar_pacs.errors import SettingsError
 from laserscar_pacs.rules.triage import Thresholds
 
+PLACEHOLDER_IDS = (
+    *("0", "-", "?", "N/A", "NA", "NONE", "NULL", "NOID"),
+    *("UNK", "UNKNOWN", "ANON", "ANONYMOUS", "ANONYMIZED"),
+)
+
 
 class WorkerSettings(Section):
     interval_seconds: Seconds = 1
@@ -34,6 +39,9 @@ class TriageSettings(Section):
     absent_below: Probability | None = None
     present_from: Probability | None = None
     default_issuer: str = ""
+    placeholder_ids: tuple[str, ...] = PLACEHOLDER_IDS
+    check_side: bool = True
+    rejections_from: tuple[str, ...] = ("*",)
     sample_share: Probability = 0.02
 
     def override(self, fitted: Thresholds) -> Thresholds:

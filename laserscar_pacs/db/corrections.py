@@ -1,17 +1,17 @@
 """Corrections, which lie over what was received, and the treated eyes that a site imported."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, select
 
+from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.studies import load_header
-from laserscar_pacs.db.tables import CorrectionRow, TreatedEyeRow, corrections, treated_eyes
+from laserscar_pacs.db.tables import CorrectionRow, TreatedEyeRow, corrections, rejected_images, treated_eyes
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.history import Treatment
-from laserscar_pacs.rules.identity import identities_conflict, same_patient, with_patient_of
-from laserscar_pacs.rules.triage import Side
+from laserscar_pacs.rules.identity import Pair, follows, id_key, same_patient, with_patient_of
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
 _STANDING = select(corrections).where(corrections.c.undone_at.is_(None)).order_by(corrections.c.id)
@@ -19,6 +19,23 @@ _OF_STUDY = _STANDING.where(corrections.c.study_id == bindparam("study_id"))
 _MERGES_AWAY = _STANDING.where(
     IS_MERGE, corrections.c.source_id == bindparam("patient"), corrections.c.id > bindparam("after")
 )
+_REJECTED = (
+    select(rejected_images.c.sop_instance_uid)
+    .join(corrections)
+    .where(rejected_images.c.study_instance_uid == bindparam("study"))
+    .where(corrections.c.undone_at.is_(None))
+)
+_PARTED = _STANDING.where(
+    corrections.c.kind == CorrectionKind.PART, corrections.c.source_id.in_(bindparam("ids"))
+)
+
+
+def record(tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
+    """Add a correction with its audit event, and return its number."""
+    number: int = tx.insert(corrections, kind=kind, actor=actor, made_at=tx.now, **about)
+    study_id = about.get("study_id")
+    audit.record(tx, audit.Action.CORRECTED, study_id, actor, correction=number, kind=kind)
+    return number
 
 
 def lock(tx: Transaction) -> None:
@@ -39,6 +56,17 @@ def is_withdrawn(own: Sequence[CorrectionRow]) -> bool:
     return any(correction.kind == CorrectionKind.WITHDRAW for correction in own)
 
 
+def rejected_uids(tx: Transaction, study_instance_uid: str) -> set[str]:
+    """Return the SOP Instance UIDs of a study that standing rejection notes name."""
+    return set(tx.execute(_REJECTED, study=study_instance_uid).scalars())
+
+
+def parted(tx: Transaction, patient_ids: Collection[str]) -> list[Pair]:
+    """Return the pairs of patients under these IDs whom a person has said are two."""
+    rows = tx.rows(CorrectionRow, _PARTED, ids=list(patient_ids))
+    return [(load_header(row.source), load_header(row.target)) for row in rows]
+
+
 def corrected(
     tx: Transaction, header: StudyHeader, study_id: int | None, default_issuer: str
 ) -> StudyHeader:
@@ -48,7 +76,7 @@ def corrected(
     for move in reversed([each for each in own if each.kind == CorrectionKind.MOVE]):
         # Its source is the patient as sent, so it outlasts the undoing of any merge.
         source = _merged(tx, load_header(move.source), 0, default_issuer)
-        if not identities_conflict(merged, source, default_issuer):
+        if follows(merged, (source, load_header(move.target)), default_issuer):
             moved = with_patient_of(header, load_header(move.target))
             return _merged(tx, moved, move.id, default_issuer)
     return merged
@@ -56,7 +84,7 @@ def corrected(
 
 def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: str) -> StudyHeader:
     for merge in tx.rows(CorrectionRow, _MERGES_AWAY, patient=header.patient_id, after=after):
-        if not identities_conflict(header, load_header(merge.source), default_issuer):
+        if follows(header, (load_header(merge.source), load_header(merge.target)), default_issuer):
             target = with_patient_of(header, load_header(merge.target))
             return _merged(tx, target, merge.id, default_issuer)
     return header
@@ -93,9 +121,14 @@ def treated_rows(
     return [row for row in rows if is_theirs(row)]
 
 
-def treatments(tx: Transaction, patient: StudyHeader, default_issuer: str) -> list[Treatment]:
-    rows = treated_rows(tx, patient, default_issuer, corrections.c.undone_at.is_(None))
-    return [Treatment(Side(row.laterality), row.treated_on) for row in rows]
+def treated_nearly(
+    tx: Transaction, patient_ids: Iterable[str], default_issuer: str
+) -> list[tuple[StudyHeader, TreatedEyeRow]]:
+    """Return the eyes imported under these IDs or nearly the same, each with its patient now."""
+    keys = {id_key(former) for each in patient_ids for former in former_ids(tx, each)}
+    query = select(treated_eyes).join(corrections).where(treated_eyes.c.patient_key.in_(keys))
+    rows = tx.rows(TreatedEyeRow, query.where(corrections.c.undone_at.is_(None)))
+    return [(corrected(tx, patient_of_treated(row), None, default_issuer), row) for row in rows]
 
 
 def patient_of_treated(treated: TreatedEyeRow) -> StudyHeader:

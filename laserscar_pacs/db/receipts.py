@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, bindparam, case, exists, func, select
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
 from laserscar_pacs.db.studies import dump_header, load_header
-from laserscar_pacs.db.tables import ObjectRow, ReceiptRow, corrections, objects, receipts
+from laserscar_pacs.db.tables import ObjectRow, ReceiptRow, StudyRow, corrections, objects, receipts, scores, studies
 from laserscar_pacs.rules.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
@@ -88,10 +88,14 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
     """The distinct headers in a study: the newest correction first, then photographs by age."""
     newest_correction = func.max(case((receipts.c.corrects, objects.c.id), else_=0))
     no_photograph = func.min(case((receipts.c.skip_reason.is_(None), 0), else_=1))
+    # A rejection note may well name the wrong patient that it is there to take away.
+    notes = select(corrections.c.sop_instance_uid).filter_by(
+        study_id=study_id, kind=CorrectionKind.REJECT
+    )
     query = (
         select(receipts.c.header)
         .join(objects)
-        .where(objects.c.study_id == study_id, _CURRENT)
+        .where(objects.c.study_id == study_id, _CURRENT, objects.c.sop_instance_uid.not_in(notes))
         .group_by(receipts.c.header)
         .order_by(newest_correction.desc(), no_photograph, func.min(objects.c.id))
     )
@@ -101,11 +105,7 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
 def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:
     """Another current object that claims one of this study's SOP Instance UIDs."""
     other, other_receipt = objects.alias("other"), receipts.alias("other_receipt")
-    withdrawn = exists().where(
-        corrections.c.study_id == other.c.study_id,
-        corrections.c.kind == CorrectionKind.WITHDRAW,
-        corrections.c.undone_at.is_(None),
-    )
+    withdrawn = _is_withdrawn(other.c.study_id)
     return tx.row(
         ObjectRow,
         select(other)
@@ -116,4 +116,34 @@ def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:
         .where(objects.c.study_id == study_id, other.c.id != objects.c.id)
         .where(_CURRENT, other_receipt.c.state == ReceiptState.CURRENT, ~withdrawn)
         .limit(1),
+    )
+
+
+def studies_with_same_photograph(tx: Transaction, study: StudyRow) -> list[StudyRow]:
+    """Return the other studies with its accession number and one of its photographs.
+
+    Scored photographs match even if one was losslessly recompressed. Withdrawn studies are left out.
+    """
+    others = select(studies).where(
+        studies.c.accession_number == study.accession_number, studies.c.id != study.id
+    )
+    if not (study.accession_number and tx.first(others.limit(1))):
+        return []
+    photographs = (
+        select(receipts.c.pixels_sha256, scores.c.crop_fingerprint)
+        .select_from(objects.join(receipts).outerjoin(scores, scores.c.object_id == objects.c.id))
+        .where(_CURRENT, receipts.c.skip_reason.is_(None))
+    )
+    own = tx.all(photographs.where(objects.c.study_id == study.id))
+    same = receipts.c.pixels_sha256.in_({row.pixels_sha256 for row in own})
+    same |= scores.c.crop_fingerprint.in_({row.crop_fingerprint for row in own} - {None})
+    shares = photographs.where(objects.c.study_id == studies.c.id, same).exists()
+    return tx.rows(StudyRow, others.where(shares, ~_is_withdrawn(studies.c.id)))
+
+
+def _is_withdrawn(study_id: ColumnElement[int]) -> ColumnElement[bool]:
+    return exists().where(
+        corrections.c.study_id == study_id,
+        corrections.c.kind == CorrectionKind.WITHDRAW,
+        corrections.c.undone_at.is_(None),
     )

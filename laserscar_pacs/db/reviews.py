@@ -1,5 +1,7 @@
 """People's reviews: append-only, and the latest on an image stands."""
 
+from collections.abc import Collection
+
 from sqlalchemy import func, select
 
 from laserscar_pacs.db.database import Transaction
@@ -31,8 +33,20 @@ def rows_of_study(tx: Transaction, study_id: int) -> list[ReviewRow]:
 
 
 def of_study(tx: Transaction, study_id: int) -> list[Review]:
-    rows = rows_of_study(tx, study_id)
-    return [Review(EyeVerdict(r.verdict), frozenset(r.images), r.of_whole_eye) for r in rows]
+    return [_review(row) for row in rows_of_study(tx, study_id)]
+
+
+def by_study(tx: Transaction, study_ids: Collection[int]) -> dict[int, list[Review]]:
+    """Return the reviews of each of these studies, oldest first."""
+    found: dict[int, list[Review]] = {study_id: [] for study_id in study_ids}
+    query = select(reviews).where(reviews.c.study_id.in_(study_ids)).order_by(reviews.c.id)
+    for row in tx.rows(ReviewRow, query):
+        found[row.study_id].append(_review(row))
+    return found
+
+
+def _review(row: ReviewRow) -> Review:
+    return Review(EyeVerdict(row.verdict), frozenset(row.images), row.of_whole_eye)
 
 
 def newest_id(tx: Transaction, study_id: int) -> int:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
+from laserscar_pacs.db import studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import ScoreRow, scores
 from laserscar_pacs.rules.triage import Defect, DefectKind, Side
+
+_WITHOUT_MAP = [column for column in scores.c if column is not scores.c.scar_map]
 
 
 @dataclass(frozen=True)
@@ -60,13 +63,40 @@ def add(
 def by_object(
     tx: Transaction, model_hash: str, which: ColumnElement[bool]
 ) -> dict[int, list[ScoreRow]]:
-    """A model's scores by object id, in the order of the frames."""
-    columns = [column for column in scores.c if column is not scores.c.scar_map]
-    query = select(*columns).where(scores.c.model_hash == model_hash, which)
-    frames: dict[int, list[ScoreRow]] = {}
-    for row in tx.rows(ScoreRow, query.order_by(scores.c.frame)):
-        frames.setdefault(row.object_id, []).append(row)
-    return frames
+    """Return a model's standing scores by object id, in the order of the frames.
+
+    Scores under a newer gate stand only once their study has been moved on to them, which sets its
+    `rescored_through`. For a model that is not the study's, the newest stand.
+    """
+    query = select(*_WITHOUT_MAP).where(scores.c.model_hash == model_hash, which)
+    by_gate: dict[int, dict[str | None, list[ScoreRow]]] = {}
+    for row in tx.rows(ScoreRow, query.order_by(scores.c.id)):
+        by_gate.setdefault(row.object_id, {}).setdefault(row.gate_hash, []).append(row)
+    return {
+        object_id: sorted(_standing(tx, list(sets.values())), key=lambda row: row.frame)
+        for object_id, sets in by_gate.items()
+    }
+
+
+def _standing(tx: Transaction, oldest_first: Sequence[list[ScoreRow]]) -> list[ScoreRow]:
+    chosen, *newer = oldest_first
+    for frames in newer:
+        study = studies.get(tx, frames[0].study_id)
+        if study.model_hash != frames[0].model_hash or frames[0].id <= (study.rescored_through or 0):
+            chosen = frames
+    return chosen
+
+
+def let_newest_stand(tx: Transaction, study_id: int) -> None:
+    """Move a locked study on to the newest gate that has judged each of its images."""
+    newest = tx.scalar(select(func.max(scores.c.id)).where(scores.c.study_id == study_id))
+    studies.update(tx, study_id, rescored_through=newest)
+
+
+def gates_of(tx: Transaction, object_id: int, model_hash: str) -> set[str | None]:
+    """Return the gates under which a model has scored an object."""
+    query = select(scores.c.gate_hash).filter_by(object_id=object_id, model_hash=model_hash)
+    return set(tx.execute(query).scalars())
 
 
 def defect_of(score: ScoreRow) -> Defect | None:

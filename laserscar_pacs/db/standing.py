@@ -1,14 +1,14 @@
 """The standing results: triage's current answers, written down for the views to read."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, select
 
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.tables import ReceiptRow, ScoreRow, standing_eyes, standing_images
-from laserscar_pacs.rules.reviewing import Decider, Eye
-from laserscar_pacs.rules.triage import ImageFinding, Side
+from laserscar_pacs.db.tables import EyeRow, ImageRow, ReceiptRow, ScoreRow, objects, receipts, standing_eyes, standing_images
+from laserscar_pacs.rules.reviewing import Decider, Eye, Image
+from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Refusal, Side
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class StandingImage:
     decided_by: Decider | None = None
     score: ScoreRow | None = None
     model_finding: ImageFinding | None = None
+    looks_like_other_eye: bool = False
 
     @property
     def frame(self) -> int:
@@ -32,8 +33,52 @@ class StandingImage:
 
     @property
     def key(self) -> str:
-        """What a review names. It outlasts a resend with a corrected header, not new pixels."""
-        return f"{self.receipt.sop_instance_uid}/{self.frame}/{self.receipt.pixels_sha256[:16]}"
+        return image_key(self.receipt.sop_instance_uid, self.frame, self.receipt.pixels_sha256)
+
+
+def image_key(sop_instance_uid: str, frame: int, pixels_sha256: str) -> str:
+    """Return what a review names. It outlasts a resend with a corrected header, not new pixels."""
+    return f"{sop_instance_uid}/{frame}/{pixels_sha256[:16]}"
+
+
+def photographs_by_study(tx: Transaction, study_ids: Collection[int]) -> dict[int, list[Image]]:
+    """Return the photographs of these studies, with the model's findings as the views show them."""
+    own = standing_images.c
+    query = (
+        select(standing_images, objects.c.sop_instance_uid, receipts.c.pixels_sha256)
+        .join(objects, objects.c.id == own.object_id)
+        .join(receipts, receipts.c.object_id == own.object_id)
+        .where(own.study_id.in_(study_ids), own.model_verdict != ImageVerdict.SKIPPED)
+    )
+    found: dict[int, list[Image]] = {study_id: [] for study_id in study_ids}
+    for row in tx.all(query):
+        key = image_key(row.sop_instance_uid, row.frame, row.pixels_sha256)
+        refusal = Refusal(row.refusal) if row.refusal else None
+        finding = ImageFinding(ImageVerdict(row.model_verdict), "", refusal)
+        found[row.study_id].append(
+            Image(key, Side(row.laterality), finding, row.looks_like_other_eye)
+        )
+    return found
+
+
+def image_rows(tx: Transaction, study_id: int) -> list[ImageRow]:
+    return tx.rows(ImageRow, select(standing_images).filter_by(study_id=study_id))
+
+
+def eyes_of(tx: Transaction, study_id: int) -> list[Eye]:
+    """Return a study's eyes as the views show them: right, left, then unknown."""
+    eyes = [
+        Eye(
+            Side(row.laterality),
+            EyeVerdict(row.verdict),
+            row.reason,
+            Decider(row.decided_by),
+            EyeVerdict(row.model_verdict),
+            row.side_in_doubt,
+        )
+        for row in tx.rows(EyeRow, select(standing_eyes).filter_by(study_id=study_id))
+    ]
+    return sorted(eyes, key=lambda eye: list(Side).index(eye.side))
 
 
 def replace_images(
@@ -60,6 +105,7 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
             "gate_hash": image.score and image.score.gate_hash,
             "side_from_pixels": image.score and image.score.side,
             "refusal": image.model_finding and image.model_finding.refusal,
+            "looks_like_other_eye": image.looks_like_other_eye,
         }
         for image in images
     ]

@@ -25,6 +25,7 @@ class ReceiptState(StrEnum):
     CURRENT = "current"
     SUPERSEDED = "superseded"  # another receipt of the same image stands for it
     SET_ASIDE = "set_aside"  # a person took it out of its study
+    REJECTED = "rejected"  # a rejection note names it
 
 
 class OutboxState(StrEnum):
@@ -61,6 +62,8 @@ class CorrectionKind(StrEnum):
     WITHDRAW = "withdraw"
     SET_SIDE = "set_side"
     IMPORT = "import"
+    PART = "part"  # two patients who might have been one are not
+    REJECT = "reject"
 
 
 class ReviewReason(StrEnum):

@@ -12,9 +12,12 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import StudyRow, queue, studies
+from laserscar_pacs.db.work.queue import AWAITS_FIRST_SCORE
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.identity import id_key
+
+OLDEST_FIRST = (studies.c.photographed_on, studies.c.study_time, studies.c.id)
 
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
@@ -27,28 +30,34 @@ _MARK_CHANGED = studies.update().values(
     state=case((_SETTLED, StudyState.IN_PROGRESS.value), else_=studies.c.state),
     state_since=case((_SETTLED, bindparam("now", type_=UtcDateTime)), else_=studies.c.state_since),
 )
+_MARK_ONE = _MARK_CHANGED.where(studies.c.id == bindparam("study_id"))
 # Wider than the rule for one patient, which is safe: an unchanged study is not reported.
-_MARK_WITH_LATER = _MARK_CHANGED.where(
-    (studies.c.id == bindparam("study_id"))
-    | (studies.c.patient_id == bindparam("patient"))
-    & (studies.c.study_date.is_(None) | (studies.c.study_date >= bindparam("day")))
+_LATER = (studies.c.patient_key == bindparam("key")) & (
+    studies.c.study_date.is_(None) | (studies.c.study_date >= bindparam("day"))
 )
+_MARK_LATER = _MARK_CHANGED.where(_LATER)
+_MARK_OTHERS_LATER = _MARK_LATER.where(studies.c.id != bindparam("study_id"))
 
 
 def dump_header(header: StudyHeader) -> str:
-    return json.dumps(vars(header), ensure_ascii=False)
+    values = dict(vars(header))
+    if not header.ambiguous_birth_dates:  # so that it equals what earlier releases stored
+        del values["ambiguous_birth_dates"]
+    return json.dumps(values, ensure_ascii=False)
 
 
 def load_header(stored: str | None) -> StudyHeader:
     return StudyHeader(**json.loads(stored)) if stored else StudyHeader("")
 
 
-def header_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
+def header_columns(
+    header: StudyHeader, default_issuer: str, patient_key: str | None
+) -> dict[str, Any]:
     day = date.fromisoformat(header.study_date) if header.study_date else None
     return {
         "header": dump_header(header),
         "patient_id": header.patient_id,
-        "patient_key": id_key(header.patient_id) or None,
+        "patient_key": patient_key,
         "issuer": header.issuer or default_issuer,
         "accession_number": header.accession_number,
         "accession_key": header.accession_number.casefold(),
@@ -82,6 +91,7 @@ def create(
     tx: Transaction,
     header: StudyHeader,
     default_issuer: str,
+    patient_key: str | None,
     origin: Origin,
     sends: bool,
     model_hash: str,
@@ -90,7 +100,7 @@ def create(
     tx.insert_if_new(
         studies,
         study_instance_uid=header.study_instance_uid,
-        **{"photographed_on": tx.now.date()} | header_columns(header, default_issuer),
+        **{"photographed_on": tx.now.date()} | header_columns(header, default_issuer, patient_key),
         origin=origin,
         sends=sends,
         awaits_review=False,
@@ -117,10 +127,10 @@ def lock(tx: Transaction, study_ids: Collection[int], patient_ids: Collection[st
     if tx.is_postgresql and (patient_ids or not tx.locked_studies.issuperset(study_ids)):
         tx.locked_studies.update(study_ids)
         named = studies.c.id.in_(study_ids)
-        patients = tx.execute(select(studies.c.patient_id).where(named)).scalars()
+        keys = tx.execute(select(studies.c.patient_key).where(named)).scalars()
         tx.execute(
             select(studies.c.id)
-            .where(named | studies.c.patient_id.in_({*patients, *patient_ids} - {""}))
+            .where(named | studies.c.patient_key.in_({*keys, *map(id_key, patient_ids)} - {None}))
             .order_by(studies.c.id)
             .with_for_update(key_share=True)
         )
@@ -136,32 +146,79 @@ def changing(tx: Transaction, study_id: int, *, by_rescoring: bool = False) -> I
     """Lock a study for a change of its inputs, and have it triaged again. Yields its row.
 
     The end of the block raises its version and those of its patient's later studies, so that a
-    report drafted before cannot commit. To change several studies, first `lock` them together.
+    report drafted before cannot commit.
     """
-    lock(tx, [study_id])
-    before = get(tx, study_id)
+    with changing_all(tx, [study_id], by_rescoring=by_rescoring) as (study,):
+        yield study
+
+
+@contextmanager
+def changing_all(
+    tx: Transaction, study_ids: Collection[int], *, by_rescoring: bool = False
+) -> Iterator[list[StudyRow]]:
+    """The same for several studies, at a cost that grows only with their number."""
+    lock(tx, study_ids)
+    before = [get(tx, study_id) for study_id in sorted(study_ids)]
     yield before
-    # If its patient or date has changed, it leaves one history and joins another.
-    for patient, day in {(s.patient_id, s.study_date) for s in (before, get(tx, study_id))}:
-        later = {"patient": patient or None, "day": day or date.min}
-        tx.execute(
-            _MARK_WITH_LATER, study_id=study_id, by_rescoring=by_rescoring, now=tx.now, **later
-        )
+    # If its patient or date has changed, a study leaves one history and joins another.
+    after = [get(tx, study.id) for study in before]
+    earliest: dict[str, date] = {}
+    for study in (*before, *after):
+        if key := study.patient_key:
+            earliest[key] = min(earliest.get(key, date.max), study.study_date or date.min)
+    for key, day in earliest.items():
+        tx.execute(_MARK_LATER, key=key, day=day, by_rescoring=by_rescoring, now=tx.now)
+    for study in after:
+        if not study.patient_key:
+            triage_again(tx, study.id, by_rescoring=by_rescoring)
+
+
+def triage_again(tx: Transaction, study_id: int, *, by_rescoring: bool) -> None:
+    """Have a locked study triaged again, and none of its patient's others."""
+    tx.execute(_MARK_ONE, study_id=study_id, by_rescoring=by_rescoring, now=tx.now)
+
+
+def triage_later_again(tx: Transaction, study: StudyRow) -> None:
+    """Have the later studies of a locked study's patient triaged again."""
+    later = {"study_id": study.id, "key": study.patient_key, "day": study.study_date or date.min}
+    tx.execute(_MARK_OTHERS_LATER, by_rescoring=study.only_rescored, now=tx.now, **later)
 
 
 def history_changed(tx: Transaction, patient_ids: Collection[str]) -> None:
-    """Lock every study of these patients, and have it triaged again."""
+    """Lock every study under these IDs or nearly the same, and have it triaged again."""
     lock(tx, [], patient_ids)
-    theirs = studies.c.patient_id.in_({*patient_ids} - {""})
+    theirs = studies.c.patient_key.in_(set(map(id_key, patient_ids)))
     tx.execute(_MARK_CHANGED.where(theirs), by_rescoring=False, now=tx.now)
+
+
+def set_placeholders(tx: Transaction, placeholder_ids: Collection[str]) -> None:
+    """Take the patient key from the studies under these IDs, and give it back to all others."""
+    keys, keyless = {"", *map(id_key, placeholder_ids)}, studies.c.patient_key.is_(None)
+    tx.execute(studies.update().where(studies.c.patient_key.in_(keys)).values(patient_key=None))
+    for (patient_id,) in tx.all(select(studies.c.patient_id).where(keyless).distinct()):
+        if (key := id_key(patient_id)) not in keys:
+            theirs = studies.update().where(keyless, studies.c.patient_id == patient_id)
+            tx.execute(theirs.values(patient_key=key))
+
+
+def sharing_history(tx: Transaction, study: StudyRow) -> list[StudyRow]:
+    """Return a study and the others under nearly the same patient ID, oldest first."""
+    near = select(studies).where(studies.c.patient_key == study.patient_key)
+    return tx.rows(StudyRow, near.order_by(*OLDEST_FIRST)) if study.patient_key else [study]
+
+
+def held_with_same_accession(tx: Transaction, study_ids: Collection[int]) -> set[int]:
+    """Return the held studies that a change of these may release."""
+    numbers = select(studies.c.accession_number).where(studies.c.id.in_(study_ids)).correlate(None)
+    held = select(studies.c.id).where(studies.c.state == StudyState.HELD)
+    same = held.where(studies.c.accession_number != "", studies.c.accession_number.in_(numbers))
+    return set(tx.execute(same).scalars())
 
 
 def of_patients(tx: Transaction, patient_ids: Collection[str]) -> list[StudyRow]:
     """The studies under these patient IDs, whatever the issuer and birth date, oldest first."""
     named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
-    return tx.rows(
-        StudyRow, named.order_by(studies.c.photographed_on, studies.c.study_time, studies.c.id)
-    )
+    return tx.rows(StudyRow, named.order_by(*OLDEST_FIRST))
 
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
@@ -181,7 +238,7 @@ def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
 
 def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:
     unscored = exists().where(
-        queue.c.study_id == studies.c.id, queue.c.model_hash == studies.c.model_hash
+        queue.c.study_id == studies.c.id, queue.c.model_hash == studies.c.model_hash, AWAITS_FIRST_SCORE
     )
     return select(studies.c.id).where(
         studies.c.state == StudyState.IN_PROGRESS,

@@ -10,6 +10,8 @@ from laserscar_pacs.db.database import Clock, Database
 from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.jobs.store import Store
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import id_key, without_placeholder
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,14 @@ class Node:
     @property
     def default_issuer(self) -> str:
         return self.settings.triage.default_issuer
+
+    def identity(self, header: StudyHeader) -> StudyHeader:
+        """Return the header as it counts when patients are compared: a placeholder is no ID."""
+        return without_placeholder(header, self.settings.triage.placeholder_ids)
+
+    def patient_key(self, header: StudyHeader) -> str | None:
+        """Return what the studies that may share a history have in common; None without an ID."""
+        return id_key(self.identity(header).patient_id) or None
 
 
 @contextmanager

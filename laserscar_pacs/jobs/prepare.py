@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from laserscar_pacs.db import audit, registry
+from laserscar_pacs.db import audit, registry, studies
 from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_path
@@ -21,6 +21,7 @@ def prepare(node: Node) -> None:
     with node.database.write() as tx:
         if node.settings.worker.model or not registry.active_hash(tx):
             registry.activate(tx, bundle.hash)
+        studies.set_placeholders(tx, node.settings.triage.placeholder_ids)
 
 
 def bundle_to_serve(node: Node) -> Bundle:

@@ -22,6 +22,11 @@ class StudyHeader:
     study_description: str = ""
     referring_physician: str = ""
     timezone_offset: str = ""
+    ambiguous_birth_dates: str = ""  # both readings of one such as 04/03/1960, with a space between
+
+    @property
+    def possible_birth_dates(self) -> frozenset[str]:
+        return frozenset((self.birth_date or self.ambiguous_birth_dates).split())
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,12 @@ class Camera:
         return " ".join(filter(None, parts))
 
 
+@dataclass(frozen=True, order=True)
+class RejectedImage:
+    study_instance_uid: str
+    sop_instance_uid: str
+
+
 @dataclass(frozen=True)
 class Header:
     study: StudyHeader
@@ -48,10 +59,11 @@ class Header:
     camera: Camera
     skip_reason: str | None
     may_be_document: bool
+    rejects: tuple[RejectedImage, ...] = ()  # if it is a rejection note
 
 
 def spoken_name(name: str) -> str:
-    """Doe^Jane^M as "Doe, Jane M", with each further script after a slash."""
+    """Return Doe^Jane^M as "Doe, Jane M", with each further script after a slash."""
     scripts = [script.partition("^") for script in name.split("=")]
     parts = [
         filter(None, [family, " ".join(rest.replace("^", " ").split())])
@@ -61,4 +73,5 @@ def spoken_name(name: str) -> str:
 
 
 def written_date(day: str) -> str:
+    """Return YYYYMMDD as YYYY-MM-DD."""
     return f"{day[:4]}-{day[4:6]}-{day[6:]}" if day else ""

@@ -1,11 +1,15 @@
-"""Scars do not go away: what a patient's other visits mean for an eye. Pure functions."""
+"""What a patient's other visits and treatment records mean for an eye. Scars do not go away."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from enum import StrEnum
 
 from laserscar_pacs.rules.reviewing import Decider, Eye
+from laserscar_pacs.rules.side import NAMED_SIDES
 from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+PERHAPS_THEIRS = ", for a patient who may be this one"
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class Moment:
     time: str = ""  # HHMMSS, with any fraction
 
     def precedes(self, other: "Moment") -> bool:
-        """False whenever the order is not known."""
+        """Whether this is known to be the earlier of the two."""
         if not (self.day and other.day):
             return False
         if self.day != other.day:
@@ -22,52 +26,116 @@ class Moment:
         return bool(self.time and other.time) and self.time < other.time
 
 
+class Seen(StrEnum):
+    CONFIRMED = "confirmed"  # a person saw scars
+    FOUND = "found"  # the model did, and no person has said otherwise
+    UNJUDGED = "unjudged"  # a photograph could not be judged, and no person has cleared it
+    CLEARED = "cleared"  # a person saw no scars
+
+
 @dataclass(frozen=True)
 class Sighting:
-    """An eye at another visit, as its own images and reviews show it."""
+    """What another visit showed of an eye."""
 
     when: Moment
-    eye: Eye
+    side: Side
+    seen: Seen
+    same_patient: bool = True  # or only perhaps the same
 
 
 @dataclass(frozen=True)
 class Treatment:
-    """From the site's own records."""
+    """An eye that the site's own records list as treated."""
 
     side: Side
     day: date | None
+    same_patient: bool = True
 
 
-def with_history(
-    eye: Eye, when: Moment, sightings: Sequence[Sighting], treatments: Sequence[Treatment]
-) -> Eye:
-    if eye.side is Side.UNKNOWN or eye.verdict is EyeVerdict.PRESENT:
-        return eye
-    # A visit of unknown order can raise doubt, and can settle nothing.
-    past = [s for s in sightings if s.eye.side is eye.side and not when.precedes(s.when)]
-    scarred = [s for s in past if s.eye.verdict is EyeVerdict.PRESENT]
-    days = [treatment.day for treatment in treatments if treatment.side is eye.side]
+@dataclass(frozen=True)
+class History:
+    """All that is known of a patient apart from the visit at `when`."""
 
-    def decide(verdict: EyeVerdict, reason: str) -> Eye:
-        return replace(eye, verdict=verdict, reason=reason, decided_by=Decider.HISTORY)
+    when: Moment
+    sightings: Sequence[Sighting] = ()
+    treatments: Sequence[Treatment] = ()
 
-    if any(day is None or (when.day and day <= when.day) for day in days):
-        return decide(EyeVerdict.PRESENT, "the site's records list this eye as treated")
-    if any(_by_person(s) and s.when.precedes(when) for s in scarred):
-        return decide(EyeVerdict.PRESENT, "a person confirmed laser scars at an earlier visit")
-    if eye.verdict is not EyeVerdict.ABSENT or eye.decided_by is Decider.PERSON:
-        return eye
-    if days and not when.day:
-        return decide(EyeVerdict.UNDETERMINED, "this eye was treated, and the study has no date")
-    cleared = [
-        s.when
-        for s in past
-        if _by_person(s) and s.eye.verdict is EyeVerdict.ABSENT and s.when.precedes(when)
+    def proof(self, side: Side) -> str | None:
+        """Return why this eye is known to be treated, if it is."""
+        if side is Side.UNKNOWN:
+            return None
+        for each in self._treatments(side):
+            if each.same_patient and (self.when.day or not each.day):
+                return "the site's records list this eye as treated"
+        for seen in self._sightings(side):
+            if _is_certain(seen) and seen.when.precedes(self.when):
+                return "a person confirmed laser scars at an earlier visit"
+        return None
+
+    def doubt(self, side: Side, *, unplaced: bool = True) -> str | None:
+        """Return why clear photographs cannot clear this eye, if they cannot.
+
+        An eye of unknown side takes the doubt of both. `unplaced` says whether earlier
+        photographs of unknown side count.
+        """
+        sides = NAMED_SIDES if side is Side.UNKNOWN else [side]
+        return min((why for each in sides for why in self._doubts(each, unplaced)), default=None)
+
+    def _doubts(self, side: Side, unplaced: bool) -> Iterator[str]:
+        cleared = [
+            each.when
+            for each in self._sightings(side)
+            if each.seen is Seen.CLEARED and each.same_patient and each.when.precedes(self.when)
+        ]
+        eye = f"the {side.name.lower()} eye"
+        for treated in self._treatments(side):
+            if treated.same_patient:
+                undated = "" if self.when.day else ", and the study has no date"
+                yield f"{eye} was treated{undated}"
+            elif not any(map(Moment(treated.day or date.min).precedes, cleared)):
+                yield f"the site's records list {eye} as treated{PERHAPS_THEIRS}"
+        for each in self._sightings(side) + self._sightings(Side.UNKNOWN) * unplaced:
+            settled = not _is_certain(each) and any(map(each.when.precedes, cleared))
+            if each.seen is not Seen.CLEARED and not settled:
+                yield _describe(each)
+
+    def _sightings(self, side: Side) -> list[Sighting]:
+        """A visit whose order is unknown counts too: it can raise doubt, and settles nothing."""
+        return [s for s in self.sightings if s.side is side and not self.when.precedes(s.when)]
+
+    def _treatments(self, side: Side) -> list[Treatment]:
+        mine = (each for each in self.treatments if each.side is side)
+        return [each for each in mine if not self.when.precedes(Moment(each.day))]
+
+
+def with_history(eyes: Sequence[Eye], history: History) -> list[Eye]:
+    """Return a study's eyes, made present or undetermined where their history calls for it."""
+
+    def decide(eye: Eye, verdict: EyeVerdict, reason: str | None) -> Eye:
+        changed = replace(eye, verdict=verdict, reason=reason or "", decided_by=Decider.HISTORY)
+        return changed if reason and eye.verdict is not verdict else eye
+
+    eyes = [decide(eye, EyeVerdict.PRESENT, history.proof(eye.side)) for eye in eyes]
+    explained = any(eye.is_named_and_scarred for eye in eyes)
+    return [
+        decide(
+            eye,
+            EyeVerdict.UNDETERMINED,
+            history.doubt(eye.side, unplaced=eye.side is Side.UNKNOWN or not explained),
+        )
+        if eye.is_cleared_by_model
+        else eye
+        for eye in eyes
     ]
-    if any(_by_person(s) or not any(map(s.when.precedes, cleared)) for s in scarred):
-        return decide(EyeVerdict.UNDETERMINED, "laser scars were found at another visit")
-    return eye
 
 
-def _by_person(sighting: Sighting) -> bool:
-    return sighting.eye.decided_by is Decider.PERSON
+def _is_certain(sighting: Sighting) -> bool:
+    named = sighting.side is not Side.UNKNOWN
+    return sighting.seen is Seen.CONFIRMED and sighting.same_patient and named
+
+
+def _describe(sighting: Sighting) -> str:
+    unjudged = sighting.seen is Seen.UNJUDGED
+    what = "possible laser scars were left unjudged" if unjudged else "laser scars were found"
+    where = " in an eye of unknown side" if sighting.side is Side.UNKNOWN else ""
+    return f"{what}{where} at another visit{'' if sighting.same_patient else PERHAPS_THEIRS}"

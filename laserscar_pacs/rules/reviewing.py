@@ -1,4 +1,4 @@
-"""How a person's review outranks the model, on the images that they were shown. Pure functions."""
+"""How a person's review outranks the model, on the images that they were shown."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ from laserscar_pacs.rules.triage import (
     EyeVerdict,
     ImageFinding,
     ImageVerdict,
+    Refusal,
     Side,
     judge_eye,
     judge_study,
@@ -24,7 +25,7 @@ class Decider(StrEnum):
 
 @dataclass(frozen=True)
 class Review:
-    """`undetermined` says that the images cannot be judged."""
+    """A person's verdict on some images. `undetermined` says that they cannot be judged."""
 
     verdict: EyeVerdict
     images: frozenset[str]  # keys
@@ -33,21 +34,43 @@ class Review:
 
 @dataclass(frozen=True)
 class Image:
+    """A photograph that takes part in triage."""
+
     key: str
     side: Side
     finding: ImageFinding  # the model's, and never skipped
+    looks_like_other_eye: bool = False  # by its pixels, and no person has set its side
 
 
 @dataclass(frozen=True)
 class Eye(EyeFinding):
+    """An eye's verdict, and who or what decided it."""
+
     decided_by: Decider
     model_verdict: EyeVerdict  # from the model's image verdicts alone
+    side_in_doubt: bool = False  # one of its photographs looks like the other eye
+
+    @property
+    def awaits_review(self) -> bool:
+        doubted = self.verdict is EyeVerdict.UNDETERMINED and self.decided_by is not Decider.PERSON
+        return doubted or self.side_in_doubt
+
+    @property
+    def is_cleared_by_model(self) -> bool:
+        """Whether it is absent on no person's word, so that any doubt can still change that."""
+        return self.verdict is EyeVerdict.ABSENT and self.decided_by is not Decider.PERSON
+
+    @property
+    def is_named_and_scarred(self) -> bool:
+        return self.verdict is EyeVerdict.PRESENT and self.side is not Side.UNKNOWN
 
 
 BY_PERSON = {
     EyeVerdict.PRESENT: ImageFinding(ImageVerdict.PRESENT, "a person confirmed laser scars"),
     EyeVerdict.ABSENT: ImageFinding(ImageVerdict.ABSENT, "a person found no laser scars"),
-    EyeVerdict.UNDETERMINED: ImageFinding(ImageVerdict.UNGRADABLE, "a person could not judge it"),
+    EyeVerdict.UNDETERMINED: ImageFinding(
+        ImageVerdict.UNGRADABLE, "a person could not judge it", Refusal.POOR
+    ),
 }
 # Triage passes over an ungradable image, which must not clear one that the model suspected.
 STILL_SUSPECTED = ImageFinding(ImageVerdict.UNCERTAIN, "a person could not judge possible scars")
@@ -57,12 +80,14 @@ REGROUPED = ImageFinding(
 
 
 def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[str, ImageFinding]:
-    """The findings that reviews, oldest first, put in place of the model's."""
-    latest, found = _latest(reviews), {}
+    """Return the findings, by key, that reviews (oldest first) put in place of the model's."""
+    latest, found = _standing(reviews), {}
+    answers = _latest([each for each in reviews if each.verdict is not EyeVerdict.UNDETERMINED])
+    scarred = {key for key, answer in answers.items() if answer.verdict is EyeVerdict.PRESENT}
     for image in images:
         if not (review := latest.get(image.key)):
             continue
-        suspected = image.finding.may_show_scars
+        suspected = image.finding.may_show_scars or image.key in scarred
         if review.verdict is EyeVerdict.UNDETERMINED and suspected:
             found[image.key] = STILL_SUSPECTED
         elif review.verdict is not EyeVerdict.PRESENT or len(review.images) == 1:
@@ -78,17 +103,24 @@ def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[st
 def review_eyes(
     images: Sequence[Image], reviews: Sequence[Review], min_gradable_images: int
 ) -> list[Eye]:
-    latest, reviewed = _latest(reviews), review_images(images, reviews)
+    """Return each imaged eye's verdict from its own images and their reviews, oldest first."""
+    latest, standing = _latest(reviews), _standing(reviews)
+    reviewed = review_images(images, reviews)
     findings = {image.key: reviewed.get(image.key, image.finding) for image in images}
     confirmed = set()
     for image in images:
-        if _vouches(latest.get(image.key), image.side, images):
+        if _vouches(standing.get(image.key), image.side, images):
             findings[image.key] = BY_PERSON[EyeVerdict.PRESENT]
             confirmed.add(image.side)
 
     study = judge_study([(i.side, findings[i.key]) for i in images], min_gradable_images)
+    imaged = {eye.side: eye for eye in (study.eyes if study else ())}
+    # Triage passes over ungradable images of unknown side, but not once a person has seen them.
+    for side in {image.side for image in images if image.key in latest} - imaged.keys():
+        its = [findings[image.key] for image in images if image.side is side]
+        imaged[side] = judge_eye(side, its, min_gradable_images)
     eyes = []
-    for eye in study.eyes if study else ():
+    for eye in imaged.values():
         own = [image for image in images if image.side is eye.side]
         model = judge_eye(eye.side, [image.finding for image in own], min_gradable_images).verdict
         verdict = EyeVerdict.PRESENT if eye.side in confirmed else _cleared(eye, own, latest)
@@ -106,8 +138,18 @@ def _latest(reviews: Sequence[Review]) -> dict[str, Review]:
     return {key: review for review in reviews for key in review.images}
 
 
+def _standing(reviews: Sequence[Review]) -> dict[str, Review]:
+    """Return each image's latest review. Giving up on a whole eye leaves its images' own marks."""
+    found: dict[str, Review] = {}
+    for review in reviews:
+        gives_up = review.of_whole_eye and review.verdict is EyeVerdict.UNDETERMINED
+        marked = {key for key, mark in found.items() if gives_up and not mark.of_whole_eye}
+        found |= dict.fromkeys(review.images - marked, review)
+    return found
+
+
 def _vouches(review: Review | None, side: Side, images: Sequence[Image]) -> bool:
-    """Whether it found scars in images that all belong to this eye still."""
+    """Whether a review found scars in images that all belong to this eye still."""
     in_eye = {image.key for image in images if image.side is side}
     return review is not None and review.verdict is EyeVerdict.PRESENT and review.images <= in_eye
 
@@ -115,7 +157,7 @@ def _vouches(review: Review | None, side: Side, images: Sequence[Image]) -> bool
 def _cleared(
     eye: EyeFinding, images: Sequence[Image], latest: Mapping[str, Review]
 ) -> EyeVerdict | None:
-    """A person's verdict on an eye in which they saw no scars, if they saw all of it."""
+    """Return a person's verdict on an eye in which they saw no scars, if they saw all of it."""
     marks = [latest[image.key] for image in images if image.key in latest]
     if len(marks) < len(images) or any(mark.verdict is EyeVerdict.PRESENT for mark in marks):
         return None

@@ -1,7 +1,7 @@
 """Which eye an image shows, from all that its header says. A conflict means unknown."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from laserscar_pacs.rules.triage import Side
 
@@ -51,3 +51,21 @@ def choose_side(of_image: Sequence[Side], of_series: Sequence[Side], texts: Iter
         return Side.UNKNOWN
     conflict = {*stated, *map(described_side, texts)} >= set(NAMED_SIDES)
     return Side.UNKNOWN if conflict else stated[0]
+
+
+def flips_back(sent_before: Collection[Side], standing: Side, resent: Side) -> bool:
+    """Whether an image is resent with a side that was since corrected to the other.
+
+    That may be a late retry or a correction undone, so nothing says which side is right.
+    """
+    return resent in sent_before and standing is OTHER_SIDE.get(resent)
+
+
+def standing_side(sent: Side, *, disputed: bool, set_by_person: Side | None) -> Side:
+    """Return the side that counts: a person's, or else the header's unless resends dispute it."""
+    return set_by_person or (Side.UNKNOWN if disputed else sent)
+
+
+def looks_like_other_eye(side: Side, from_pixels: Side | None) -> bool:
+    """Whether the pixels contradict a side. They never give one."""
+    return from_pixels is not None and from_pixels is OTHER_SIDE.get(side)

@@ -18,6 +18,7 @@ corrections = typer.Typer(no_args_is_help=True, help="List corrections, and undo
 
 PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID")]
 SideArgument = Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")]
+PairNumber = Annotated[int, typer.Argument(min=1, max=2**62, help="From `patients pairs`.")]
 Issuer = Annotated[str | None, typer.Option(help="Needed only if the ID is ambiguous.")]
 NewName = Annotated[
     str, typer.Option(metavar="FAMILY^GIVEN", help="For a patient who is new to the node.")
@@ -59,6 +60,39 @@ def merge(
         _confirm(
             correct.merge(node, old, PatientReference(target, issuer, birth_date), name, actor())
         )
+
+
+@patients.command()
+def pairs(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
+    """List the pairs of patients who may be one."""
+    from laserscar_pacs.jobs.corrections import pairs
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, pairs.COLUMNS, pairs.list_pairs(tx))
+
+
+@patients.command()
+def join(
+    context: typer.Context,
+    pair: PairNumber,
+    keep_other: Annotated[
+        bool, typer.Option("--keep-other", help="The other's details survive, not the first's.")
+    ] = False,
+) -> None:
+    """Merge a listed pair: they are one patient."""
+    from laserscar_pacs.jobs.corrections import pairs
+
+    with node_of(context) as node:
+        _confirm(pairs.join(node, pair, actor(), keep_other=keep_other))
+
+
+@patients.command()
+def part(context: typer.Context, pair: PairNumber) -> None:
+    """Part a listed pair: they are two patients, and share no history."""
+    from laserscar_pacs.jobs.corrections import pairs
+
+    with node_of(context) as node:
+        _confirm(pairs.part(node, pair, actor()))
 
 
 @patients.command()
@@ -160,7 +194,7 @@ def recalled(context: typer.Context, study: options.StudyArgument) -> None:
 
 @corrections.command("list")
 def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the imports, merges, moves, withdrawals and changes of side."""
+    """List the imports, merges, partings, moves, withdrawals, rejections and changes of side."""
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node, node.database.read() as tx:

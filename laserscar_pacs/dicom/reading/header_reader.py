@@ -15,6 +15,7 @@ from pydicom.valuerep import TEXT_VR_DELIMS
 from laserscar_pacs.dicom.reading import values
 from laserscar_pacs.dicom.reading.digests import sha256
 from laserscar_pacs.dicom.reading.elements import PIXEL_TAGS, DamageError, Element, ElementWalker
+from laserscar_pacs.dicom.reading.rejection import read_rejected
 from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.errors import RefusedObjectError
 from laserscar_pacs.imaging.eligibility import may_be_document, read_side, skip_reason
@@ -125,6 +126,7 @@ def read_file_header(path: Path) -> Header:
         ),
         skip_reason=skip_reason(dataset),
         may_be_document=may_be_document(dataset),
+        rejects=read_rejected(dataset, study.study_instance_uid),
     )
 
 
@@ -155,12 +157,14 @@ def _small_value(walker: ElementWalker, element: Element) -> bytes | None:
 
 
 def _study(stored: StoredValues) -> StudyHeader:
+    born = values.date_readings(stored.ascii("PatientBirthDate"))
     return StudyHeader(
         study_instance_uid=stored.uid("StudyInstanceUID"),
         patient_id=stored.identifier("PatientID"),
         issuer=stored.identifier("IssuerOfPatientID"),
         patient_name=stored.name("PatientName"),
-        birth_date=values.clean_date(stored.ascii("PatientBirthDate")),
+        birth_date=born[0] if len(born) == 1 else "",
+        ambiguous_birth_dates=" ".join(born) if len(born) > 1 else "",
         sex=values.clean_sex(stored.ascii("PatientSex")),
         accession_number=stored.number("AccessionNumber"),
         study_id=stored.number("StudyID"),

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from laserscar_pacs.db import audit, corrections, receipts, studies
+from laserscar_pacs.db import audit, corrections, patient_pairs, receipts, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState, StudyState
 from laserscar_pacs.db.tables import CorrectionRow, treated_eyes
@@ -21,10 +21,11 @@ from laserscar_pacs.jobs.corrections.patients import (
     require_patient,
 )
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline import rejection
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
 from laserscar_pacs.jobs.pipeline.reconcile import reconcile, refresh_patient
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import identities_conflict, patient_only
+from laserscar_pacs.rules.identity import id_key, identities_conflict, patient_only
 from laserscar_pacs.rules.triage import Side
 
 COLUMNS = (
@@ -47,19 +48,20 @@ def merge(
 ) -> int:
     """All that is known of `source`, and all that still arrives for them, is `target`'s."""
     with node.database.write() as tx:
-        _lock_patients(tx, {source.patient_id, target.patient_id})
+        lock_patients(tx, {source.patient_id, target.patient_id})
+        _refuse_placeholder(node, source)
         old, new = require_patient(node, tx, source), _target(node, tx, target, name)
         refuse_if_merged_away(node, tx, old)
         if not identities_conflict(old, new, node.default_issuer):
             raise InputError("those two are the same patient already")
-        return _make(node, tx, CorrectionKind.MERGE, actor, **_between(old, new))
+        return make(node, tx, CorrectionKind.MERGE, actor, **between(old, new))
 
 
 def move(
     node: Node, study_instance_uid: str, target: PatientReference, name: str, actor: str
 ) -> int:
     with node.database.write() as tx:
-        _lock_patients(tx, {target.patient_id})
+        lock_patients(tx, {target.patient_id})
         study = studies.get(tx, studies.require_id(tx, study_instance_uid))
         if study.state == StudyState.HELD:
             raise InputError(f"the study is held: see `laserscar resolve {study_instance_uid}`")
@@ -68,21 +70,21 @@ def move(
         if not identities_conflict(old, new, node.default_issuer):
             raise InputError("the study is that patient's already")
         sent = patient_only(next(iter(receipts.study_headers(tx, study.id)), old))
-        return _make(node, tx, CorrectionKind.MOVE, actor, study_id=study.id, **_between(sent, new))
+        return make(node, tx, CorrectionKind.MOVE, actor, study_id=study.id, **between(sent, new))
 
 
 def withdraw(node: Node, study_instance_uid: str, actor: str) -> int:
     with node.database.write() as tx:
-        _lock_patients(tx, ())
+        lock_patients(tx, ())
         study_id = studies.require_id(tx, study_instance_uid)
         if corrections.is_withdrawn(corrections.of_study(tx, study_id)):
             raise InputError("the study is withdrawn already")
-        return _make(node, tx, CorrectionKind.WITHDRAW, actor, study_id=study_id)
+        return make(node, tx, CorrectionKind.WITHDRAW, actor, study_id=study_id)
 
 
 def set_side(node: Node, sop_instance_uid: str, side: Side, actor: str) -> int:
     with node.database.write() as tx:
-        _lock_patients(tx, ())
+        lock_patients(tx, ())
         found = receipts.with_uid(tx, sop_instance_uid)
         study_ids = {each.study_id for each in found if each.state == ReceiptState.CURRENT}
         if not study_ids:
@@ -90,12 +92,12 @@ def set_side(node: Node, sop_instance_uid: str, side: Side, actor: str) -> int:
         if len(study_ids) > 1:
             raise InputError(f"image {sop_instance_uid} is in two studies: see `laserscar status`")
         about = {"sop_instance_uid": sop_instance_uid, "laterality": side}
-        return _make(node, tx, CorrectionKind.SET_SIDE, actor, study_id=study_ids.pop(), **about)
+        return make(node, tx, CorrectionKind.SET_SIDE, actor, study_id=study_ids.pop(), **about)
 
 
 def undo(node: Node, number: int, actor: str) -> None:
     with node.database.write() as tx:
-        _lock_patients(tx, ())
+        lock_patients(tx, ())
         named = corrections_table.c.id == number
         if not (found := corrections.standing(tx, named)):
             raise InputError(f"there is no correction {number} that still stands")
@@ -117,10 +119,10 @@ def list_corrections(tx: Transaction) -> Iterator[dict[str, Any]]:
     return map(dict, tx.execute(query.outerjoin(studies_table).order_by(own.id)).mappings())
 
 
-def record(tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
-    number: int = tx.insert(corrections_table, kind=kind, actor=actor, made_at=tx.now, **about)
-    study_id = about.get("study_id")
-    audit.record(tx, audit.Action.CORRECTED, study_id, actor, correction=number, kind=kind)
+def make(node: Node, tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
+    """Record a correction, apply it, and return its number."""
+    number = corrections.record(tx, kind, actor, **about)
+    recompute(node, tx, number)
     return number
 
 
@@ -128,7 +130,10 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
     """Bring up to date all that a correction, made or undone, can have touched."""
     made = tx.one(CorrectionRow, select(corrections_table).where(corrections_table.c.id == number))
     if made.kind == CorrectionKind.IMPORT:
-        _recompute_histories(tx, number)
+        _recompute_histories(node, tx, number)
+        return
+    if made.kind == CorrectionKind.REJECT:
+        reconcile(node, tx, *rejection.recompute(node, tx, number))
         return
     patient_ids = corrections.later_ids(tx, filter(None, [made.source_id, made.target_id]))
     if made.study_id:
@@ -136,35 +141,43 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
     else:
         study_ids = receipts.studies_naming(tx, patient_ids)
     studies.lock(tx, study_ids, patient_ids)
-    for study_id in sorted(study_ids):
+    for study_id in study_ids:
         for receipt in receipts.of_study(tx, study_id):
             refresh_patient(node, tx, receipt)
-        reconcile(node, tx, study_id)
-        refresh_study(node, tx, study_id)
+        if made.study_id:  # a merge changes no image's finding
+            refresh_study(node, tx, study_id)
+    reconcile(node, tx, *study_ids)
     studies.history_changed(tx, patient_ids)
+    for key in set(map(id_key, patient_ids)):
+        patient_pairs.refresh(tx, key, node.default_issuer)
 
 
-def _recompute_histories(tx: Transaction, number: int) -> None:
+def _recompute_histories(node: Node, tx: Transaction, number: int) -> None:
     imported = select(treated_eyes.c.patient_id).where(treated_eyes.c.correction_id == number)
     patient_ids = sorted(corrections.later_ids(tx, tx.execute(imported).scalars()))
     for start in range(0, len(patient_ids), 5000):  # a statement takes only so many values
         studies.history_changed(tx, patient_ids[start : start + 5000])
+    patient_pairs.refresh_imported(tx, number, node.default_issuer)
 
 
-def _make(node: Node, tx: Transaction, kind: CorrectionKind, actor: str, **about: Any) -> int:
-    number = record(tx, kind, actor, **about)
-    recompute(node, tx, number)
-    return number
-
-
-def _lock_patients(tx: Transaction, patient_ids: Collection[str]) -> None:
+def lock_patients(tx: Transaction, patient_ids: Collection[str]) -> None:
+    """Wait for other corrections, and keep new studies of these patients waiting."""
     corrections.lock(tx)
     for patient_id in sorted(patient_ids):
         studies.lock_patient_id(tx, patient_id)
 
 
+def _refuse_placeholder(node: Node, patient: PatientReference) -> None:
+    if patient.patient_id.strip() and not node.patient_key(patient.header):
+        raise InputError(
+            "that ID is one of triage.placeholder_ids, which name nobody: "
+            "give each study to its patient with `laserscar studies move`"
+        )
+
+
 def _target(node: Node, tx: Transaction, target: PatientReference, name: str) -> StudyHeader:
     """A patient who is new to the node must be named, so that a mistyped ID is noticed."""
+    _refuse_placeholder(node, target)
     patient = find_patient(node, tx, target)
     if not (patient or name):
         raise InputError("the node does not know the patient that you give: add --name if so")
@@ -175,7 +188,8 @@ def _target(node: Node, tx: Transaction, target: PatientReference, name: str) ->
     return replace(patient, patient_name=clean_name(name) or patient.patient_name)
 
 
-def _between(source: StudyHeader, target: StudyHeader) -> dict[str, str]:
+def between(source: StudyHeader, target: StudyHeader) -> dict[str, str]:
+    """Return the columns of a correction that names two patients."""
     return {
         "source_id": source.patient_id,
         "source": studies.dump_header(source),

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Table, select
 
-from laserscar_pacs.db import audit, corrections, receipts, studies, tables
+from laserscar_pacs.db import audit, corrections, patient_pairs, receipts, studies, tables
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.states import ReceiptState, RunState, StudyState
+from laserscar_pacs.db.states import CorrectionKind, ReceiptState, RunState, StudyState
 from laserscar_pacs.db.tables import ReceiptRow
 from laserscar_pacs.db.work import backfills, runs
 from laserscar_pacs.errors import InputError
@@ -16,7 +16,7 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.purge import doom_files, unlink_doomed
 from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import same_patient
+from laserscar_pacs.rules.identity import id_key, same_patient
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,13 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
         patient_ids = corrections.former_ids(tx, patient.patient_id)
         naming = receipts.studies_naming(tx, patient_ids)
         sharing = {other for each in naming for other in receipts.studies_sharing_uids(tx, each)}
+        sharing |= studies.held_with_same_accession(tx, naming)
         studies.lock(tx, naming | sharing, patient_ids)
 
         own, strays, misfiled = _sort_out(node, tx, patient, patient_ids, naming)
         moved_in = select(tables.corrections.c.study_id).where(
-            tables.corrections.c.target_id.in_(patient_ids), ~corrections.IS_MERGE
+            tables.corrections.c.target_id.in_(patient_ids),
+            tables.corrections.c.kind == CorrectionKind.MOVE
         )
         misfiled |= set(tx.execute(moved_in).scalars()) - own
         still_named_in = [studies.get(tx, each).study_instance_uid for each in sorted(misfiled)]
@@ -61,8 +63,9 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
         for run in runs.in_states(tx, runs.OPEN):
             if run.filters.get("patient") in patient_ids:
                 runs.end(tx, run.id, RunState.ABANDONED)
-        for study_id in sorted(sharing - own):
-            reconcile(node, tx, study_id)
+        reconcile(node, tx, *(sharing - own))
+        for key in set(map(id_key, patient_ids)):
+            patient_pairs.refresh(tx, key, node.default_issuer)
         audit.record(tx, audit.Action.PATIENT_ERASED, None, actor, studies=len(own), files=files)
     unlink_doomed(node)
     node.database.scrub()
@@ -116,7 +119,7 @@ def _delete_merges(
     own = tables.corrections.c
     named = own.source_id.in_(patient_ids) | own.target_id.in_(patient_ids)
     # A move that stands is what keeps another patient's study theirs.
-    spent = corrections.IS_MERGE | own.undone_at.is_not(None)
+    spent = (own.kind != CorrectionKind.MOVE) | own.undone_at.is_not(None)
     rows = tx.all(select(tables.corrections).where(named, spent))
     ids = [row.id for row in rows if names_them(row.source) or names_them(row.target)]
     tx.execute(tables.corrections.delete().where(own.id.in_(ids)))

@@ -13,7 +13,7 @@ from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.tables import corrections as corrections_table
 from laserscar_pacs.db.tables import treated_eyes
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.jobs.corrections.correct import recompute, record
+from laserscar_pacs.jobs.corrections.correct import recompute
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.identity import same_patient
@@ -73,7 +73,7 @@ def import_treated(
         standing = standing.join(corrections_table).where(corrections_table.c.undone_at.is_(None))
         listed = {eye for row in eyes.values() for eye in row}
         new = listed - {TreatedEye(*row) for row in tx.execute(standing)}
-        number = record(tx, CorrectionKind.IMPORT, actor) if new else None
+        number = corrections.record(tx, CorrectionKind.IMPORT, actor) if new else None
         if number:
             tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
             recompute(node, tx, number)

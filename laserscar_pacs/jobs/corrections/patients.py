@@ -49,7 +49,8 @@ def find_patient(node: Node, tx: Transaction, name: PatientReference) -> StudyHe
     ]
     if several_patients(matches, default):
         raise InputError(
-            "several patients have that ID: give the issuer or the birth date of the one you mean"
+            "several patients have that ID: give the issuer or the birth date of the one you mean. "
+            "If only their names differ, first `laserscar studies move` one's studies to another ID"
         )
     if not matches:
         refuse_if_merged_away(node, tx, wanted)

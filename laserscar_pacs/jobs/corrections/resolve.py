@@ -1,18 +1,19 @@
 """A person's decision on a held study. No file is removed, and the audit trail records it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from typing import Any
 
 from sqlalchemy import select
 
-from laserscar_pacs.db import audit, receipts, studies
+from laserscar_pacs.db import audit, corrections, receipts, studies
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.db.states import CorrectionKind, ReceiptState, StudyState
 from laserscar_pacs.db.tables import ReceiptRow, objects, standing_images
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.corrections.correct import make
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile, retire, supersede_resent
+from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile, retire, supersede_resent, under_other_patients
 from laserscar_pacs.rules.identity import identities_conflict, with_patient_of
 
 COLUMNS = (
@@ -32,18 +33,18 @@ COLUMNS = (
 
 
 def describe_receipts(node: Node, study_instance_uid: str) -> list[dict[str, Any]]:
-    """The study's receipts, and those with the same UIDs in other studies."""
+    """Return the study's receipts, and those of other studies that they contend with."""
     with node.database.read() as tx:
         return [
             _describe(node, tx, receipt)
-            for receipt in _contenders(tx, studies.require_id(tx, study_instance_uid))
+            for receipt in _contenders(node, tx, studies.require_id(tx, study_instance_uid))
         ]
 
 
 def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str) -> str | None:
     """These receipts are right; set aside those that contradict them. Returns any hold left."""
     with node.database.write() as tx:
-        study_id, contenders = _lock_held(tx, study_instance_uid)
+        study_id, contenders = _lock_held(node, tx, study_instance_uid)
         kept = [_chosen(contenders, number) for number in numbers]
         losers = [r for r in contenders if any(_contradicts(node, tx, r, each) for each in kept)]
         if clash := [each.id for each in losers if each.id in numbers]:
@@ -52,6 +53,7 @@ def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str
         for loser in losers:
             replaced = (loser.sop_instance_uid, loser.pixels_sha256) in standing
             retire(node, tx, loser, ReceiptState.SUPERSEDED if replaced else ReceiptState.SET_ASIDE)
+        _withdraw_misfiled(node, tx, {each.study_id for each in kept}, actor)
         decision = {"kept": list(numbers), "set_aside": [loser.id for loser in losers]}
         return _conclude(node, tx, study_id, contenders, actor, decision)
 
@@ -59,9 +61,10 @@ def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str
 def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str) -> str | None:
     """Every image of the study is of this receipt's patient. Returns any hold left."""
     with node.database.write() as tx:
-        study_id, contenders = _lock_held(tx, study_instance_uid)
+        study_id, contenders = _lock_held(node, tx, study_instance_uid)
         patient = header_of(node, tx, _chosen(contenders, number))
-        own = [receipt for receipt in contenders if receipt.study_id == study_id]
+        visit = _studies_of_visit(node, tx, study_id)
+        own = [receipt for receipt in contenders if receipt.study_id in visit]
         for receipt in own:
             header = with_patient_of(studies.load_header(receipt.header), patient)
             receipts.update(tx, receipt.id, **receipts.patient_columns(header, node.default_issuer))
@@ -70,19 +73,35 @@ def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str)
         return _conclude(node, tx, study_id, contenders, actor, {"patient_of": number})
 
 
-def _contenders(tx: Transaction, study_id: int) -> list[ReceiptRow]:
-    uids = select(objects.c.sop_instance_uid).where(objects.c.study_id == study_id)
+def _withdraw_misfiled(node: Node, tx: Transaction, right: Collection[int], actor: str) -> None:
+    """Withdraw the studies that file the visit of these under another patient."""
+    for study_id in right:
+        for other in under_other_patients(node, tx, studies.get(tx, study_id)):
+            if other.id in right:
+                raise InputError("those receipts file one visit under two patients")
+            make(node, tx, CorrectionKind.WITHDRAW, actor, study_id=other.id)
+
+
+def _studies_of_visit(node: Node, tx: Transaction, study_id: int) -> set[int]:
+    others = under_other_patients(node, tx, studies.get(tx, study_id))
+    return {study_id, *(other.id for other in others)}
+
+
+def _contenders(node: Node, tx: Transaction, study_id: int) -> list[ReceiptRow]:
+    of_visit = objects.c.study_id.in_(_studies_of_visit(node, tx, study_id))
+    uids = select(objects.c.sop_instance_uid).where(of_visit)
     found = receipts.find(tx, objects.c.sop_instance_uid.in_(uids.correlate(None)))
     return [receipt for receipt in found if receipt.state == ReceiptState.CURRENT]
 
 
-def _lock_held(tx: Transaction, study_instance_uid: str) -> tuple[int, list[ReceiptRow]]:
+def _lock_held(node: Node, tx: Transaction, study_instance_uid: str) -> tuple[int, list[ReceiptRow]]:
     study_id = studies.require_id(tx, study_instance_uid)
-    seen = _contenders(tx, study_id)
+    corrections.lock(tx)
+    seen = _contenders(node, tx, study_id)
     studies.lock(tx, {study_id, *(r.study_id for r in seen)}, {r.patient_id for r in seen})
     if studies.get(tx, study_id).state != StudyState.HELD:
         raise InputError(f"study {study_instance_uid} is not held")
-    return study_id, _contenders(tx, study_id)
+    return study_id, _contenders(node, tx, study_id)
 
 
 def _chosen(contenders: Sequence[ReceiptRow], number: int) -> ReceiptRow:
@@ -96,8 +115,8 @@ def _chosen(contenders: Sequence[ReceiptRow], number: int) -> ReceiptRow:
 def _contradicts(node: Node, tx: Transaction, receipt: ReceiptRow, kept: ReceiptRow) -> bool:
     if receipt.sop_instance_uid == kept.sop_instance_uid:
         return receipt.id != kept.id
-    headers = header_of(node, tx, receipt), header_of(node, tx, kept)
-    return receipt.study_id == kept.study_id and identities_conflict(*headers, node.default_issuer)
+    one, other = (node.identity(header_of(node, tx, each)) for each in (receipt, kept))
+    return receipt.study_id == kept.study_id and identities_conflict(one, other, node.default_issuer)
 
 
 def _conclude(
@@ -108,8 +127,7 @@ def _conclude(
     actor: str,
     decision: dict[str, Any],
 ) -> str | None:
-    for each in sorted({study_id, *(receipt.study_id for receipt in contenders)}):
-        reconcile(node, tx, each)
+    reconcile(node, tx, study_id, *(receipt.study_id for receipt in contenders))
     audit.record(tx, audit.Action.STUDY_RESOLVED, study_id, actor, **decision)
     study = studies.get(tx, study_id)
     return study.problem if study.state == StudyState.HELD else None

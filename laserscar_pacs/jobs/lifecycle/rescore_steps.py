@@ -155,7 +155,7 @@ def _move_or_note(
 
 def _note_changes(node: Node, tx: Transaction, run: RunRow, study: StudyRow, new: set[int]) -> None:
     """Also for the patient's other studies whose pathway would follow, by the history rule."""
-    visits = studies.of_patients(tx, [study.patient_id]) or [study]
+    visits = studies.sharing_history(tx, study)
     noted = runs.items(tx, run.id, _item.changed, _item.study_id.in_(v.id for v in visits))
     changed = new | {item.study_id for item in noted}
     if not changed:
@@ -207,8 +207,8 @@ def _apply_next_patient(node: Node, tx: Transaction, run: RunRow) -> None:
         return
     study_id = waiting[0].study_id
     studies.lock(tx, [study_id])
-    visits = studies.of_patients(tx, [studies.get(tx, study_id).patient_id])
-    theirs = _item.study_id.in_([study_id, *(visit.id for visit in visits)])
+    visits = studies.sharing_history(tx, studies.get(tx, study_id))
+    theirs = _item.study_id.in_(visit.id for visit in visits)
     summary = runs.summary_of(run)
     for item in runs.items(tx, run.id, theirs):
         summary.studies_applied += 1

@@ -11,10 +11,12 @@ from laserscar_pacs.db.tables import CorrectionRow, ReceiptRow, ScoreRow, standi
 from laserscar_pacs.db.tables import scores as scores_table
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.reviewing import Decider, Image, review_images
+from laserscar_pacs.rules.side import looks_like_other_eye, standing_side
 from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side, Thresholds, judge_image
 
 SET_ASIDE = ImageFinding(ImageVerdict.SKIPPED, "set aside when its study was resolved")
 WITHDRAWN = ImageFinding(ImageVerdict.SKIPPED, "its study was withdrawn")
+REJECTED = ImageFinding(ImageVerdict.SKIPPED, "a rejection note withdrew it")
 
 
 def thresholds_for(node: Node, tx: Transaction, model_hash: str) -> Thresholds:
@@ -29,7 +31,7 @@ def triage_images(
     images = [
         image
         for receipt in receipts.of_study(tx, study_id)
-        for image in _triage_receipt(receipt, frames.get(receipt.id, []), thresholds, made)
+        for image in _triage_receipt(node, receipt, frames.get(receipt.id, []), thresholds, made)
     ]
     reviewed = review_images(photographs(images), reviews.of_study(tx, study_id))
     return [
@@ -43,7 +45,7 @@ def triage_images(
 def photographs(images: Sequence[StandingImage]) -> list[Image]:
     """Those that take part in triage, as the model sees them."""
     return [
-        Image(image.key, image.side, image.model_finding)
+        Image(image.key, image.side, image.model_finding, image.looks_like_other_eye)
         for image in images
         if image.model_finding and image.model_finding.verdict is not ImageVerdict.SKIPPED
     ]
@@ -64,38 +66,46 @@ def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str
     frames = scores.by_object(tx, model_hash, scores_table.c.object_id == object_id)
     made = corrections.of_study(tx, receipt.study_id)
     images = _triage_receipt(
-        receipt, frames.get(object_id, []), thresholds_for(node, tx, model_hash), made
+        node, receipt, frames.get(object_id, []), thresholds_for(node, tx, model_hash), made
     )
     standing.replace_images(tx, standing_images.c.object_id == object_id, images)
 
 
-def refresh_arrival(tx: Transaction, object_id: int) -> None:
+def refresh_arrival(node: Node, tx: Transaction, object_id: int) -> None:
     """The same for a new receipt, which has no row, score or review yet."""
     receipt = receipts.get(tx, object_id)
     made = corrections.of_study(tx, receipt.study_id)
-    standing.add_images(tx, _triage_receipt(receipt, [], Thresholds(0, 1), made))
+    standing.add_images(tx, _triage_receipt(node, receipt, [], Thresholds(0, 1), made))
 
 
 def _triage_receipt(
+    node: Node,
     receipt: ReceiptRow,
     frames: Sequence[ScoreRow],
     thresholds: Thresholds,
     made: Sequence[CorrectionRow],
 ) -> list[StandingImage]:
-    sides = {correction.sop_instance_uid: correction.laterality for correction in made}
-    side = Side(sides.get(receipt.sop_instance_uid) or receipt.laterality)
+    sides = {each.sop_instance_uid: Side(each.laterality) for each in made if each.laterality}
+    by_person = sides.get(receipt.sop_instance_uid)
+    side = standing_side(
+        Side(receipt.laterality), disputed=receipt.side_disputed, set_by_person=by_person
+    )
     if receipt.state == ReceiptState.SUPERSEDED:
         return []
     if receipt.state == ReceiptState.SET_ASIDE:
         return [StandingImage(receipt, side, SET_ASIDE, Decider.PERSON)]
+    if receipt.state == ReceiptState.REJECTED:
+        return [StandingImage(receipt, side, REJECTED, Decider.PERSON)]
     if corrections.is_withdrawn(made):
         return [StandingImage(receipt, side, WITHDRAWN, Decider.PERSON)]
     if receipt.skip_reason:
         skipped = ImageFinding(ImageVerdict.SKIPPED, receipt.skip_reason)
         return [StandingImage(receipt, side, skipped, Decider.HEADER)]
     images, document = [], receipt.may_be_document and side is Side.UNKNOWN
+    checks_side = node.settings.triage.check_side and not by_person
     for score in frames:
         defect = scores.defect_of(score)
         finding = judge_image(score.probability, thresholds, defect, may_be_document=document)
-        images.append(StandingImage(receipt, side, finding, Decider.MODEL, score, finding))
+        other = looks_like_other_eye(side, Side(score.side) if checks_side and score.side else None)
+        images.append(StandingImage(receipt, side, finding, Decider.MODEL, score, finding, other))
     return images or [StandingImage(receipt, side)]

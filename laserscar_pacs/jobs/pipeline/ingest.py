@@ -22,7 +22,8 @@ from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.jobs.delivery.commitment import record_answer
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_arrival
-from laserscar_pacs.jobs.pipeline.reconcile import reconcile, supersede_resent
+from laserscar_pacs.jobs.pipeline.reconcile import dispute_side, flipped_back, reconcile, supersede_resent
+from laserscar_pacs.jobs.pipeline import rejection
 from laserscar_pacs.jobs.store import sync
 from laserscar_pacs.rules.header import Header
 from laserscar_pacs.support.hashing import file_sha256
@@ -87,11 +88,12 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
 def _keep(node: Node, file: Path, arrival: Arrival) -> str:
     """Says what became of it. Nearly every object is new, so it is moved in before asking."""
     uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
-    filed = False
+    filed, outcome = False, "received again, and changes nothing"
     try:
         node.store.move_in(file, stored)
         with node.database.write() as tx:
             tx.lock_name(uid)
+            rejection.lock_named_studies(tx, arrival.header)
             if reports.is_ours(tx, uid):
                 return "our own object came back, and changes nothing"
             same_uid = receipts.with_uid(tx, uid)
@@ -99,8 +101,10 @@ def _keep(node: Node, file: Path, arrival: Arrival) -> str:
                 _file(node, tx, stored, arrival, same_uid)
                 filed = True  # a commit that fails may still have happened, so its file stays
                 return "received"
+            if _disputes_side(node, tx, original.study_id, arrival, same_uid):
+                outcome = "received again with a side that had been corrected, which is a conflict"
         _restore_if_lost(node, original, node.store.path(stored), arrival)
-        return "received again, and changes nothing"
+        return outcome
     finally:
         if not filed:
             node.store.remove([stored])
@@ -110,6 +114,19 @@ def _original(same_uid: Sequence[ReceiptRow], arrival: Arrival) -> ReceiptRow | 
     return next(
         (other for other in same_uid if other.dataset_sha256 == arrival.digests.dataset), None
     )
+
+
+def _disputes_side(
+    node: Node, tx: Transaction, study_id: int, arrival: Arrival, same_uid: Sequence[ReceiptRow]
+) -> bool:
+    """Mark an image that came as L, then R, and now L again. Returns whether this one did."""
+    flipped = flipped_back(same_uid, study_id, arrival.digests.pixels, arrival.header.side)
+    # An archive that we ask merely still has the earlier header.
+    if not flipped or backfills.unfinished(tx, arrival.header.study.study_instance_uid):
+        return False
+    for receipt in flipped:
+        dispute_side(node, tx, receipt)
+    return True
 
 
 def _restore_if_lost(node: Node, original: ReceiptRow, file: Path, arrival: Arrival) -> None:
@@ -142,22 +159,24 @@ def _file(
     # A sender may put an earlier header back. An archive that we ask merely still has it.
     fetched = alike and backfills.unfinished(tx, header.study.study_instance_uid)
     mere_copy = any(fetched or other.state != ReceiptState.SUPERSEDED for other in alike)
-    state = ReceiptState.SUPERSEDED if mere_copy else ReceiptState.CURRENT
+    rejected = header.sop_instance_uid in corrections.rejected_uids(tx, patient.study_instance_uid)
+    state = ReceiptState.REJECTED if rejected else ReceiptState.CURRENT
+    state = ReceiptState.SUPERSEDED if mere_copy else state
     object_id = _add_rows(tx, study_id, stored, arrival, columns | {"state": state})
     if mere_copy:
         return
 
     with studies.changing(tx, study_id) as study:
-        if not header.skip_reason:
+        if not (header.skip_reason or rejected):
             _queue(tx, study, object_id)
-        refresh_arrival(tx, object_id)
+        refresh_arrival(node, tx, object_id)
         studies.update(tx, study_id, last_received_at=tx.now)
         if same_uid:
+            _disputes_side(node, tx, study_id, arrival, same_uid)
             supersede_resent(node, tx, object_id)
-        elif patient == studies.load_header(study.header):  # the usual case, with nothing to settle
-            return
-    for each in touched:
-        reconcile(node, tx, each)
+    touched |= rejection.obey(node, tx, header, study_id, arrival.calling_ae)
+    if same_uid or header.rejects or patient != studies.load_header(study.header):
+        reconcile(node, tx, *touched)
 
 
 def _queue(tx: Transaction, study: StudyRow, object_id: int) -> None:
@@ -173,12 +192,14 @@ def _study_for(node: Node, tx: Transaction, header: Header) -> int:
     model_hash = registry.active_hash(tx)
     if model_hash is None:
         raise DatabaseError("no model is active: `laserscar serve` activates one when it starts")
+    rejection.lock_study_uid(tx, header.study.study_instance_uid)
     studies.lock_patient_id(tx, header.study.patient_id)
     patient = corrections.corrected(tx, header.study, None, node.default_issuer)
     origin, sends = Origin(node.settings.mode), node.settings.mode == "live"
     if asked := backfills.unfinished(tx, header.study.study_instance_uid):
         origin, sends = Origin.BACKFILL, sends and asked.sends
-    return studies.create(tx, patient, node.default_issuer, origin, sends, model_hash)
+    key = node.patient_key(patient)
+    return studies.create(tx, patient, node.default_issuer, key, origin, sends, model_hash)
 
 
 def _says_the_same(other: ReceiptRow, columns: dict[str, object], header: Header) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 
-from laserscar_pacs.db import audit, corrections, reports, standing, studies
+from laserscar_pacs.db import audit, corrections, patient_pairs, reports, standing, studies
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.states import ReceiptState, StudyState
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.db.work import outbox
@@ -19,10 +19,12 @@ from laserscar_pacs.jobs.delivery.forward import forward
 from laserscar_pacs.jobs.delivery.route import evidence_wanted, route
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import Evidence, add_evidence, stored_evidence
+from laserscar_pacs.jobs.pipeline.reconcile import reconcile, under_other_patients
 from laserscar_pacs.jobs.pipeline.report_content import content_of
 from laserscar_pacs.jobs.pipeline.sampling import sampling_columns
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
 from laserscar_pacs.jobs.pipeline.switch_model import leave_rejected_model
+from laserscar_pacs.rules.reviewing import Image
 from laserscar_pacs.rules.triage import Pathway
 from laserscar_pacs.support.logs import describe
 
@@ -58,6 +60,7 @@ def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: Fals
 
 
 def report_study(node: Node, study_id: int) -> None:
+    _hold_if_under_two_patients(node, study_id)
     drafted = None if leave_rejected_model(node, study_id) else draft(node, study_id)
     if not drafted:
         return
@@ -73,6 +76,17 @@ def report_study(node: Node, study_id: int) -> None:
             "images": sorted({image.sop_instance_uid for image in content.images}),
         }
         log.info("reported", extra=about)
+
+
+def _hold_if_under_two_patients(node: Node, study_id: int) -> None:
+    """Asked once for a study, not at each arrival, and after scoring, which sees through codecs."""
+    with node.database.read() as tx:
+        study = studies.find(tx, study_id)
+        if not (study and under_other_patients(node, tx, study)):
+            return
+    with node.database.write() as tx:
+        if studies.find(tx, study_id):
+            reconcile(node, tx, study_id)
 
 
 def draft(node: Node, study_id: int) -> Draft | None:
@@ -109,7 +123,10 @@ def commit(
         expected = (judgement.study.version, StudyState.IN_PROGRESS)
         if not study or (study.version, study.state) != expected:
             return False
+        told = _what_it_tells(tx, study_id)
         standing.replace_images(tx, standing_images.c.study_id == study_id, judgement.images)
+        if told != _what_it_tells(tx, study_id):  # as after a change of thresholds
+            studies.triage_later_again(tx, study)
         standing.replace_eyes(tx, study_id, judgement.eyes)
         studies.update(
             tx,
@@ -123,6 +140,7 @@ def commit(
             retry_at=None,
             **sampling_columns(node, tx, judgement),
         )
+        patient_pairs.refresh(tx, study.patient_key, node.default_issuer)
         if draft.content and encoded:
             _add_report(node, tx, judgement, draft.content, encoded, evidence)
         elif study.sends:  # photographs can be due elsewhere without a new revision
@@ -132,11 +150,17 @@ def commit(
     return True
 
 
+def _what_it_tells(tx: Transaction, study_id: int) -> set[Image]:
+    """Return a study's photographs as its patient's later studies read them."""
+    return set(standing.photographs_by_study(tx, [study_id])[study_id])
+
+
 def _state_at_rest(tx: Transaction, judgement: Judgement) -> StudyState:
     if judgement.eyes:
         return StudyState.REPORTED
     withdrawn = corrections.is_withdrawn(corrections.of_study(tx, judgement.study.id))
-    return StudyState.WITHDRAWN if withdrawn else StudyState.NO_PHOTOGRAPHS
+    rejected = any(image.receipt.state == ReceiptState.REJECTED for image in judgement.images)
+    return StudyState.WITHDRAWN if withdrawn or rejected else StudyState.NO_PHOTOGRAPHS
 
 
 def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> bool:

@@ -206,8 +206,10 @@ class Scorer:
         item = decoded.item
         if not queue.complete(tx, item, batch.token):
             return False
-        scores.add(tx, item.study_id, item.object_id, batch.model_hash, backend, frames)
-        if studies.get(tx, item.study_id).model_hash == batch.model_hash:
+        earlier_gates = scores.gates_of(tx, item.object_id, batch.model_hash)
+        if frames[0].gate_hash not in earlier_gates:
+            scores.add(tx, item.study_id, item.object_id, batch.model_hash, backend, frames)
+        if studies.get(tx, item.study_id).model_hash == batch.model_hash and not earlier_gates:
             with studies.changing(tx, item.study_id):
                 refresh_receipt(self._node, tx, item.object_id, batch.model_hash)
         if decoded.earlier_pixels_sha256:

@@ -5,27 +5,17 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from sqlalchemy import exists, select
-
-from laserscar_pacs.db import corrections, reviews, studies
+from laserscar_pacs.db import reviews, standing, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.standing import StandingImage
-from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import ReportRow, StudyRow, standing_images
-from laserscar_pacs.db.tables import reviews as reviews_table
-from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.db.states import AT_REST
+from laserscar_pacs.db.tables import ImageRow, ReportRow, StudyRow
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
-from laserscar_pacs.rules.history import Moment, Sighting, with_history
-from laserscar_pacs.rules.identity import same_patient
-from laserscar_pacs.rules.reviewing import Decider, Eye, review_eyes
-from laserscar_pacs.rules.triage import (
-    EyeVerdict,
-    ImageVerdict,
-    Pathway,
-    StudyFinding,
-    choose_pathway,
-)
+from laserscar_pacs.jobs.pipeline.other_visits import Past, read_past
+from laserscar_pacs.rules.reviewing import Decider, Eye
+from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Pathway, Refusal, Side, StudyFinding, choose_pathway
+from laserscar_pacs.rules.visit import Visit, decide_eyes
 
 # A correction of any of these must reach the PACS, so it makes a revision.
 _NAMING = ("patient_id", "issuer", "patient_name", "birth_date", "sex", "accession_number")
@@ -55,10 +45,7 @@ class Judgement:
 
     @property
     def awaits_review(self) -> bool:
-        return any(
-            eye.verdict is EyeVerdict.UNDETERMINED and eye.decided_by is not Decider.PERSON
-            for eye in self.eyes
-        )
+        return any(eye.awaits_review for eye in self.eyes)
 
     @property
     def findings(self) -> dict[str, Any]:
@@ -98,50 +85,51 @@ class Judgement:
 def triage_study(
     node: Node, tx: Transaction, study: StudyRow, model_hash: str, also: Collection[int] = ()
 ) -> Judgement:
-    """The patient's other studies keep their own models, except those whose ids are in `also`."""
+    """Judge a study afresh, by today's rules and settings.
+
+    The patient's other studies count as they stand, except those whose ids are in `also`, which
+    are judged by this model too.
+    """
     images = triage_images(node, tx, study.id, model_hash)
-    eyes = _own_eyes(node, tx, study.id, images)
-    if study.patient_id and eyes:
-        patient = studies.load_header(study.header)
-        sightings: list[Sighting] = []
-        for other in _telling_studies(tx, study, also):
-            if same_patient(patient, studies.load_header(other.header), node.default_issuer):
-                seen_by = model_hash if other.id in also else other.model_hash
-                sightings += _sightings(node, tx, other, seen_by)
-        treatments = corrections.treatments(tx, patient, node.default_issuer)
-        eyes = [with_history(eye, _moment(study), sightings, treatments) for eye in eyes]
+    visit = Visit(studies.load_header(study.header), photographs(images), reviews.of_study(tx, study.id))
+    past = read_past(node, tx, study, model_hash, also) if visit.images else Past()
+    eyes = decide_eyes(
+        visit,
+        past.visits,
+        past.treatments,
+        min_gradable_images=node.settings.triage.min_gradable_images,
+        default_issuer=node.default_issuer,
+        parted=past.parted,
+    )
     return Judgement(study, images, eyes)
 
 
-def _sightings(node: Node, tx: Transaction, study: StudyRow, model_hash: str) -> list[Sighting]:
-    eyes = _own_eyes(node, tx, study.id, triage_images(node, tx, study.id, model_hash))
-    # A held study may be partly another patient's: it raises doubt, and settles nothing.
-    if study.state == StudyState.HELD:
-        eyes = [replace(eye, decided_by=Decider.MODEL) for eye in eyes]
-    return [Sighting(_moment(study), eye) for eye in eyes]
+def standing_judgement(node: Node, tx: Transaction, study: StudyRow) -> Judgement:
+    """Return the answer that the views and the report give, whatever the settings are now.
+
+    A study that has changed since is judged afresh, so that a review shows at once.
+    """
+    if study.state not in AT_REST:
+        return triage_study(node, tx, study, study.model_hash)
+    rows = {(row.object_id, row.frame): row for row in standing.image_rows(tx, study.id)}
+    images = [
+        _as_it_stands(image, rows.get((image.receipt.id, image.frame)))
+        for image in triage_images(node, tx, study.id, study.model_hash)
+    ]
+    return Judgement(study, images, standing.eyes_of(tx, study.id))
 
 
-def _own_eyes(
-    node: Node, tx: Transaction, study_id: int, images: Sequence[StandingImage]
-) -> list[Eye]:
-    needed = node.settings.triage.min_gradable_images
-    return review_eyes(photographs(images), reviews.of_study(tx, study_id), needed)
-
-
-def _telling_studies(tx: Transaction, study: StudyRow, also: Collection[int]) -> list[StudyRow]:
-    """Others under its patient ID in which scars were found, or which a person reviewed."""
-    other = studies_table.c
-    scarred = exists().where(
-        standing_images.c.study_id == other.id, standing_images.c.verdict == ImageVerdict.PRESENT
+def _as_it_stands(image: StandingImage, row: ImageRow | None) -> StandingImage:
+    if not (row and row.verdict and row.decided_by and row.model_verdict and image.model_finding):
+        return image
+    refusal = Refusal(row.refusal) if row.refusal else None
+    finding = ImageFinding(ImageVerdict(row.verdict), row.reason or "", refusal)
+    by_model = replace(image.model_finding, verdict=ImageVerdict(row.model_verdict), refusal=refusal)
+    return replace(
+        image,
+        side=Side(row.laterality),
+        finding=finding,
+        decided_by=Decider(row.decided_by),
+        model_finding=finding if row.decided_by == Decider.MODEL else by_model,
+        looks_like_other_eye=row.looks_like_other_eye,
     )
-    reviewed = exists().where(reviews_table.c.study_id == other.id)
-    return tx.rows(
-        StudyRow,
-        select(studies_table)
-        .where(other.patient_id == study.patient_id, other.id != study.id)
-        .where(scarred | reviewed | other.id.in_(also)),
-    )
-
-
-def _moment(study: StudyRow) -> Moment:
-    return Moment(study.study_date, study.study_time)

@@ -57,3 +57,16 @@ def test_identifiers_are_equal_only_if_they_differ_in_padding(stored):
     cleaned = {values.clean_identifier(value.decode(errors="replace"), value) for value in stored}
     assert len(cleaned) == len({value.rstrip(b"\0 ").lstrip(b" ") for value in stored})
     assert not any(values.UNPRINTABLE.search(text) for text in cleaned)
+
+
+@pytest.mark.parametrize(
+    ("readings", "texts"),
+    [
+        (["19600325"], ["19600325", "25.03.1960", "25031960", "3/25/1960", "25-Mar-1960"]),
+        (["19600303"], ["03/03/1960", "3 March 1960"]),
+        (["19600304", "19600403"], ["04/03/1960", "04031960", "4.3.1960"]),
+        ([], ["", "00000000", "25/03/60", "31/02/1960", "31 Feb 1960", "13/13/1960"]),
+    ],
+)
+def test_the_days_that_a_birth_date_can_mean(readings, texts):
+    assert [values.date_readings(text) for text in texts] == [readings] * len(texts)

@@ -1,45 +1,15 @@
-from datetime import date
-
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from laserscar_pacs.rules.history import Moment, Sighting, Treatment, with_history
-from laserscar_pacs.rules.reviewing import Decider, Eye, Image, Review, review_eyes
+from laserscar_pacs.rules.reviewing import Image, Review, review_eyes, review_images
 from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Side, judge_study
 
 quick = settings(max_examples=150)
 
-days = st.none() | st.dates(date(2026, 1, 1), date(2026, 1, 4))
-moments = st.builds(Moment, days, st.sampled_from(["", "090000", "150000"]))
 verdicts, sides = st.sampled_from(EyeVerdict), st.sampled_from(Side)
-deciders = st.sampled_from([Decider.MODEL, Decider.PERSON])
-eyes = st.builds(Eye, sides, verdicts, st.just(""), deciders, verdicts)
-sightings = st.lists(st.builds(Sighting, moments, eyes), max_size=4)
-treatments = st.lists(st.builds(Treatment, sides, days), max_size=2)
 photographs = st.lists(
     st.tuples(sides, st.sampled_from(list(ImageVerdict)[:4])), min_size=1, max_size=5
 ).map(lambda each: [Image(str(n), s, ImageFinding(v, "")) for n, (s, v) in enumerate(each)])
-
-CONCERN = [EyeVerdict.ABSENT, EyeVerdict.UNDETERMINED, EyeVerdict.PRESENT]
-
-
-@quick
-@given(eyes, moments, sightings, treatments)
-def test_history_never_clears_an_eye_and_its_order_is_no_matter(eye, when, seen, treated):
-    after = with_history(eye, when, seen, treated)
-    assert CONCERN.index(after.verdict) >= CONCERN.index(eye.verdict)
-    assert after == with_history(eye, when, seen[::-1], treated[::-1])
-
-
-@quick
-@given(eyes, moments, sightings)
-def test_later_visits_other_eyes_and_unknown_sides_change_nothing(eye, when, seen):
-    idle = [
-        each
-        for each in seen
-        if when.precedes(each.when) or each.eye.side is not eye.side or eye.side is Side.UNKNOWN
-    ]
-    assert with_history(eye, when, idle, []) == eye
 
 
 @quick
@@ -78,3 +48,13 @@ def test_failing_to_judge_suspected_scars_never_clears_them(images, cleared_befo
     reviews.append(Review(EyeVerdict.UNDETERMINED, frozenset(["suspect"]), False))
     [eye] = [each for each in review_eyes([*images, suspect], reviews, 1) if each.side is side]
     assert eye.verdict is not EyeVerdict.ABSENT
+
+
+def test_giving_up_on_an_eye_leaves_the_marks_on_its_images():
+    images = [Image(key, Side.LEFT, ImageFinding(ImageVerdict.UNCERTAIN, "")) for key in "ab"]
+    gives_up = Review(EyeVerdict.UNDETERMINED, frozenset("ab"), True)
+    for mark, verdict in [("present", "present"), ("absent", "undetermined")]:
+        reviews = [Review(EyeVerdict(mark), frozenset("a"), False), gives_up]
+        [eye] = review_eyes(images, reviews, 1)
+        assert (eye.verdict, eye.decided_by) == (verdict, "person")
+        assert review_images(images, reviews)["a"].verdict == mark

@@ -1,0 +1,90 @@
+"""Read what the rules need to know of a patient beyond the study in hand."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import bindparam, exists, select
+
+from laserscar_pacs.db import corrections, reviews, standing, studies, tables
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import StudyRow
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
+from laserscar_pacs.rules.history import Treatment
+from laserscar_pacs.rules.identity import Likeness, Pair, likeness_to_listed, same_patient
+from laserscar_pacs.rules.triage import ImageVerdict, Refusal, Side
+from laserscar_pacs.rules.visit import Visit
+
+_study, _image = tables.studies.c, tables.standing_images.c
+_SUSPECT = (_image.model_verdict == ImageVerdict.PRESENT) | (_image.refusal == Refusal.UNJUDGED)
+# Any other visit tells the rules nothing.
+_TELLING = (
+    select(_study.id, _study.header, _study.state)
+    .where(_study.patient_key == bindparam("key"), _study.id != bindparam("study_id"))
+    .where(
+        exists().where(_image.study_id == _study.id, _SUSPECT)
+        | exists().where(tables.reviews.c.study_id == _study.id)
+        | _study.id.in_(bindparam("also"))
+    )
+)
+
+
+@dataclass(frozen=True)
+class Past:
+    """The other visits and the treatments of all who may be a study's patient."""
+
+    visits: Sequence[Visit] = ()
+    treatments: Sequence[Treatment] = ()
+    parted: Sequence[Pair] = ()
+
+
+def read_past(
+    node: Node, tx: Transaction, study: StudyRow, model_hash: str, also: Collection[int]
+) -> Past:
+    """Return a study's past. The visits whose ids are in `also` are judged anew by this model."""
+    patient = studies.load_header(study.header)
+    if not (key := node.patient_key(patient)):
+        return Past()
+    visits = _telling_visits(node, tx, key, study.id, model_hash, also)
+    imported = corrections.treated_nearly(tx, [patient.patient_id], node.default_issuer)
+    everyone = [patient, *(visit.header for visit in visits), *(each for each, _ in imported)]
+    parted = corrections.parted(tx, {each.patient_id for each in everyone})
+    treatments = []
+    for listed, row in imported:
+        alike = likeness_to_listed(patient, listed, node.default_issuer, parted)
+        if alike is not Likeness.OTHER:
+            side = Side(row.laterality)
+            treatments.append(Treatment(side, row.treated_on, alike is Likeness.SAME))
+    return Past(visits, treatments, parted)
+
+
+def visits_of_patient(node: Node, tx: Transaction, study: StudyRow) -> list[StudyRow]:
+    """Return the other studies of a study's own patient, oldest first."""
+    patient = node.identity(studies.load_header(study.header))
+    return [
+        other
+        for other in studies.sharing_history(tx, study)
+        if other.id != study.id
+        and same_patient(patient, studies.load_header(other.header), node.default_issuer)
+    ]
+
+
+def _telling_visits(
+    node: Node, tx: Transaction, key: str, study_id: int, model_hash: str, also: Collection[int]
+) -> list[Visit]:
+    others = {row.id: row for row in tx.all(_TELLING, key=key, study_id=study_id, also=list(also))}
+    if not others:
+        return []
+    images, said = standing.photographs_by_study(tx, others), reviews.by_study(tx, others)
+    for other_id in others.keys() & also:
+        images[other_id] = photographs(triage_images(node, tx, other_id, model_hash))
+    return [
+        Visit(
+            studies.load_header(row.header),
+            images[row.id],
+            said[row.id],
+            is_held=row.state == StudyState.HELD,
+        )
+        for row in others.values()
+    ]

@@ -1,0 +1,96 @@
+"""The whole answer for one visit: its images, then reviews, history and doubt about sides."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.history import History, Moment, Seen, Sighting, Treatment, with_history
+from laserscar_pacs.rules.identity import Likeness, Pair, likeness
+from laserscar_pacs.rules.reviewing import (
+    REGROUPED,
+    Decider,
+    Eye,
+    Image,
+    Review,
+    review_eyes,
+    review_images,
+)
+from laserscar_pacs.rules.side import OTHER_SIDE
+from laserscar_pacs.rules.side_doubt import contradicted, with_seen_sides, with_unplaced_images
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Refusal, Side
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One study's inputs to triage."""
+
+    header: StudyHeader
+    images: Sequence[Image]
+    reviews: Sequence[Review] = ()  # oldest first
+    is_held: bool = False
+
+    @property
+    def when(self) -> Moment:
+        day = self.header.study_date
+        return Moment(date.fromisoformat(day) if day else None, self.header.study_time)
+
+
+def decide_eyes(
+    visit: Visit,
+    others: Sequence[Visit],
+    treatments: Sequence[Treatment],
+    *,
+    min_gradable_images: int,
+    default_issuer: str,
+    parted: Collection[Pair] = (),
+) -> list[Eye]:
+    """Return the verdict on each eye of a visit. Strangers' visits among `others` are ignored."""
+    sightings = [
+        sighting
+        for other in others
+        if (alike := likeness(visit.header, other.header, default_issuer, parted)) != Likeness.OTHER
+        for sighting in _sightings(visit.header, other, alike, min_gradable_images)
+    ]
+    history = History(visit.when, sightings, treatments)
+    eyes = review_eyes(visit.images, visit.reviews, min_gradable_images)
+    eyes = with_history(eyes, history)
+    eyes = with_unplaced_images(eyes, visit.images, visit.reviews)
+    return with_seen_sides(eyes, visit.images, visit.reviews, history)
+
+
+def _sightings(
+    patient: StudyHeader, other: Visit, alike: Likeness, min_gradable_images: int
+) -> Iterator[Sighting]:
+    """Yield what another visit tells about this patient's eyes."""
+    # A birth date that only one of the two gives may be hiding a conflict.
+    clears = other.header.possible_birth_dates == patient.possible_birth_dates
+    for side, seen in _seen_at(other, min_gradable_images):
+        if seen is Seen.CLEARED and (other.is_held or not clears):
+            continue
+        unsure = seen is Seen.CONFIRMED and other.is_held  # it may be partly another patient's
+        yield Sighting(other.when, side, Seen.FOUND if unsure else seen, alike is Likeness.SAME)
+
+
+def _seen_at(visit: Visit, min_gradable_images: int) -> Iterator[tuple[Side, Seen]]:
+    images, reviews = visit.images, visit.reviews
+    # "Cannot judge" takes back a person's "no scars", and never their "scars".
+    answers = [review for review in reviews if review.verdict is not EyeVerdict.UNDETERMINED]
+    for given, verdict, seen in (
+        (answers, EyeVerdict.PRESENT, Seen.CONFIRMED),
+        (reviews, EyeVerdict.ABSENT, Seen.CLEARED),
+    ):
+        for eye in review_eyes(images, given, min_gradable_images):
+            if (eye.verdict, eye.decided_by) == (verdict, Decider.PERSON):
+                yield eye.side, seen
+
+    reviewed, answered = review_images(images, reviews), review_images(images, answers)
+    mismarked = contradicted(images, reviews)
+    for image in images:
+        if reviewed.get(image.key, image.finding).verdict is ImageVerdict.ABSENT:
+            continue
+        sides = [image.side, OTHER_SIDE[image.side]] if image in mismarked else [image.side]
+        if image.finding.verdict is ImageVerdict.PRESENT or answered.get(image.key) is REGROUPED:
+            yield from ((side, Seen.FOUND) for side in sides)
+        elif image.finding.refusal is Refusal.UNJUDGED:
+            yield from ((side, Seen.UNJUDGED) for side in sides)
