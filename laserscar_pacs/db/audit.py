@@ -28,6 +28,7 @@ class Action(StrEnum):
     RESCORING_STARTED = "rescoring_started"
     RESCORING_APPROVED = "rescoring_approved"
     RESCORING_STOPPED = "rescoring_stopped"
+    RULES_APPLIED = "rules_applied"
     REVIEWED = "reviewed"
     CORRECTED = "corrected"
     CORRECTION_UNDONE = "correction_undone"

@@ -42,14 +42,15 @@ WIDTH = 400
 
 
 def study(patient_id="P1", **attributes):
+    uid = generate_uid()
     usual = {
         "patient_name": "Doe^Jane",
         "birth_date": "19600102",
-        "accession_number": "A1",
+        "accession_number": f"A{uid[-12:]}",
         "study_date": "20260301",
         "study_time": "101500",
     }
-    return StudyHeader(generate_uid(), patient_id, **usual | attributes)
+    return StudyHeader(uid, patient_id, **usual | attributes)
 
 
 def photograph(header, side, probability=CLEAR, **attributes):

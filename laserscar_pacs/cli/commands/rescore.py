@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, fields, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,6 +15,7 @@ from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import InputError
 
 if TYPE_CHECKING:
+    from laserscar_pacs.db.search.filters import Filters
     from laserscar_pacs.jobs.node import Node
 
 Wait = Annotated[bool, typer.Option(help="Follow the run. A running node goes on with it anyway.")]
@@ -38,7 +39,10 @@ def rescore(
     minutes: Annotated[
         float | None, typer.Option(min=0.01, max=525600, help="Stop scoring after this long.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work; with --rules, list the changes.")] = False,
+    rules: Annotated[
+        bool, typer.Option("--rules", help="Apply today's rules and settings to stored studies.")
+    ] = False,
     approve: Annotated[bool, typer.Option("--approve", help="Apply waiting changes.")] = False,
     stop: Annotated[
         int | None, typer.Option(metavar="RUN", min=1, help="End it, and apply nothing more.")
@@ -55,17 +59,20 @@ def rescore(
     filters = Filters(
         patient, accession, study, since, until, pathway, verdict, side, camera, model
     )
-    if approve + list_ + bool(stop) + (dry_run or filters != Filters()) > 1:
-        raise InputError("--approve, --stop and --list go alone, with no filters and no --dry-run")
+    if approve + list_ + bool(stop) + (dry_run or rules or filters != Filters()) > 1:
+        raise InputError("--approve, --stop and --list go alone, with no filters and no --dry-run or --rules")
     with node_of(context) as node:
         if approve:
             follow(node, rescore.approve(node, actor()), format_, wait)
         elif stop:
             rescore.stop(node, stop, actor())
             follow(node, [stop], format_, wait=False)
+        elif rules:
+            _apply_rules(node, filters, format_, dry_run)
         elif dry_run:
             with node.database.read() as tx:
                 output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
+            print("Add --rules for the studies that today's rules would change.", file=sys.stderr)
         elif list_:
             with node.database.read() as tx:
                 rows = [rescore.describe_run(tx, run) for run in runs.latest(tx, RUNS_LISTED)]
@@ -73,6 +80,23 @@ def rescore(
         else:
             window = timedelta(minutes=minutes) if minutes else None
             follow(node, [rescore.start_by_hand(node, filters, actor(), window)], format_, wait)
+
+
+def _apply_rules(node: "Node", filters: "Filters", format_: Format, dry_run: bool) -> None:
+    from laserscar_pacs.jobs.lifecycle import rescore
+    from laserscar_pacs.jobs.lifecycle.rescore_rules import Change, apply_rules
+
+    changes = list(apply_rules(node, filters, actor(), dry_run=dry_run))
+    output.write(format_, [each.name for each in fields(Change)], map(asdict, changes))
+    with node.database.read() as tx:
+        waiting = rescore.count_work(tx, filters)["images"]
+    if waiting:
+        advice = "Run `laserscar rescore`, then this again"
+        print(f"Images that today's model and gate have not scored: {waiting}. {advice}.", file=sys.stderr)
+    if dry_run:
+        print("Nothing was changed.", file=sys.stderr)
+    elif changes:
+        print("The running node makes and sends the revised reports.", file=sys.stderr)
 
 
 def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) -> None:

@@ -1,0 +1,167 @@
+"""Apply today's rules, settings and gate to stored studies, or list what that would change.
+
+Nothing else does so unasked: a stored study keeps its result until something about it changes.
+"""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import date
+
+from sqlalchemy import select
+
+from laserscar_pacs.db import audit, corrections, patient_pairs, receipts, scores, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.states import AT_REST, Priority, StudyState
+from laserscar_pacs.db.tables import ReceiptRow, StudyRow
+from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.dicom.reading.header_reader import read_file_header
+from laserscar_pacs.errors import RefusedObjectError
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline import reconcile, rejection, switch_model
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
+from laserscar_pacs.jobs.pipeline.study_triage import triage_study
+from laserscar_pacs.rules.header import Header
+from laserscar_pacs.rules.triage import Level
+
+HELD = "it is held"
+RELEASED = "it is no longer held"
+SCORED = "an image that was skipped is scored"
+REVISED = "its report is revised"
+WORKLIST = "it joins or leaves the worklist"
+
+
+@dataclass(frozen=True)
+class Change:
+    study_instance_uid: str
+    study_date: date | None
+    pathway_before: str | None
+    pathway_after: str | None  # None if it has none, or if that is not yet known
+    change: str
+
+
+def apply_rules(node: Node, filters: Filters, actor: str, *, dry_run: bool) -> Iterator[Change]:
+    """Go through the matching studies and their patients' others, and yield each that changes.
+
+    Each patient is one short transaction. A dry run does the same work and rolls it back, so that
+    its list is what would happen. The running node makes the revised reports.
+    """
+    own = studies_table.c
+    with node.database.read() as tx:
+        wanted = select(own.id, own.patient_key).where(*conditions(tx, Level.STUDY, filters))
+        one_of_each = {key or study_id: study_id for study_id, key in tx.all(wanted.order_by(own.id))}
+    for study_id in one_of_each.values():
+        headers = _read_headers(node, study_id)
+        with _writing(node, dry_run=dry_run) as tx:
+            changes = _apply_to_patient(node, tx, study_id, headers, actor)
+        yield from changes
+
+
+@contextmanager
+def _writing(node: Node, *, dry_run: bool) -> Iterator[Transaction]:
+    def is_real(_: logging.LogRecord) -> bool:
+        return not dry_run
+
+    reconcile.log.addFilter(is_real)
+    try:
+        with node.database.write() as tx:
+            yield tx
+            if dry_run:
+                tx.connection.rollback()
+    finally:
+        reconcile.log.removeFilter(is_real)
+
+
+def _visits(tx: Transaction, study_id: int) -> list[StudyRow]:
+    study = studies.find(tx, study_id)
+    return studies.sharing_history(tx, study) if study else []
+
+
+def _read_headers(node: Node, study_id: int) -> dict[int, Header]:
+    """Return the headers of a patient's stored files, by receipt, as today's reader has them."""
+    with node.database.read() as tx:
+        kept = [r for visit in _visits(tx, study_id) for r in receipts.of_study(tx, visit.id)]
+    headers = {}
+    for receipt in kept:
+        # Without its file, what was read before stands. `verify` lists a file that is lost.
+        with suppress(FileNotFoundError, RefusedObjectError):
+            headers[receipt.id] = read_file_header(node.store.path(receipt.path))
+    return headers
+
+
+def _apply_to_patient(
+    node: Node, tx: Transaction, study_id: int, headers: Mapping[int, Header], actor: str
+) -> list[Change]:
+    corrections.lock(tx)
+    studies.lock(tx, [study_id])
+    before = _visits(tx, study_id)
+    for study in before:
+        _renew_inputs(node, tx, study, headers)
+    reconcile.settle(node, tx, [studies.get(tx, study.id) for study in before])
+    changes = []
+    for study in before:
+        if change := _conclude(node, tx, study):
+            audit.record(tx, audit.Action.RULES_APPLIED, study.id, actor, change=change.change)
+            changes.append(change)
+    for key in {study.patient_key for study in before}:
+        patient_pairs.refresh(tx, key, node.default_issuer)
+    return changes
+
+
+def _renew_inputs(
+    node: Node, tx: Transaction, study: StudyRow, headers: Mapping[int, Header]
+) -> None:
+    """Bring a study's receipts, scores and image results up to today's reading."""
+    elsewhere: set[int] = set()
+    for receipt in receipts.of_study(tx, study.id):
+        if header := headers.get(receipt.id):
+            _renew_receipt(tx, receipt, header)
+            elsewhere |= rejection.obey(node, tx, header, study.id, receipt.calling_ae)
+    reconcile.reconcile(node, tx, *(elsewhere - {study.id}))
+    studies.update(tx, study.id, patient_key=node.patient_key(studies.load_header(study.header)))
+    scores.let_newest_stand(tx, study.id)
+    switch_model.queue_unscored(tx, study.id, study.model_hash, Priority.BACKFILL)
+    refresh_study(node, tx, study.id)
+
+
+def _renew_receipt(tx: Transaction, receipt: ReceiptRow, header: Header) -> None:
+    stored, sent = studies.load_header(receipt.header), header.study
+    # A person may have given it to another patient since, whose birth date is not in the file.
+    as_sent = (stored.patient_id, stored.patient_name) == (sent.patient_id, sent.patient_name)
+    if as_sent and not stored.possible_birth_dates:
+        stored = replace(
+            stored, birth_date=sent.birth_date, ambiguous_birth_dates=sent.ambiguous_birth_dates
+        )
+    receipts.update(
+        tx,
+        receipt.id,
+        header=studies.dump_header(stored),
+        laterality=header.side,
+        skip_reason=header.skip_reason,
+        may_be_document=header.may_be_document,
+    )
+
+
+def _conclude(node: Node, tx: Transaction, before: StudyRow) -> Change | None:
+    """Have a study reported again if its findings have changed, or else store them quietly."""
+    study = studies.get(tx, before.id)
+
+    def change(words: str, pathway: str | None = None) -> Change:
+        return Change(study.study_instance_uid, study.study_date, before.pathway, pathway, words)
+
+    if study.state == StudyState.HELD:
+        return None if before.state == StudyState.HELD else change(HELD)
+    judgement = triage_study(node, tx, study, study.model_hash)
+    at_rest, revises = study.state in AT_REST, switch_model.would_revise(tx, judgement)
+    if at_rest and not (revises or judgement.unscored):
+        switch_model.switch_quietly(tx, judgement, study.model_hash)
+        moves = judgement.awaits_review != study.awaits_review
+        return change(WORKLIST, judgement.pathway) if moves else None
+    studies.triage_again(tx, study.id, by_rescoring=True)
+    if before.state == StudyState.HELD:
+        return change(RELEASED, judgement.pathway)
+    if judgement.unscored:
+        return change(SCORED) if before.state in AT_REST else None
+    return change(REVISED, judgement.pathway) if revises else None

@@ -1,0 +1,45 @@
+"""The problems that are doubts about a patient or a side. Only a person can settle them."""
+
+from collections.abc import Iterator
+from shlex import quote
+
+from sqlalchemy import exists, select, true
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.states import CorrectionKind, ReceiptState, StudyState
+from laserscar_pacs.db.tables import corrections, objects, patient_pairs, receipts, studies
+
+Doubt = tuple[str, str, str, str]  # kind, detail, remedy, Study Instance UID
+
+
+def find_doubts(tx: Transaction) -> Iterator[Doubt]:
+    """Yield the patients who may be one, and the images that were resent with either side."""
+    pair = patient_pairs.c
+    pairs = select(pair.id, pair.other_is_imported, studies.c.study_instance_uid)
+    for number, imported, uid in tx.all(pairs.join_from(patient_pairs, studies).order_by(pair.id)):
+        other = "one in an imported list of treated eyes" if imported else "that of another visit"
+        detail = f"its patient may be {other}, whose history raises doubt and settles nothing"
+        remedy = (
+            f"see pair {number} in `laserscar patients pairs`, then: "
+            f"laserscar patients join {number}, or: laserscar patients part {number}"
+        )
+        yield "perhaps_same_patient", detail, remedy, uid
+
+    side_set = exists().where(
+        corrections.c.study_id == objects.c.study_id,
+        corrections.c.sop_instance_uid == objects.c.sop_instance_uid,
+        corrections.c.kind == CorrectionKind.SET_SIDE,
+        corrections.c.undone_at.is_(None),
+    )
+    disputed = (
+        select(objects.c.sop_instance_uid, studies.c.study_instance_uid)
+        .select_from(receipts.join(objects).join(studies))
+        .where(receipts.c.side_disputed == true(), receipts.c.state == ReceiptState.CURRENT)
+        .where(~side_set, studies.c.state != StudyState.WITHDRAWN)
+    )
+    for image, uid in tx.all(disputed):
+        detail = (
+            f"image {image} was sent as one eye, then the other, then the first again: "
+            "a conflict, so its side is unknown"
+        )
+        yield "side_conflict", detail, f"laserscar studies set-side {quote(image)} R, or L", uid
