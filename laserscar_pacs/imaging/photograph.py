@@ -2,32 +2,35 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 from PIL import Image
 
-from laserscar_pacs.errors import DeviceError
+from laserscar_pacs.imaging.aspect import with_square_pixels
 from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames, is_dicom
 from laserscar_pacs.imaging.decoding.frame import Frame
-from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, UnreadableError
+from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, decode_or_defect
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames
-from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field
+from laserscar_pacs.imaging.decoding.profile import to_srgb
+from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field, search_copy
 from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
-from laserscar_pacs.imaging.quiet import silence_libraries
+from laserscar_pacs.imaging.second_picture import find_second_picture
+from laserscar_pacs.imaging.wholeness import find_damage
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
 OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop
 
 LARGE_BYTES, LARGE_PIXELS = 48 * 10**6, 16 * 10**6
 
-_few_at_once = threading.Semaphore(2)  # a 50-megapixel image takes half a gigabyte
+UNJUDGED_APPENDED = Defect(
+    DefectKind.SECOND_PICTURE, "a second picture in the file cannot be judged"
+)
 
-T = TypeVar("T")
+_few_at_once = threading.Semaphore(2)  # a 50-megapixel image takes half a gigabyte
 
 
 @dataclass(frozen=True)
@@ -65,7 +68,7 @@ def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:
     if isinstance(frames, Defect) or not 1 <= frame <= len(frames):
         return None
     chosen = frames[frame - 1]
-    image = _decoding(partial(chosen.decode, _shrink_for(max(chosen.size), longest)))
+    image = decode_or_defect(partial(_decode, chosen, _shrink_for(max(chosen.size), longest)))
     if isinstance(image, Defect):
         return None
     image.thumbnail((longest, longest))
@@ -79,14 +82,14 @@ def _find_frames(path: Path) -> list[Frame] | Defect:
     # Decoders see only memory: whatever they raise is then about the content and not the disk,
     # and a length that lies cannot make a read allocate more than the file holds.
     content = path.read_bytes()
-    return _decoding(partial(dicom_frames if is_dicom(content) else picture_frames, content))
+    return decode_or_defect(partial(dicom_frames if is_dicom(content) else picture_frames, content))
 
 
 def _photograph(number: int, frame: Frame, size: int) -> Photograph:
     wanted = OVERSAMPLING * max(size, GATE_SIZE)
     shrink = _shrink_for(min(frame.size), wanted)
     while True:
-        image = _decoding(partial(frame.decode, shrink))
+        image = decode_or_defect(partial(_decode, frame, shrink))
         if isinstance(image, Defect):
             return Photograph(number, None, None, image)
         field = find_field(image)
@@ -95,24 +98,25 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
             break
         shrink = affordable  # a small field in a large frame
     crop = crop_field(image, field, GATE_SIZE)
-    defect = find_defect(image, field, crop)
+    defect = _find_unseen_part(image, field) or find_defect(image, field, crop)
+    if defect and frame.appended:  # unlike a poor attempt, it has no retake
+        defect = UNJUDGED_APPENDED
     if size != GATE_SIZE:
         crop = crop_field(image, field, size)
     return Photograph(number, crop, field, defect)
 
 
+def _decode(frame: Frame, shrink: int) -> Image.Image:
+    """Decode a frame as a viewer would show it: in sRGB, with square pixels."""
+    image = with_square_pixels(frame.decode(shrink), frame.pixel_aspect)
+    return to_srgb(image, frame.icc_profile)
+
+
+def _find_unseen_part(image: Image.Image, field: Field) -> Defect | None:
+    """Return a defect if the image has a second retina, or has lost part of its own."""
+    small = search_copy(image)
+    return find_second_picture(small, field) or find_damage(small, field)
+
+
 def _shrink_for(pixels: float, wanted: float) -> int:
     return next((shrink for shrink in (8, 4, 2) if pixels / shrink >= wanted), 1)
-
-
-def _decoding(step: Callable[[], T]) -> T | Defect:
-    """The boundary around other people's parsers, whose messages may quote the header."""
-    silence_libraries()
-    try:
-        return step()
-    except (MemoryError, DeviceError):
-        raise
-    except UnreadableError as error:
-        return error.defect
-    except Exception:  # noqa: BLE001
-        return Defect(DefectKind.UNDECODABLE, "the image is damaged and cannot be decoded")

@@ -16,7 +16,7 @@ from pydicom.encaps import encapsulate, generate_frames
 
 from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging.decoding import dicom_file, limits, streams
+from laserscar_pacs.imaging.decoding import dicom_file, jpeg_2000, limits, streams
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.rules.triage import DefectKind
 from tests.imaging.encodings import Converted, write
@@ -291,4 +291,4 @@ def test_the_largest_photograph_passes_and_a_larger_is_refused_under_a_memory_ca
 def test_a_large_jpeg_2000_is_decoded_alike_in_its_own_process(monkeypatch):
     stream = encode(EYE, "JPEG2000", no_jp2=True)
     monkeypatch.setattr(streams, "QUICK_PIXELS", 0)
-    assert np.array_equal(streams.decode_jpeg_2000(stream), EYE)
+    assert np.array_equal(streams.decode_jpeg_2000(stream, jpeg_2000.read_layout(stream)), EYE)

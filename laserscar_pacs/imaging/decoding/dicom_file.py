@@ -1,5 +1,6 @@
 """The frames of a DICOM file. The stream, not the transfer syntax, chooses the decoder."""
 
+from dataclasses import replace
 from functools import partial
 from io import BytesIO
 from typing import Any
@@ -14,14 +15,15 @@ from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import as_pixel_options
 
-from laserscar_pacs.imaging.decoding import jpeg, streams
+from laserscar_pacs.imaging.decoding import jpeg, jpeg_2000, presentation, streams
+from laserscar_pacs.imaging.decoding.appended import split_pictures, stream_size, without_thumbnails
 from laserscar_pacs.imaging.decoding.colour import to_eight_bits, to_rgb
 from laserscar_pacs.imaging.decoding.frame import Frame
 from laserscar_pacs.imaging.decoding.limits import CutShortError, UnreadableError, check_limits
 from laserscar_pacs.rules.triage import DefectKind
 
 PREAMBLE = 128
-STREAM_STARTS = (jpeg.START + b"\xff", streams.CODESTREAM, streams.JP2_FILE)
+STREAM_STARTS = (jpeg.START + b"\xff", jpeg_2000.CODESTREAM, jpeg_2000.JP2_FILE)
 NATIVE_SYNTAXES = {  # by (implicit VR, little endian)
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
@@ -32,7 +34,7 @@ OVERSIZED = "the image data exceeds the size that its header states"
 
 
 def is_dicom(content: bytes) -> bool:
-    """With the standard's preamble, or a bare data set as older archives keep them."""
+    """Return whether content has DICOM's preamble, or is a bare data set from an older archive."""
     return content.startswith(b"DICM", PREAMBLE) or content[:2] in (b"\x02\0", b"\x08\0")
 
 
@@ -46,7 +48,7 @@ def parse(content: bytes, *, stop_before_pixels: bool = False) -> Dataset:
 
 
 def dicom_frames(content: bytes) -> list[Frame]:
-    """Every frame that the header promises or the pixel data holds, whichever are more."""
+    """Return every frame that the header promises or the pixel data holds, whichever are more."""
     header = parse(content, stop_before_pixels=True)
     if "Rows" not in header:
         raise UnreadableError("the object holds no image")
@@ -60,15 +62,36 @@ def dicom_frames(content: bytes) -> list[Frame]:
     if not dataset.get("PixelData"):
         raise UnreadableError("the image data is missing or cut short", DefectKind.DAMAGED)
     if dataset["PixelData"].is_undefined_length:
-        compressed = _split_frames(dataset)
-        held, decode = len(compressed), partial(_decode_compressed, header, compressed)
+        frames = _compressed_frames(header, _split_frames(dataset), size, promised)
     else:
-        held, decode = _count_native(dataset), partial(_decode_native, dataset)
-    count = max(promised, held)
-    check_limits(*size, count)
-    return [
-        Frame(size, partial(decode, index) if index < held else _missing) for index in range(count)
+        whole, has_rest = _count_native(dataset)
+        check_limits(*size, max(1, whole))
+        frames = [Frame(size, partial(_decode_native, dataset, index)) for index in range(whole)]
+        promised = max(promised, whole + has_rest)
+    frames += [Frame(size, _missing)] * (promised - len(frames))
+    aspect, profile = presentation.pixel_aspect(header), presentation.icc_profile(header)
+    return [replace(frame, pixel_aspect=aspect, icc_profile=profile) for frame in frames]
+
+
+def _compressed_frames(
+    header: Dataset, compressed: list[bytes], size: tuple[int, int], promised: int
+) -> list[Frame]:
+    """Return a frame for each picture in the fragments. Appended ones come last."""
+    stated, appended = [], []
+    for data in compressed:
+        first, *rest = split_pictures(data)
+        stated.append(first)
+        appended += rest
+        check_limits(*size, len(stated) + len(appended))
+    frames = [
+        Frame(
+            size if index < min(promised, len(stated)) else stream_size(stream) or size,
+            partial(_decode_compressed, header, stream),
+            appended=index >= promised,
+        )
+        for index, stream in enumerate(stated + appended)
     ]
+    return without_thumbnails(frames)
 
 
 def _missing(shrink: int) -> Image.Image:
@@ -76,7 +99,7 @@ def _missing(shrink: int) -> Image.Image:
 
 
 def _split_frames(dataset: Dataset) -> list[bytes]:
-    """By how each fragment starts, since offset tables and frame counts may be absent or wrong."""
+    """Join fragments into frames by how each starts, since offset tables may be wrong."""
     one_each = dataset.file_meta.get("TransferSyntaxUID") == uid.RLELossless
     frames: list[list[bytes]] = []
     fragments = generate_fragments(dataset.PixelData)
@@ -88,9 +111,12 @@ def _split_frames(dataset: Dataset) -> list[bytes]:
     return [b"".join(frame) for frame in frames]
 
 
-def _count_native(dataset: Dataset) -> int:
-    samples = 2 if _is_subsampled(dataset) else dataset.SamplesPerPixel
-    return len(dataset.PixelData) // _frame_bytes(dataset, samples)
+def _count_native(dataset: Dataset) -> tuple[int, bool]:
+    """Return the number of whole frames, and whether the start of another follows them."""
+    length = _frame_bytes(dataset, 2 if _is_subsampled(dataset) else dataset.SamplesPerPixel)
+    whole = len(dataset.PixelData) // length
+    rest = dataset.PixelData[whole * length :]
+    return whole, len(rest) - rest.count(0) > length / 20  # less is padding
 
 
 def _frame_bytes(header: Dataset, samples: int) -> int:
@@ -98,10 +124,10 @@ def _frame_bytes(header: Dataset, samples: int) -> int:
 
 
 def _is_subsampled(dataset: Dataset) -> bool:
-    """Decompressing often leaves the label 422 on data that has all its samples."""
+    """Return whether the data is really 4:2:2: decompressing often leaves only the label."""
     frames = int(dataset.get("NumberOfFrames") or 1)
     full = frames * _frame_bytes(dataset, 3)
-    return _colours(dataset).endswith("_422") and len(dataset.PixelData) < full
+    return _colour_label(dataset).endswith("_422") and len(dataset.PixelData) < full
 
 
 def _decode_native(dataset: Dataset, index: int, shrink: int) -> Image.Image:
@@ -114,16 +140,13 @@ def _decode_native(dataset: Dataset, index: int, shrink: int) -> Image.Image:
     samples, _ = get_decoder(syntax).as_array(
         dataset.PixelData, index=index, raw=True, validate=False, **options
     )
-    return _present(dataset, samples, dataset.BitsAllocated, shrink)
+    return _to_image(dataset, samples, dataset.BitsAllocated, shrink)
 
 
-def _decode_compressed(
-    header: Dataset, compressed: list[bytes], index: int, shrink: int
-) -> Image.Image:
-    stream = compressed[index]
+def _decode_compressed(header: Dataset, stream: bytes, shrink: int) -> Image.Image:
     if stream.startswith(jpeg.START):
         layout = jpeg.read_layout(stream)
-        _check_claim(header, layout)
+        _check_layout(header, layout)
         if layout.process == jpeg.JPEG_LS:
             samples = streams.decode_jpeg_ls(stream, layout)
         elif layout.process == jpeg.LOSSLESS or layout.precision != 8:
@@ -131,9 +154,9 @@ def _decode_compressed(
         else:
             return jpeg.decode_jpeg(stream, shrink)
     elif stream.startswith(STREAM_STARTS):
-        stream, layout = streams.read_codestream(stream)
-        _check_claim(header, layout)
-        samples = streams.decode_jpeg_2000(stream)
+        layout = jpeg_2000.read_layout(stream)
+        _check_layout(header, layout)
+        samples = streams.decode_jpeg_2000(jpeg_2000.bare(stream), layout)
     elif header.file_meta.get("TransferSyntaxUID") == uid.RLELossless:
         # pydicom expands every run before it compares the result with the header.
         if streams.rle_length(stream) > 2 * _frame_bytes(header, header.SamplesPerPixel):
@@ -141,13 +164,13 @@ def _decode_compressed(
         samples, _ = get_decoder(uid.RLELossless).as_array(
             encapsulate([stream]), index=0, raw=True, decoding_plugin="pydicom", **_options(header)
         )
-        return _present(header, samples, header.BitsAllocated, shrink)
+        return _to_image(header, samples, header.BitsAllocated, shrink)
     else:
         raise UnreadableError(UNSUPPORTED)
-    return _present(header, samples, layout.precision, shrink)
+    return _to_image(header, samples, layout.precision, shrink)
 
 
-def _check_claim(header: Dataset, layout: jpeg.JpegLayout) -> None:
+def _check_layout(header: Dataset, layout: jpeg.Layout) -> None:
     check_limits(layout.width, layout.height)
     if layout.width * layout.height > header.Columns * header.Rows:
         raise UnreadableError(OVERSIZED, DefectKind.DAMAGED)
@@ -156,7 +179,7 @@ def _check_claim(header: Dataset, layout: jpeg.JpegLayout) -> None:
 
 
 def _options(header: Dataset) -> dict[str, Any]:
-    """Have pydicom unpack one frame's samples, and leave their meaning to `_present`."""
+    """Have pydicom unpack one frame's samples, and leave their meaning to `_to_image`."""
     return as_pixel_options(
         header,
         number_of_frames=1,
@@ -169,8 +192,8 @@ def _options(header: Dataset) -> dict[str, Any]:
     )
 
 
-def _present(header: Dataset, samples: NDArray[Any], precision: int, shrink: int) -> Image.Image:
-    colours = _colours(header)
+def _to_image(header: Dataset, samples: NDArray[Any], precision: int, shrink: int) -> Image.Image:
+    colours = _colour_label(header)
     bits = min(header.get("BitsStored") or precision, precision)
     unused = (header.get("HighBit") or 0) + 1 - bits
     if 0 < unused <= precision - bits and samples.max() >> bits:
@@ -203,5 +226,5 @@ def _palette(header: Dataset, bits: int) -> NDArray[np.uint8]:
     return to_eight_bits(entries, 16 if entries.max() > 255 else 8)
 
 
-def _colours(header: Dataset) -> str:
+def _colour_label(header: Dataset) -> str:
     return str(header.get("PhotometricInterpretation", "")).upper()

@@ -12,3 +12,6 @@ class Frame:
 
     size: tuple[int, int]
     decode: Callable[[int], Image.Image]
+    appended: bool = False  # it follows another picture's stream, where no viewer looks
+    pixel_aspect: float | None = None  # a pixel's height over its width, if a header states it
+    icc_profile: bytes | None = None  # from a header; a stream's own is in the image's `info`

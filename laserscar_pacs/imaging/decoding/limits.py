@@ -1,5 +1,13 @@
-"""How large an image may be. Each limit is well above what a fundus camera sends."""
+"""The limits on an image's size, and the errors of content that cannot be read.
 
+Each limit is well above what a fundus camera sends.
+"""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from laserscar_pacs.errors import DeviceError
+from laserscar_pacs.imaging.quiet import silence_libraries
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
 MAX_FRAME_PIXELS = 100_000_000
@@ -7,9 +15,11 @@ MAX_FRAMES = 64
 MAX_TOTAL_PIXELS = 400_000_000
 MAX_FILE_BYTES = 1024**3
 
+T = TypeVar("T")
+
 
 class UnreadableError(Exception):
-    """Bad content, in our own words. It never leaves `imaging`: it becomes its `defect`."""
+    """Content that cannot be read. `decode_or_defect` turns it into its `defect`."""
 
     def __init__(self, reason: str, kind: DefectKind = DefectKind.UNDECODABLE) -> None:
         super().__init__(reason)
@@ -21,8 +31,29 @@ class CutShortError(UnreadableError):
         super().__init__("the image data is cut short", DefectKind.DAMAGED)
 
 
+class OverwrittenError(UnreadableError):
+    def __init__(self) -> None:
+        super().__init__("part of the image data is overwritten", DefectKind.DAMAGED)
+
+
+def decode_or_defect(step: Callable[[], T]) -> T | Defect:
+    """Run a step that parses content, and return its failure as a defect in our own words.
+
+    Other people's parsers fail in many ways, and their messages may quote the header.
+    """
+    silence_libraries()
+    try:
+        return step()
+    except (MemoryError, DeviceError):
+        raise
+    except UnreadableError as error:
+        return error.defect
+    except Exception:  # noqa: BLE001
+        return Defect(DefectKind.UNDECODABLE, "the image is damaged and cannot be decoded")
+
+
 def check_limits(width: int, height: int, frames: int = 1) -> None:
-    """Call with the claimed size, before anything is allocated for it."""
+    """Raise UnreadableError for too large a size. Call it before anything is allocated."""
     if min(width, height, frames) < 1:
         raise UnreadableError("the image has no pixels")
     if width * height > MAX_FRAME_PIXELS:

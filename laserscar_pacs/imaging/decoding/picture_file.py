@@ -8,6 +8,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from laserscar_pacs.imaging.decoding import jpeg
+from laserscar_pacs.imaging.decoding.appended import split_pictures, stream_size, without_thumbnails
 from laserscar_pacs.imaging.decoding.colour import to_eight_bits
 from laserscar_pacs.imaging.decoding.frame import Frame
 from laserscar_pacs.imaging.decoding.limits import (
@@ -19,10 +20,25 @@ from laserscar_pacs.imaging.decoding.limits import (
 
 
 def picture_frames(content: bytes) -> list[Frame]:
-    if content.startswith(jpeg.START):
-        layout = jpeg.read_layout(content)
-        check_limits(layout.width, layout.height)
-        return [Frame((layout.width, layout.height), partial(_decode_jpeg, content))]
+    """Return every picture in a file but its thumbnails."""
+    is_jpeg = content.startswith(jpeg.START)
+    return without_thumbnails(_jpeg_frames(content) if is_jpeg else _pages(content))
+
+
+def _jpeg_frames(content: bytes) -> list[Frame]:
+    first, *appended = split_pictures(content)
+    layout = jpeg.read_layout(first)
+    size = layout.width, layout.height
+    frames = [Frame(size, partial(_decode_jpeg, first))] + [
+        Frame(stream_size(stream) or size, partial(_decode_appended, stream), appended=True)
+        for stream in appended
+    ]
+    check_limits(*size)
+    check_limits(*max((frame.size for frame in frames), key=math.prod), len(frames))
+    return frames
+
+
+def _pages(content: bytes) -> list[Frame]:
     try:
         file = Image.open(BytesIO(content), formats=["PNG", "TIFF"])
     except UnidentifiedImageError:
@@ -48,6 +64,11 @@ def _decode_jpeg(content: bytes, shrink: int) -> Image.Image:
     image = jpeg.decode_jpeg(content, shrink)
     ImageOps.exif_transpose(image, in_place=True)
     return image
+
+
+def _decode_appended(stream: bytes, shrink: int) -> Image.Image:
+    jpeg.read_layout(stream)  # raises unless it is a whole JPEG
+    return _decode_jpeg(stream, shrink)
 
 
 def _decode_page(file: Image.Image, index: int, shrink: int) -> Image.Image:

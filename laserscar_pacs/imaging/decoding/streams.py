@@ -16,47 +16,15 @@ from openjpeg.utils import decode
 from pydicom import uid
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging.decoding.jpeg import END, LOSSLESS, JpegLayout
+from laserscar_pacs.imaging.decoding.jpeg import LOSSLESS, Layout
 from laserscar_pacs.imaging.decoding.limits import CutShortError, UnreadableError
 
-CODESTREAM = b"\xff\x4f\xff\x51"
-JP2_FILE = b"\0\0\0\x0cjP  "
-MAX_TILES = 4096  # OpenJPEG allocates kilobytes for each tile that a stream claims
 DECODER_SECONDS = 300
 QUICK_PIXELS = 1_000_000  # these decode in about the time that a process takes to start
 
 
-def read_codestream(stream: bytes) -> tuple[bytes, JpegLayout]:
-    """A JPEG 2000 or HTJ2K frame without any JP2 wrapping, and the size that it claims."""
-    stream = stream[stream.index(CODESTREAM) :]
-    right, bottom, left, top, tile_width, tile_height, _, _, components, depth = struct.unpack_from(
-        ">8IHB", stream, 8
-    )
-    tiles = -(-right // tile_width) * -(-bottom // tile_height)
-    if tiles > MAX_TILES:
-        raise UnreadableError(f"the image exceeds the limit of {MAX_TILES} tiles")
-    _check_tiles(stream, tiles)
-    return stream, JpegLayout(0, (depth & 0x7F) + 1, right - left, bottom - top, components)
-
-
-def _check_tiles(stream: bytes, tiles: int) -> None:
-    """OpenJPEG paints a missing tile black."""
-    seen, position = set(), 2
-    while stream[position : position + 2] != END:
-        if position + 12 > len(stream):
-            raise CutShortError
-        marker, length, tile, tile_length = struct.unpack_from(">HHHI", stream, position)
-        if marker == 0xFF90:
-            seen.add(tile)
-            position += tile_length or max(stream.rfind(END) - position, 1)  # 0: up to the end
-        else:
-            position += 2 + length
-    if len(seen) < tiles:
-        raise CutShortError
-
-
 def rle_length(stream: bytes) -> int:
-    """The bytes that an RLE frame expands to, which it does not state."""
+    """Return the number of bytes that an RLE frame expands to, which it does not state."""
     count, *starts = struct.unpack_from("<16I", stream)
     length = 0
     for position, end in pairwise([*sorted(starts[:count]), len(stream)]):
@@ -71,20 +39,19 @@ def rle_length(stream: bytes) -> int:
     return length
 
 
-def decode_jpeg_2000(codestream: bytes) -> NDArray[Any]:
-    _, layout = read_codestream(codestream)
+def decode_jpeg_2000(codestream: bytes, layout: Layout) -> NDArray[Any]:
     if layout.width * layout.height <= QUICK_PIXELS:
         return np.asarray(decode(codestream))
     samples, _ = _in_a_process("jpeg_2000_decoder.py", codestream)
     return np.asarray(np.load(io.BytesIO(samples), allow_pickle=False))
 
 
-def decode_jpeg_ls(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
+def decode_jpeg_ls(stream: bytes, layout: Layout) -> NDArray[Any]:
     buffer, info = jpeg_ls.decode_pixel_data(stream)
     return _shape(buffer, layout, planar=info["interleave_mode"] == 0)
 
 
-def decode_with_gdcm(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
+def decode_with_gdcm(stream: bytes, layout: Layout) -> NDArray[Any]:
     syntax = uid.JPEGLossless if layout.process == LOSSLESS else uid.JPEGExtended12Bit
     shape = layout.width, layout.height, layout.components, layout.precision
     pixels, complaints = _in_a_process("gdcm_decoder.py", stream, syntax, *map(str, shape))
@@ -94,7 +61,7 @@ def decode_with_gdcm(stream: bytes, layout: JpegLayout) -> NDArray[Any]:
 
 
 def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, bytes]:
-    """Its output and its complaints."""
+    """Run a decoder program on a stream, and return its standard output and standard error."""
     try:
         child = subprocess.run(
             [sys.executable, "-P", Path(__file__).with_name(program), *arguments],
@@ -119,7 +86,7 @@ def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, 
     return output, child.stderr
 
 
-def _shape(buffer: bytes, layout: JpegLayout, *, planar: bool) -> NDArray[Any]:
+def _shape(buffer: bytes, layout: Layout, *, planar: bool) -> NDArray[Any]:
     samples = np.frombuffer(buffer, np.uint8 if layout.precision <= 8 else np.uint16)
     if planar:
         return samples.reshape(-1, layout.height, layout.width).transpose(1, 2, 0)

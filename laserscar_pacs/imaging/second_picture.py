@@ -1,0 +1,158 @@
+"""Find a second retina in a photograph: a stereo pair, both eyes side by side, or an inset.
+
+The networks see only the largest field, so scars in another would be missed.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from laserscar_pacs.imaging.aperture import Aperture, Mask, fit_aperture
+from laserscar_pacs.imaging.field import Field, Pixels
+from laserscar_pacs.rules.triage import Defect, DefectKind
+
+SECOND_PICTURE = Defect(DefectKind.SECOND_PICTURE, "the image shows more than one photograph")
+
+SMALLEST = 0.008  # of the field's area; an orientation notch has a third of that
+SHORTEST_SEAM = 13  # pixels of the search copy
+BLACK_BELOW = 12  # in red
+ACROSS_A_VESSEL = np.abs(np.arange(-6, 7))[:, None] > 2  # rows, from one of its edges
+
+Levels = NDArray[np.int16]
+
+
+def find_second_picture(small: Pixels, field: Field) -> Defect | None:
+    """Return a defect if there is a second retina. `small` is the image's `search_copy`."""
+    planes = np.ascontiguousarray(small.transpose(2, 0, 1), dtype=np.int16)
+    retina = _retina_coloured(planes)
+    if retina.mean() < 0.1:  # a page with thumbnails, or no colour photograph
+        return None
+    aperture = field.aperture
+    found = (
+        (aperture and _lies_outside(planes[0], retina, aperture))
+        or _are_two_fields(retina)
+        or _are_two_fields(retina.T)
+        or _encloses_a_surround(planes[0], retina)
+        or _has_seams(planes, retina)
+    )
+    return SECOND_PICTURE if found else None
+
+
+def _retina_coloured(planes: Levels) -> Mask:
+    """Return what is lit and redder than blue. A glow around the field is dimmer than that."""
+    red, _, blue = planes
+    coloured: Mask = (red > max(20, 0.25 * np.percentile(red[::4, ::4], 90))) & (red > blue + 4)
+    return coloured
+
+
+def _lies_outside(red: Levels, retina: Mask, aperture: Aperture) -> bool:
+    """Return whether a patch beside the field has a photograph in it."""
+    outside = retina & ~aperture.mask(retina.shape, 1.05)
+    least = SMALLEST * math.pi * math.prod(aperture.radii)
+    if aperture.rim < 0.3 or aperture.stray > 0.5 or outside.sum() < least:
+        return False
+    around = aperture.mask(retina.shape, 1.15)
+    if (outside & around).sum() > 0.6 * (around & ~aperture.mask(retina.shape, 1.05)).sum():
+        return False  # what was taken for the field is the optic disc of a close-up
+    patches, count = ndimage.label(ndimage.grey_opening(outside, 5))
+    areas = np.bincount(patches.ravel())
+    return any(
+        _is_photograph(red, patches == number)
+        for number in range(1, count + 1)
+        if areas[number] >= least
+    )
+
+
+def _is_photograph(red: Levels, patch: Mask) -> bool:
+    """Return whether a patch is neither rough like text nor flat like a logo."""
+    core = ndimage.minimum_filter(patch, 5)
+    roughness = ndimage.morphological_gradient(red, 3)[core] / red[core]
+    return bool(core.sum() > 40 and 0 < np.median(roughness) < 0.25)
+
+
+def _are_two_fields(retina: Mask) -> bool:
+    """Return whether the retina has a waist, with a round field above it and another below."""
+    widths = retina.sum(axis=1)
+    rows = np.flatnonzero(widths > 8)
+    if len(rows) < 40:
+        return False
+    middle = rows[0] + np.arange(round(0.35 * np.ptp(rows)), round(0.65 * np.ptp(rows)))
+    waist = middle[widths[middle].argmin()]
+    if widths[waist] > 0.9 * min(widths[:waist].max(), widths[waist:].max()):
+        return False
+    one, other = fit_aperture(retina[:waist]), fit_aperture(retina[waist:])
+    return bool(one and other and waist + other.centre[1] - one.centre[1] > 0.35 * np.ptp(rows))
+
+
+def _encloses_a_surround(red: Levels, retina: Mask) -> bool:
+    """Return whether black with a straight edge lies within the field, as round an inset's own."""
+    dark, _ = ndimage.label(np.pad(~retina, 1, constant_values=True))
+    black = (red < BLACK_BELOW) & (dark[1:-1, 1:-1] > 1)  # the first is the picture's own surround
+    if not black.any():
+        return False
+    beside = ndimage.maximum_filter(red, 5) > 5 * BLACK_BELOW
+    edges = black & beside
+    return bool(_runs(edges, SHORTEST_SEAM).any() or _runs(edges.T, SHORTEST_SEAM).any())
+
+
+def _has_seams(planes: Levels, retina: Mask) -> bool:
+    """Return whether straight edges part the retina in two, or box in a piece of it."""
+    down = _row_changes(planes)
+    across = _row_changes(np.ascontiguousarray(planes.swapaxes(1, 2)))
+    if _is_parted(down, retina) or _is_parted(across, retina.T):
+        return True
+    upright = _level_seams(across).T
+    if not upright.any():
+        return False
+    level = _level_seams(down)
+    seams, _ = ndimage.label(ndimage.maximum_filter(level | upright, 5))
+    for number, box in enumerate(ndimage.find_objects(seams), 1):
+        own = seams[box] == number
+        has_corner = (level[box] & own).any() and (upright[box] & own).any()
+        inside = retina[box] & ~own
+        is_part = inside.size / 5 < inside.sum() < retina.sum() / 2  # not the whole picture's edge
+        if has_corner and is_part and _is_photograph(planes[0][box], inside):
+            return True
+    return False
+
+
+def _row_changes(planes: Levels) -> Levels:
+    """Return how much the colour differs between the rows above and below each pixel."""
+    changes = np.zeros(planes.shape[1:], np.int16)
+    for plane in planes:
+        changes[1:-1] += np.abs(plane[2:] - plane[:-2])
+    return changes
+
+
+def _is_parted(changes: Levels, retina: Mask) -> bool:
+    """Return whether the colour jumps all along one row, with much retina on either side."""
+    widths = retina.sum(axis=1)
+    rows = np.flatnonzero(np.abs(widths.cumsum() / widths.sum() - 0.5) < 0.15)
+    columns = retina[rows].any(axis=0)
+    if len(rows) < 8:
+        return False
+    jumps = np.median(changes[rows][:, columns], axis=1)
+    seam = rows[jumps.argmax()]
+    beside = changes.take([seam - 3, seam + 3], axis=0, mode="clip")[:, columns]  # a lid is soft
+    return bool(jumps.max() > 6 + 3 * max(np.median(jumps), np.median(beside, axis=1).min()))
+
+
+def _level_seams(changes: Levels) -> Mask:
+    """Return the level, straight lines along which the colour changes in one step."""
+    # A vessel has a second edge just above or below, and a thick one a little further off.
+    edges = changes[2:-2] > 10 + 2 * np.maximum(changes[:-4], changes[4:])
+    nearby = ndimage.maximum_filter(changes, footprint=ACROSS_A_VESSEL, mode="constant")
+    return _runs(np.pad(edges, ((2, 2), (0, 0))) & (changes > 1.5 * nearby), SHORTEST_SEAM)
+
+
+def _runs(marks: Mask, length: int) -> Mask:
+    """Return the marks that stand in an unbroken row of at least `length`."""
+    count = max(0, marks.shape[1] - length + 1)
+    starts, runs = np.ones((len(marks), count), bool), np.zeros(marks.shape, bool)
+    for offset in range(length):
+        starts &= marks[:, offset : offset + count]
+    for offset in range(length):
+        runs[:, offset : offset + count] |= starts
+    return runs
