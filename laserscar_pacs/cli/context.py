@@ -71,7 +71,7 @@ def _images_in(folder: Path) -> Iterator[Path]:
 
 def _is_image(file: Path) -> bool:
     """Guess from its name. DICOM files often have no suffix, or a UID's last number for one."""
-    from laserscar_pacs.imaging.decoding.dicom_file import is_dicom
+    from laserscar_pacs.imaging.decoding.dataset import is_dicom
 
     if file.suffix.lower() in IMAGE_SUFFIXES:
         return True

@@ -20,7 +20,8 @@ from laserscar_pacs.errors import InputError, StorageError
 Row = Mapping[str, Any]
 
 ROWS_A_TABLE = 1000  # then the heading is repeated, so that any number fit in memory
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# A spreadsheet that splits at semicolons or tabs starts cells there, and ignores our quotes.
+_BEFORE_A_FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@])|^(?=[\t\r])""")
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -125,8 +126,7 @@ def _plain(value: object) -> str:
 def _csv_cell(value: object) -> object:
     if value is None or isinstance(value, int | float):
         return value
-    text = _plain(value)
-    return f"'{text}" if _FORMULA.match(text) else text
+    return _BEFORE_A_FORMULA.sub("'", _plain(value))
 
 
 def _table_cell(name: str, value: object) -> str:

@@ -12,7 +12,7 @@ from laserscar_pacs.demo import pictures
 from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.dicom.reading.header_reader import read_file_header
 from laserscar_pacs.dicom.uids import new_uid
-from laserscar_pacs.imaging.decoding.dicom_file import is_dicom
+from laserscar_pacs.imaging.decoding.dataset import is_dicom
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.triage import Side

@@ -11,7 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 from laserscar_pacs.imaging.aspect import with_square_pixels
-from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames, is_dicom
+from laserscar_pacs.imaging.decoding.dataset import is_dicom
+from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames
 from laserscar_pacs.imaging.decoding.frame import Frame
 from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, decode_or_defect
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames

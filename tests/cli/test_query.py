@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from laserscar_pacs import api
+from laserscar_pacs.cli.output import write_csv
 from tests.support.photographs import healthy_eye, save
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
 
@@ -75,6 +76,16 @@ def test_a_saved_csv_suits_a_spreadsheet(sqlite_site, tmp_path):
     [row] = csv.DictReader(file.read_text("utf-8-sig").splitlines())
     assert (row["patient_id"], row["accession_number"]) == ('\'=1+"é",2', "'@A")
     assert file.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("text", ["A;=2+5", 'A;"=2+5', "A,=2", "A\t+2", "A\n@B", "A; -2;=3", " =2"])
+def test_no_cell_is_a_formula_whatever_the_separator(capsys, text, separator):
+    write_csv(["study", "patient"], [{"study": "1.2", "patient": text}])
+    lines = capsys.readouterr().out.splitlines(keepends=True)
+    cells = [cell for row in csv.reader(lines, delimiter=separator) for cell in row]
+    assert not [cell for cell in cells if cell.lstrip().startswith(tuple("=+-@"))]
+    assert list(csv.reader(lines))[1][1].replace("'", "") == text
 
 
 def test_stats_by_day_and_camera(clinic):

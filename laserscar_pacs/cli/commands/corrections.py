@@ -9,8 +9,10 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.db.states import ReviewReason
 from laserscar_pacs.rules.triage import EyeVerdict, Side
+from laserscar_pacs.support.sheets.options import DateOrder
 
 patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
 studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a study; set a side.")
@@ -28,14 +30,25 @@ NewName = Annotated[
 @patients.command("import")
 def import_(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A CSV with patient and eye columns.")],
+    file: Annotated[Path, typer.Argument(help="A sheet with patient and eye columns.")],
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
+    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2020.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how each row is read, and import nothing.")
+    ] = False,
 ) -> None:
     """Import the eyes that the site knows to be treated."""
     from laserscar_pacs.jobs.corrections.import_treated import import_treated
 
+    reading = sheet_options(column, encoding, worksheet, date_order)
     with node_of(context) as node:
-        done = import_treated(node, file, actor())
-    print(f"Treated eyes imported: {done.eyes}. Known already: {done.known_already}.")
+        done = import_treated(node, file, actor(), reading, dry_run=dry_run)
+    if dry_run:
+        output.write_table(list(done.listed[0]), done.listed)
+    what = "that would be imported" if dry_run else "imported"
+    print(f"Treated eyes {what}: {done.eyes}. Known already: {done.known_already}.")
     if done.correction:
         _confirm(done.correction)
 

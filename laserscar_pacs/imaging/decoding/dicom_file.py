@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from io import BytesIO
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pydicom.encaps import encapsulate, generate_fragments
-from pydicom.filereader import read_dataset
 from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import as_pixel_options
@@ -18,33 +16,24 @@ from pydicom.pixels.utils import as_pixel_options
 from laserscar_pacs.imaging.decoding import jpeg, jpeg_2000, presentation, streams
 from laserscar_pacs.imaging.decoding.appended import split_pictures, stream_size, without_thumbnails
 from laserscar_pacs.imaging.decoding.colour import to_eight_bits, to_rgb
+from laserscar_pacs.imaging.decoding.dataset import UNSUPPORTED, parse
 from laserscar_pacs.imaging.decoding.frame import Frame
-from laserscar_pacs.imaging.decoding.limits import CutShortError, UnreadableError, check_limits
+from laserscar_pacs.imaging.decoding.limits import (
+    MAX_ELEMENTS,
+    CutShortError,
+    TooManyElementsError,
+    UnreadableError,
+    check_limits,
+)
 from laserscar_pacs.rules.triage import DefectKind
 
-PREAMBLE = 128
 STREAM_STARTS = (jpeg.START + b"\xff", jpeg_2000.CODESTREAM, jpeg_2000.JP2_FILE)
 NATIVE_SYNTAXES = {  # by (implicit VR, little endian)
     (True, True): uid.ImplicitVRLittleEndian,
     (False, True): uid.ExplicitVRLittleEndian,
     (False, False): uid.ExplicitVRBigEndian,
 }
-UNSUPPORTED = "the image is in an encoding that cannot be decoded"
 OVERSIZED = "the image data exceeds the size that its header states"
-
-
-def is_dicom(content: bytes) -> bool:
-    """Return whether content has DICOM's preamble, or is a bare data set from an older archive."""
-    return content.startswith(b"DICM", PREAMBLE) or content[:2] in (b"\x02\0", b"\x08\0")
-
-
-def parse(content: bytes, *, stop_before_pixels: bool = False) -> Dataset:
-    start = BytesIO(content)
-    start.seek(PREAMBLE + 4 if content.startswith(b"DICM", PREAMBLE) else 0)
-    meta = read_dataset(start, False, True, stop_when=lambda tag, *_: tag >> 16 != 2)
-    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        raise UnreadableError(UNSUPPORTED)  # pydicom would inflate it without bound
-    return dcmread(BytesIO(content), force=True, stop_before_pixels=stop_before_pixels)
 
 
 def dicom_frames(content: bytes) -> list[Frame]:
@@ -104,7 +93,9 @@ def _split_frames(dataset: Dataset) -> list[bytes]:
     frames: list[list[bytes]] = []
     fragments = generate_fragments(dataset.PixelData)
     next(fragments)  # the offset table
-    for fragment in fragments:
+    for count, fragment in enumerate(fragments):
+        if count == MAX_ELEMENTS:
+            raise TooManyElementsError
         if one_each or not frames or fragment.startswith(STREAM_STARTS):
             frames.append([])
         frames[-1].append(fragment)

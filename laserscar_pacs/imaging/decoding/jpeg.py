@@ -11,7 +11,13 @@ import numpy as np
 from PIL import Image
 
 from laserscar_pacs.imaging.decoding.colour import to_rgb
-from laserscar_pacs.imaging.decoding.limits import CutShortError, OverwrittenError, UnreadableError
+from laserscar_pacs.imaging.decoding.limits import (
+    MAX_ELEMENTS,
+    CutShortError,
+    OverwrittenError,
+    TooManyElementsError,
+    UnreadableError,
+)
 
 START, END = b"\xff\xd8", b"\xff\xd9"
 PROGRESSIVE, LOSSLESS, JPEG_LS, SCAN = 0xC2, 0xC3, 0xF7, 0xDA
@@ -60,9 +66,8 @@ def read_layout(stream: bytes) -> Layout:
             coded, int.from_bytes(bodies.get(RESTART_INTERVAL, b"")), layout, body[7::3]
         )
         tables = b"".join(body for marker, body, _ in segments if marker == HUFFMAN_TABLES)
-        if bytes(LONGEST_CODED_ZEROS) in coded.rstrip(b"\0\xff\xd9") and not _zeros_are_flat(
-            tables
-        ):
+        has_zeros = bytes(LONGEST_CODED_ZEROS) in coded.rstrip(b"\0" + END)
+        if has_zeros and not _zeros_are_flat(tables):
             raise OverwrittenError
     return layout
 
@@ -120,10 +125,12 @@ def _zeros_are_flat(tables: bytes) -> bool:
 def _segments(data: bytes, start: int = 0) -> Iterator[tuple[int, bytes, int]]:
     """Yield each segment's marker, body and end, up to and with the end marker."""
     position = start + len(START)
-    while found := MARKER.search(data, position):
+    for _ in range(MAX_ELEMENTS):
+        if not (found := MARKER.search(data, position)):
+            raise CutShortError
         if found[0] == END:
             yield END[1], b"", found.end()
             return
         position = found.end() + int.from_bytes(data[found.end() : found.end() + 2])
         yield found[0][1], data[found.end() + 2 : position], position
-    raise CutShortError
+    raise TooManyElementsError

@@ -14,6 +14,7 @@ MAX_FRAME_PIXELS = 100_000_000
 MAX_FRAMES = 64
 MAX_TOTAL_PIXELS = 400_000_000
 MAX_FILE_BYTES = 1024**3
+MAX_ELEMENTS = 20_000  # DICOM's elements, items and fragments, or a JPEG's segments
 
 T = TypeVar("T")
 
@@ -34,6 +35,11 @@ class CutShortError(UnreadableError):
 class OverwrittenError(UnreadableError):
     def __init__(self) -> None:
         super().__init__("part of the image data is overwritten", DefectKind.DAMAGED)
+
+
+class TooManyElementsError(UnreadableError):
+    def __init__(self) -> None:
+        super().__init__(f"the file exceeds the limit of {MAX_ELEMENTS:,} elements")
 
 
 def decode_or_defect(step: Callable[[], T]) -> T | Defect:

@@ -1,7 +1,7 @@
 """Import the eyes that a site knows to be treated, from a spreadsheet."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 
@@ -53,10 +53,16 @@ class Imported:
     correction: int | None  # None when nothing was new
     eyes: int
     known_already: int
+    listed: list[dict[str, object]] = field(default_factory=list, compare=False)  # as it was read
 
 
 def import_treated(
-    node: Node, file: Path, actor: str, options: SheetOptions = DEFAULT_OPTIONS
+    node: Node,
+    file: Path,
+    actor: str,
+    options: SheetOptions = DEFAULT_OPTIONS,
+    *,
+    dry_run: bool = False,
 ) -> Imported:
     """Import every row of a sheet, or none. Importing the same file again changes nothing."""
     sheet = read_sheet(file, FIELDS, ("patient", "eye"), options)
@@ -73,11 +79,12 @@ def import_treated(
         standing = standing.join(corrections_table).where(corrections_table.c.undone_at.is_(None))
         listed = {eye for row in eyes.values() for eye in row}
         new = listed - {TreatedEye(*row) for row in tx.execute(standing)}
-        number = corrections.record(tx, CorrectionKind.IMPORT, actor) if new else None
+        number = corrections.record(tx, CorrectionKind.IMPORT, actor) if new and not dry_run else None
         if number:
             tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
             recompute(node, tx, number)
-    return Imported(number, len(new), len(listed) - len(new))
+    rows = [{"row": row, **asdict(eye)} for row, each in eyes.items() for eye in each]
+    return Imported(number, len(new), len(listed) - len(new), rows)
 
 
 def _refuse_misleading_columns(sheet: Sheet, options: SheetOptions) -> None:
