@@ -68,6 +68,7 @@ for command in (
     training.train,
     training.evaluate,
     training.calibrate,
+    training.paper,
 ):
     app.command()(command)
 

@@ -9,7 +9,13 @@ from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.db.studies import load_header
-from laserscar_pacs.db.tables import CorrectionRow, TreatedEyeRow, corrections, rejected_images, treated_eyes
+from laserscar_pacs.db.tables import (
+    CorrectionRow,
+    TreatedEyeRow,
+    corrections,
+    rejected_images,
+    treated_eyes,
+)
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.identity import Pair, follows, id_key, same_patient, with_patient_of
 

@@ -8,7 +8,16 @@ from sqlalchemy import ColumnElement, bindparam, case, exists, func, select
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
 from laserscar_pacs.db.studies import dump_header, load_header
-from laserscar_pacs.db.tables import ObjectRow, ReceiptRow, StudyRow, corrections, objects, receipts, scores, studies
+from laserscar_pacs.db.tables import (
+    ObjectRow,
+    ReceiptRow,
+    StudyRow,
+    corrections,
+    objects,
+    receipts,
+    scores,
+    studies,
+)
 from laserscar_pacs.rules.header import Header, StudyHeader
 
 _CURRENT = receipts.c.state == ReceiptState.CURRENT
@@ -122,7 +131,7 @@ def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:
 def studies_with_same_photograph(tx: Transaction, study: StudyRow) -> list[StudyRow]:
     """Return the other studies with its accession number and one of its photographs.
 
-    Scored photographs match even if one was losslessly recompressed. Withdrawn studies are left out.
+    Scored photographs match even if one was losslessly recompressed. Withdrawn studies never do.
     """
     others = select(studies).where(
         studies.c.accession_number == study.accession_number, studies.c.id != study.id

@@ -82,7 +82,9 @@ def _standing(tx: Transaction, oldest_first: Sequence[list[ScoreRow]]) -> list[S
     chosen, *newer = oldest_first
     for frames in newer:
         study = studies.get(tx, frames[0].study_id)
-        if study.model_hash != frames[0].model_hash or frames[0].id <= (study.rescored_through or 0):
+        if study.model_hash != frames[0].model_hash or frames[0].id <= (
+            study.rescored_through or 0
+        ):
             chosen = frames
     return chosen
 

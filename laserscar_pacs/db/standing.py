@@ -6,7 +6,16 @@ from dataclasses import asdict, dataclass
 from sqlalchemy import ColumnElement, select
 
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.tables import EyeRow, ImageRow, ReceiptRow, ScoreRow, objects, receipts, standing_eyes, standing_images
+from laserscar_pacs.db.tables import (
+    EyeRow,
+    ImageRow,
+    ReceiptRow,
+    ScoreRow,
+    objects,
+    receipts,
+    standing_eyes,
+    standing_images,
+)
 from laserscar_pacs.rules.reviewing import Decider, Eye, Image
 from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Refusal, Side
 

@@ -238,7 +238,9 @@ def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
 
 def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:
     unscored = exists().where(
-        queue.c.study_id == studies.c.id, queue.c.model_hash == studies.c.model_hash, AWAITS_FIRST_SCORE
+        queue.c.study_id == studies.c.id,
+        queue.c.model_hash == studies.c.model_hash,
+        AWAITS_FIRST_SCORE,
     )
     return select(studies.c.id).where(
         studies.c.state == StudyState.IN_PROGRESS,

@@ -18,18 +18,15 @@ from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, decode_or_def
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames
 from laserscar_pacs.imaging.decoding.profile import to_srgb
 from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field, search_copy
-from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect
+from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect, find_suspicion
 from laserscar_pacs.imaging.second_picture import find_second_picture
 from laserscar_pacs.imaging.wholeness import find_damage
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
 OVERSAMPLING = 1.25  # decoded pixels, at the least, for each pixel of the crop
+SMALLEST_DECODE = 448  # a change of it would change the probabilities of released bundles
 
 LARGE_BYTES, LARGE_PIXELS = 48 * 10**6, 16 * 10**6
-
-UNJUDGED_APPENDED = Defect(
-    DefectKind.SECOND_PICTURE, "a second picture in the file cannot be judged"
-)
 
 _few_at_once = threading.Semaphore(2)  # a 50-megapixel image takes half a gigabyte
 
@@ -41,7 +38,10 @@ class Photograph:
     frame: int  # from 1, as DICOM counts
     crop: Pixels | None
     field: Field | None
-    defect: Defect | None
+    defect: Defect | None  # what the simple checks found
+    gate_crop: Pixels | None = None
+    suspicion: Defect | None = None  # a defect that the gate may overrule
+    appended: bool = False  # it follows another picture in one stream
 
 
 def read_photographs(path: Path, size: int) -> Iterator[Photograph]:
@@ -87,7 +87,7 @@ def _find_frames(path: Path) -> list[Frame] | Defect:
 
 
 def _photograph(number: int, frame: Frame, size: int) -> Photograph:
-    wanted = OVERSAMPLING * max(size, GATE_SIZE)
+    wanted = OVERSAMPLING * max(size, SMALLEST_DECODE)
     shrink = _shrink_for(min(frame.size), wanted)
     while True:
         image = decode_or_defect(partial(_decode, frame, shrink))
@@ -98,13 +98,11 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
         if affordable >= shrink:
             break
         shrink = affordable  # a small field in a large frame
-    crop = crop_field(image, field, GATE_SIZE)
-    defect = _find_unseen_part(image, field) or find_defect(image, field, crop)
-    if defect and frame.appended:  # unlike a poor attempt, it has no retake
-        defect = UNJUDGED_APPENDED
-    if size != GATE_SIZE:
-        crop = crop_field(image, field, size)
-    return Photograph(number, crop, field, defect)
+    gate_crop = crop_field(image, field, GATE_SIZE)
+    crop = gate_crop if size == GATE_SIZE else crop_field(image, field, size)
+    defect = _find_unseen_part(image, field) or find_defect(image, field, gate_crop)
+    suspicion = find_suspicion(field, gate_crop)
+    return Photograph(number, crop, field, defect, gate_crop, suspicion, frame.appended)
 
 
 def _decode(frame: Frame, shrink: int) -> Image.Image:

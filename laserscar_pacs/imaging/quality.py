@@ -1,63 +1,59 @@
-"""The quality gate: whether a decoded image is a colour fundus photograph that can be cleared.
+"""The simple checks of a picture that the learned gate cannot replace.
 
-Each limit lies near the edge of what real photographs from several cameras measure.
-benchmarks/gate.py shows what a change of one costs.
+The gate sees only a crop of the field, and has seen no real outer eye, montage or screenshot.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
+from scipy import ndimage
 
 from laserscar_pacs.imaging.field import Field, Pixels, search_copy
-from laserscar_pacs.imaging.measures import Measures, measure
 from laserscar_pacs.rules.triage import Defect, DefectKind
 
-GATE_SIZE = 448  # fixed, so that the answer does not depend on a model's input size
-SMALLEST_FIELD = 200  # pixels across
-NOISE_STRUCTURE = 2.7  # what `Measures.structure` is in pure noise
+GATE_SIZE = 384  # fixed, so that the answer does not depend on a model's input size
+SMALLEST_FIELD = 248  # pixels across its narrower way; faint scars are lost below this
 
 BLANK = Defect(DefectKind.BLANK, "the image is blank")
-OVEREXPOSED = Defect(DefectKind.BLANK, "the image is overexposed")
 DOCUMENT = Defect(DefectKind.DOCUMENT, "the image is a screenshot or a document")
 NO_FIELD = Defect(DefectKind.NOT_RETINA, "the image lacks the round field of a fundus photograph")
 CLUTTERED = Defect(DefectKind.NOT_RETINA, "the image shows more than a single fundus photograph")
 NOT_ROUND = Defect(DefectKind.NOT_RETINA, "the field is not round, as in a widefield or montage")
 NOT_RETINA = Defect(DefectKind.NOT_RETINA, "the image does not look like a retina")
-PARTIAL = Defect(DefectKind.DAMAGED, "part of the field is missing")
-NOISY = Defect(DefectKind.DAMAGED, "the image is too noisy")
 ONE_COLOUR = Defect(DefectKind.WRONG_COLOUR, "the image is not in full colour")
-WRONG_COLOUR = Defect(DefectKind.WRONG_COLOUR, "the colours are not those of a retina")
-DARK = Defect(DefectKind.DARK, "the image is too dark")
-BLURRED = Defect(DefectKind.BLURRED, "the image is too blurred")
-SMALL = Defect(DefectKind.BLURRED, "the image has too few pixels")
+SMALL = Defect(DefectKind.BLURRED, "the image is too small")
 
 
 def find_defect(image: Image.Image, field: Field, crop: Pixels) -> Defect | None:
-    """`crop` is at GATE_SIZE. Of several defects, one that clear scars do not outrank."""
-    shape = _shape_defect(field)
-    if shape and _is_document(image):
+    """Return a defect that stands whatever the gate says. `crop` is at GATE_SIZE."""
+    shape = _shape_defect(image, field)
+    if (shape or not field.aperture) and _is_document(image):
         return DOCUMENT
-    measures = measure(crop)
-    if measures is None:
+    patches = _patches(crop)
+    if len(patches) < 100:
         return NO_FIELD
-    grave = (
-        _light_defect(measures) or shape or _colour_defect(measures) or _texture_defect(measures)
-    )
-    if _is_dark(measures):
-        # Darkness also hides the rim and the colours, and is what a photographer can put right.
-        hidden = grave and grave is not CLUTTERED and measures.span < 100
-        return Defect(grave.kind, DARK.reason) if grave and hidden else grave or DARK
-    if (
-        grave
-        and grave in (NOT_RETINA, ONE_COLOUR)
-        and measures.channel_gap > 2
-        and _is_blurred(measures)
-    ):
-        return Defect(grave.kind, BLURRED.reason)  # a haze has neither vessels nor variety
-    if grave:
-        return grave
-    if field.width(image) < SMALLEST_FIELD:
-        return SMALL
-    return BLURRED if _is_blurred(measures) else None
+    if np.ptp(np.percentile(patches.max(axis=1), [1, 99])) < 2:
+        return BLANK
+    extent = np.ptp(field.outline, axis=0) * image.size
+    return shape or _colour_defect(patches) or (SMALL if extent.min() < SMALLEST_FIELD else None)
+
+
+def find_suspicion(field: Field, crop: Pixels) -> Defect | None:
+    """Return a defect that stands unless the gate is sure that this is a retina."""
+    if field.aperture is None:
+        return NO_FIELD
+    # Lids, lashes, an iris and everyday things have the same outlines in red as in green. A retina
+    # is nearly flat in red, since blood lets red light through.
+    edges, likeness = _red_detail(crop)
+    if edges > 0.2 or (edges > 0.095 and likeness > 0.89) or (edges > 0.04 and likeness > 0.955):
+        return NOT_RETINA
+    return None
+
+
+def median_light(crop: Pixels) -> float:
+    """Return the median over the field of each pixel's brightest channel, from 1 to 255."""
+    light = crop[::8, ::8].max(axis=2)
+    return float(np.median(light[light > 0])) if light.any() else 1
 
 
 def _is_document(image: Image.Image) -> bool:
@@ -72,67 +68,48 @@ def _is_document(image: Image.Image) -> bool:
     return bool(plain and marks.mean() > 0.015 and warm.mean() < 0.1)
 
 
-def _shape_defect(field: Field) -> Defect | None:
+def _shape_defect(image: Image.Image, field: Field) -> Defect | None:
     aperture = field.aperture
-    if aperture is None:
-        return NO_FIELD
+    if aperture is None:  # an export may cut the whole rim off, and the retina then fills the frame
+        filled = np.ptp(field.outline, axis=0).min() > 0.95 and field.clutter < 0.01
+        return None if filled and 0.8 < image.width / image.height < 1.25 else NO_FIELD
     if field.clutter > 0.08:
         return CLUTTERED
     across, down = aperture.radii
     # A tall oval is a landscape frame that was resized to a square.
     if aperture.spilled > 0.06 or aperture.stray > 0.19 or not 0.6 < across / down < 1.18:
         return NOT_ROUND
-    if aperture.missing > 0.07 or aperture.covered < 0.68:
-        return PARTIAL
     return None
 
 
-def _light_defect(measures: Measures) -> Defect | None:
-    if measures.span < 3:
-        return BLANK
-    if measures.glare > 0.3 or measures.green > 220:
-        return OVEREXPOSED
-    return None
+def _patches(crop: Pixels) -> NDArray[np.float64]:
+    """The mean colours of small squares inside the field."""
+    inside = ndimage.minimum_filter(crop[4::8, 4::8, 0], 5, mode="constant") > 0
+    return np.asarray(Image.fromarray(crop).reduce(8), float)[inside]
 
 
-def _colour_defect(measures: Measures) -> Defect | None:
-    scale = min(1, measures.light / 80)  # colour differences shrink with the light
-    # Compression gives a tinted image a little variety, but leaves its channels alike.
-    least_variety = 1.8 if measures.red_likeness > 0.8 else 1.1
-    if measures.channel_gap < 2 * scale or measures.variety < least_variety * scale:
-        return ONE_COLOUR
-    red, green, blue = measures.red + 8, measures.green + 8, measures.blue + 8
-    if blue > 0.95 * red or blue > 1.05 * green or not 0.2 < green / red < 1.1:
-        return WRONG_COLOUR
-    # Scanners with a red and a green laser have no blue. Some cameras hardly do, but are redder.
-    no_blue = measures.bluest < 1.5 or (measures.bluest < 8 and green > 0.6 * red)
-    if no_blue or (blue < 0.1 * red and green > 0.75 * red):
-        return WRONG_COLOUR
-    return None
+def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:
+    """In a grey picture, tinted or not, brightness alone predicts the colour."""
+    scale = min(1, float(np.median(patches.max(axis=1))) / 80)  # differences shrink with the light
+    brightness = patches.sum(axis=1, keepdims=True)
+    knots = np.percentile(brightness, [0, 3, 15, 40, 70, 90, 97, 99])
+    terms = np.hstack([np.ones_like(brightness), np.maximum(brightness - knots, 0)])
+    # The normal equations are too small to wake the BLAS threads, which would then spin.
+    residual = patches - terms @ np.linalg.lstsq(terms.T @ terms, terms.T @ patches)[0]
+    channel_gap = np.abs(np.diff(patches)).mean(axis=0).min()
+    grey = channel_gap < 2 * scale or np.sqrt((residual**2).mean()) < 1.1 * scale
+    return ONE_COLOUR if grey else None
 
 
-def _texture_defect(measures: Measures) -> Defect | None:
-    if measures.noise > 3.2:
-        return NOISY
-    # Lids, lashes, an iris and everyday things have the same outlines in red as in green.
-    edges, likeness = measures.red_edges, measures.red_likeness
-    if edges > 0.2 or (edges > 0.095 and likeness > 0.89) or (edges > 0.04 and likeness > 0.955):
-        return NOT_RETINA
-    if measures.structure < 3 and measures.vessels > 0.006:  # texture, but no lines in it
-        return NOT_RETINA
-    return None
-
-
-def _is_dark(measures: Measures) -> bool:
-    return measures.light < 40 or measures.shade < 26
-
-
-def _is_blurred(measures: Measures) -> bool:
-    above_noise = 1 - NOISE_STRUCTURE / max(measures.structure, NOISE_STRUCTURE)
-    if measures.vessels * above_noise * measures.fineness < 0.00065:
-        return True
-    # The aperture is always in focus. If it is soft, detail was lost after the picture was taken.
-    soft_rim = measures.rim_step < 0.7
-    if soft_rim and measures.noise < 0.4:
-        return True
-    return measures.vessels < 0.016 and measures.fineness < (0.72 if soft_rim else 0.36)
+def _red_detail(crop: Pixels) -> tuple[float, float]:
+    """The strength of edges in red, and how far fine detail in red and in green agree."""
+    small = Image.fromarray(crop).resize((224, 224), Image.Resampling.BOX)
+    planes = np.asarray(small, np.float32).transpose(2, 0, 1)[:2]
+    inside = ndimage.minimum_filter(planes[0], 17, mode="constant") > 0
+    if not inside.any():
+        return 0, 0
+    # Log levels, so that exposure hardly matters; the 16 keeps noise in the dark from counting.
+    smooth = ndimage.gaussian_filter(np.log(planes + 16), (0, 1, 1), truncate=3)
+    red, green = (smooth - ndimage.uniform_filter(smooth, (0, 9, 9)))[:, inside]
+    edges = np.percentile(np.hypot(*np.gradient(smooth[0]))[inside], 97)
+    return float(edges), float(red @ green / (np.linalg.norm(red) * np.linalg.norm(green) + 1e-4))

@@ -1,19 +1,21 @@
-"""Read and verify a model bundle: a manifest, one weights file a member, and a card."""
+"""Read and verify a model bundle: a manifest, a weights file for each network, and a card."""
 
 import hashlib
 import json
 from dataclasses import dataclass
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from laserscar_pacs.errors import BundleError
-from laserscar_pacs.inference.manifest import FORMAT_VERSION, Manifest
+from laserscar_pacs.inference.manifest import FORMAT_VERSION, READABLE_VERSIONS, Manifest
 from laserscar_pacs.rules.triage import Thresholds
 from laserscar_pacs.support.hashing import file_sha256
 
 MANIFEST_FILE = "manifest.json"
+GATE_FILE = "gate.safetensors"
 CARD_FILE = "MODEL_CARD.md"
 FINGERPRINT_LENGTH = 16  # hexadecimal digits of a SHA-256
 
@@ -56,18 +58,42 @@ def read_bundle(path: Path) -> Bundle:
         raise BundleError(f"model bundle {path} is a file; give the folder with {MANIFEST_FILE}")
     try:
         manifest = _read_manifest(path)
-        for member in manifest.members:
-            if file_sha256(path / member.file) != member.sha256:
-                raise BundleError(
-                    f"model bundle {path} is damaged: {member.file} does not match its hash"
-                )
+        for file, sha256 in manifest_files(manifest).items():
+            if file_sha256(path / file) != sha256:
+                raise BundleError(f"model bundle {path} is damaged: {file} does not match its hash")
     except OSError as error:
         name = Path(error.filename or path).name
         raise BundleError(f"model bundle {path}: cannot read {name}: {error.strerror}") from error
-    content = json.dumps(manifest.model_dump(include=_DECIDES_VERDICTS), sort_keys=True)
+    # A bundle without a gate keeps the hash that it was released with.
+    decisive = _DECIDES_VERDICTS | ({"gate"} if manifest.gate else set())
+    content = json.dumps(manifest.model_dump(include=decisive), sort_keys=True)
     card = [CARD_FILE] if (path / CARD_FILE).is_file() else []
-    files = (MANIFEST_FILE, *(member.file for member in manifest.members), *card)
+    files = (MANIFEST_FILE, *manifest_files(manifest), *card)
     return Bundle(path, manifest, hashlib.sha256(content.encode()).hexdigest(), files)
+
+
+def manifest_files(manifest: Manifest) -> dict[str, str]:
+    """Return the weights files that a manifest names, each with its SHA-256."""
+    gate = {GATE_FILE: manifest.gate.sha256} if manifest.gate else {}
+    return {member.file: member.sha256 for member in manifest.members} | gate
+
+
+def with_gate(bundle: Bundle) -> Bundle:
+    """Return the bundle whose gate this one uses: itself if it has one, or else the shipped one."""
+    return bundle if bundle.manifest.gate else shipped_gate_owner()
+
+
+@cache
+def shipped_gate_owner() -> Bundle:
+    """Return the shipped bundle, verified once for each process."""
+    return read_bundle(shipped_bundle_path())
+
+
+def gate_hash(bundle: Bundle) -> str:
+    """Return the hash that names the gate which this bundle uses."""
+    gate = with_gate(bundle).manifest.gate
+    assert gate
+    return gate.hash
 
 
 def _read_manifest(path: Path) -> Manifest:
@@ -78,10 +104,10 @@ def _read_manifest(path: Path) -> Manifest:
         raise BundleError(f"{damaged} is not JSON ({error})") from error
     if not isinstance(content, dict) or "format_version" not in content:
         raise BundleError(f"{damaged} names no format_version")
-    if content["format_version"] != FORMAT_VERSION:
+    if content["format_version"] not in READABLE_VERSIONS:
         raise BundleError(
             f"model bundle {path} has format version {content['format_version']!r}, "
-            f"and this release reads version {FORMAT_VERSION}"
+            f"and this release reads up to version {FORMAT_VERSION}"
         )
     try:
         return Manifest.model_validate(content)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import safetensors.torch
@@ -19,11 +19,14 @@ from torch.nn import functional
 from laserscar_pacs.config import TriageSettings, WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
 from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.imaging.photograph import Photograph
+from laserscar_pacs.imaging.quality import GATE_SIZE
 from laserscar_pacs.inference import backends
 from laserscar_pacs.inference.allocator import reuse_freed_memory
 from laserscar_pacs.inference.backends import Backend
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.devices import choose_device
+from laserscar_pacs.inference.gate import Gate, Inspection
 from laserscar_pacs.inference.manifest import Member
 from laserscar_pacs.inference.networks import Network, build_network
 from laserscar_pacs.inference.preprocessing import to_tensor
@@ -57,6 +60,17 @@ class Ensemble:
     def backend(self) -> str:
         return (self._fast or self._exact).name
 
+    @cached_property
+    def gate(self) -> Gate:
+        return Gate(self.bundle)
+
+    def inspect(self, photographs: Sequence[Photograph]) -> list[Inspection]:
+        """Put each photograph through the gate."""
+        try:
+            return list(self.pool.map(self.gate.inspect, photographs))
+        except RuntimeError as error:  # PyTorch's word for a lack of memory, too
+            raise DeviceError(f"the gate failed: {str(error).splitlines()[0]}") from error
+
     def score(self, crops: Sequence[Pixels]) -> list[Score]:
         size = self.bundle.input_size
         for crop in crops:
@@ -76,7 +90,9 @@ class Ensemble:
     def try_out(self) -> None:
         """Raises unless a plain picture gets a score."""
         size = self.bundle.input_size
-        if not math.isfinite(self.score([np.full((size, size, 3), 128, np.uint8)])[0].logit):
+        raw = self.score([np.full((size, size, 3), 128, np.uint8)])[0].logit
+        opinion = self.gate.look(np.full((GATE_SIZE, GATE_SIZE, 3), 128, np.uint8))
+        if not math.isfinite(raw + sum(opinion.values())):
             raise BundleError(f"model bundle {self.bundle.path} is damaged: it gives no numbers")
 
     def _use(self, device: torch.device) -> None:

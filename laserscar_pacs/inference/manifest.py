@@ -1,12 +1,14 @@
 """What a bundle's manifest.json holds."""
 
+import hashlib
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from laserscar_pacs.rules.triage import Thresholds
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 has no gate
+READABLE_VERSIONS = (1, 2)
 MAX_NAME_LENGTH = 48
 
 Architecture = Literal[
@@ -50,6 +52,25 @@ class Calibration(Record):
     intercept: float = 0
 
 
+class GateLimits(Record):
+    """The probabilities from which the gate's answers count."""
+
+    seen_from: float = Field(default=0.5, gt=0, lt=1)
+    retina_from: float = Field(default=0.5, gt=0, lt=1)
+    sure_retina_from: float = Field(default=0.99, gt=0, lt=1)  # overrules a check's suspicion
+    side_from: float = Field(default=0.95, gt=0.5, lt=1)
+
+
+class GateFile(Record):
+    sha256: str
+    limits: GateLimits = GateLimits()
+
+    @property
+    def hash(self) -> str:
+        """Names the gate by all that decides its answers."""
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
 class Manifest(Record):
     format_version: int = FORMAT_VERSION
     name: str = Field(min_length=1, max_length=MAX_NAME_LENGTH)
@@ -59,6 +80,7 @@ class Manifest(Record):
     average: Literal["logits", "probabilities"] = "logits"
     calibration: Calibration = Calibration()
     thresholds: Thresholds
+    gate: GateFile | None = None  # without one, the shipped bundle's is borrowed
 
     # The rest describes the bundle. It changes no score, so it is not part of the hash.
     recipe: dict[str, Any] = {}
@@ -66,3 +88,4 @@ class Manifest(Record):
     metrics: dict[str, Any] = {}
     training_images: tuple[str, ...] = ()  # fingerprints of the images that shaped the weights
     calibration_images: tuple[str, ...] = ()  # and of those that only set the thresholds
+    gate_images: tuple[str, ...] = ()  # and of those that shaped the gate

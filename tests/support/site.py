@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
+from types import SimpleNamespace
 
 import numpy as np
 from pydicom import dcmread
@@ -77,6 +78,10 @@ class PatchEnsemble:
     def __init__(self, bundle, opinions):
         self.bundle = bundle
         self._opinions = opinions
+
+    def inspect(self, photographs):
+        """The simple checks alone, which find a black picture."""
+        return [SimpleNamespace(defect=each.defect, side=None) for each in photographs]
 
     def score(self, crops):
         from laserscar_pacs.inference.ensemble import Score

@@ -1,6 +1,7 @@
 """Figures go to standard output, and everything else to standard error."""
 
 import json
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,6 +10,7 @@ from rich.table import Table
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_training.evaluation.figures import Evaluation
 from laserscar_training.evaluation.publish import REPORT_FILE
+from laserscar_training.evaluation.tables import Table as TextTable
 from laserscar_training.evaluation.tables import evaluation_tables
 from laserscar_training.progress import say
 
@@ -24,12 +26,17 @@ def show(evaluation: Evaluation, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(evaluation.as_json(), indent=1, allow_nan=False))
         return
+    show_tables([evaluation.method, *evaluation.notes], evaluation_tables(evaluation))
+
+
+def show_tables(sentences: Sequence[str], tables: Sequence[TextTable]) -> None:
+    """Print the sentences, and then the tables."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = UNWRAPPED
-    for sentence in (evaluation.method, *evaluation.notes, "Brackets hold 95 % intervals."):
+    for sentence in (*sentences, "Brackets hold 95 % intervals."):
         console.print(sentence)
-    for table in evaluation_tables(evaluation):
+    for table in tables:
         shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for number, heading in enumerate([table.title, *table.header[1:]]):
             shown.add_column(heading, justify="right" if number else "left", overflow="fold")

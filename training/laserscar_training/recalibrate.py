@@ -11,6 +11,7 @@ from laserscar_training.data.splits import refuse_contradictions, require_both_c
 from laserscar_training.evaluation.figures import Evaluation, evaluate_outcomes
 from laserscar_training.evaluation.outcomes import (
     fit_rule,
+    inspect_examples,
     judge_across_folds,
     measurable,
     rule_of,
@@ -40,7 +41,7 @@ def recalibrate(
         refuse_contradictions(examples)
         unseen, notes = measurable(examples, bundle.manifest.training_images)
         require_both_classes(unseen, "the labels file", notes)
-        scored = score_examples(bundle, unseen, device)
+        scored = score_examples(bundle, inspect_examples(bundle, unseen), device)
 
         rule, data = fit_rule(scored, targets), bundle.manifest.data
         entry = history_entry(f"Recalibrated from {bundle.name}, without training", unseen)

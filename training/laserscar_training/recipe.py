@@ -3,7 +3,7 @@
 import tomllib
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -11,6 +11,8 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.manifest import Architecture, Manifest, Preprocessing, Record
 
 RECIPES = Path(str(resources.files("laserscar_training") / "recipes"))
+
+Probability = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Optimiser(Record):
@@ -55,6 +57,17 @@ class Targets(Record):
     others_absent: float = Field(default=0, ge=0, le=1)
 
 
+class GateRecipe(Record):
+    """How the gate is trained, if the labels have a quality column."""
+
+    start: Literal["bundle", "imagenet"] = "bundle"  # the gate of --from, or else the shipped one
+    steps: int = Field(default=400, ge=1)  # for each head
+    folds: int = Field(default=4, ge=2)
+    usable_refused: float = Field(default=0.03, gt=0, lt=1)  # of good and usable photographs
+    # The range of the limit. Its lower end outranks usable_refused.
+    seen_from: tuple[Probability, Probability] = (0.2, 0.7)
+
+
 class Recipe(Record):
     name: str
     networks: tuple[Architecture, ...] = Field(min_length=1)
@@ -62,7 +75,7 @@ class Recipe(Record):
     average: Literal["logits", "probabilities"] = "logits"
     start: Literal["imagenet", "he"]
     # A hub repository or a file, in place of the usual start.
-    imagenet: dict[Architecture, str] = Field(default_factory=dict)
+    imagenet: dict[Architecture | Literal["gate"], str] = Field(default_factory=dict)
     frozen: tuple[str, ...] = ()  # layers of the backbone, or "backbone" for all of it
     validation_share: float = Field(default=0.25, gt=0, lt=1)
     test_share: float = Field(default=0, ge=0, lt=1)
@@ -73,6 +86,7 @@ class Recipe(Record):
     windows: Windows | None = None
     calibrate: bool = True  # false keeps the networks' own probabilities, as the paper does
     targets: Targets = Targets()
+    gate: GateRecipe = GateRecipe()
     # What --folds delivers: the folds' own networks, or new ones trained on every image.
     after_folds: Literal["keep", "retrain"] = "retrain"
     card_notes: str = ""  # Markdown: the data's credits and terms, and known failures
@@ -121,6 +135,13 @@ def adapt_recipe(recipe: Recipe, name: str, steps: int | None, base: Manifest | 
             )
         changes |= {"networks": networks, "runs": 1, "average": base.average}
         changes["preprocessing"] = base.preprocessing
+    return recipe.model_copy(update=changes)
+
+
+def for_gate_only(recipe: Recipe, name: str, steps: int | None, base: Manifest) -> Recipe:
+    """Return the recipe for a run that keeps the networks of `base`. `steps` are the gate's."""
+    gate = recipe.gate.model_copy(update={"steps": steps or recipe.gate.steps})
+    changes = {"name": name, "gate": gate, "preprocessing": base.preprocessing}
     return recipe.model_copy(update=changes)
 
 

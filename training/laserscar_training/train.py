@@ -3,25 +3,37 @@
 import shutil
 from collections.abc import Sequence
 
+from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_training.data.examples import prepare_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.evaluation.figures import Evaluation
 from laserscar_training.evaluation.publish import prepare_folder
 from laserscar_training.fitting.cluster import Cluster
-from laserscar_training.fitting.finish import finish
+from laserscar_training.fitting.finish import finish, finish_gate_only
+from laserscar_training.fitting.forecast import forecast
+from laserscar_training.fitting.gating import start_gate
 from laserscar_training.fitting.plan import Plan, make_plan
 from laserscar_training.fitting.run import Run
 from laserscar_training.fitting.starts import start_network
+from laserscar_training.gate.training import shortage
 from laserscar_training.progress import say
 
 
 def train(
     run: Run, labels: Sequence[Label], cluster: Cluster, baseline: Bundle | None = None
 ) -> tuple[Bundle, Evaluation] | None:
-    """Only the leading process gets the result. A run with folds is compared with `baseline`."""
+    """Train the scar networks, and the gate if the labels grade quality.
+
+    Only the leading process gets the result. A run with folds is compared with `baseline`.
+    """
     for trainee in run.trainees("all"):  # learn of a missing start now, not hours in
         start_network(trainee.architecture, run.recipe, trainee.start)
+    if not (too_few := shortage(labels)):
+        start_gate(run)
+    elif any(label.quality for label in labels):
+        say(f"The gate is left as it is: {too_few}.")
+    say(forecast(run, labels, cluster, scars=True, gate=not too_few))
     plan = cluster.gather(_prepare(run, labels) if cluster.leads else None)[0]
     assert plan
 
@@ -36,6 +48,25 @@ def train(
         return None
 
     result = finish(run, plan, str(cluster.device), baseline)
+    shutil.rmtree(run.work)
+    return result
+
+
+def train_gate_only(
+    run: Run, labels: Sequence[Label], cluster: Cluster
+) -> tuple[Bundle, Evaluation] | None:
+    """Give `run.base` a newly trained gate, and leave its scar networks and thresholds alone."""
+    if too_few := shortage(labels):
+        raise InputError(too_few)
+    if not cluster.leads:
+        return None
+    start_gate(run)
+    say(forecast(run, labels, cluster, scars=False, gate=True))
+    prepare_folder(run.out)
+    with run.crops_folder() as folder:
+        examples = prepare_examples(labels, run.recipe.preprocessing.input_size, folder)
+        run.claim_folder(examples)
+    result = finish_gate_only(run, examples, str(cluster.device))
     shutil.rmtree(run.work)
     return result
 

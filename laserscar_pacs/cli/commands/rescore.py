@@ -39,7 +39,9 @@ def rescore(
     minutes: Annotated[
         float | None, typer.Option(min=0.01, max=525600, help="Stop scoring after this long.")
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count the work; with --rules, list the changes.")] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count the work; with --rules, list the changes.")
+    ] = False,
     rules: Annotated[
         bool, typer.Option("--rules", help="Apply today's rules and settings to stored studies.")
     ] = False,
@@ -60,7 +62,9 @@ def rescore(
         patient, accession, study, since, until, pathway, verdict, side, camera, model
     )
     if approve + list_ + bool(stop) + (dry_run or rules or filters != Filters()) > 1:
-        raise InputError("--approve, --stop and --list go alone, with no filters and no --dry-run or --rules")
+        raise InputError(
+            "--approve, --stop and --list go alone, with no filters and no --dry-run or --rules"
+        )
     with node_of(context) as node:
         if approve:
             follow(node, rescore.approve(node, actor()), format_, wait)
@@ -92,7 +96,10 @@ def _apply_rules(node: "Node", filters: "Filters", format_: Format, dry_run: boo
         waiting = rescore.count_work(tx, filters)["images"]
     if waiting:
         advice = "Run `laserscar rescore`, then this again"
-        print(f"Images that today's model and gate have not scored: {waiting}. {advice}.", file=sys.stderr)
+        print(
+            f"Images that today's model and gate have not scored: {waiting}. {advice}.",
+            file=sys.stderr,
+        )
     if dry_run:
         print("Nothing was changed.", file=sys.stderr)
     elif changes:

@@ -1,4 +1,4 @@
-"""`train`, `evaluate` and `calibrate`. Imports are late, so that --help never loads torch."""
+"""`train`, `evaluate`, `calibrate` and `paper`. Imports are late, so --help never loads torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,14 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from laserscar_pacs.cli.options import TextOrJson
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError, StorageError
 
 Split = Literal["train", "validation", "test"]
-Labels = Annotated[Path, Option(metavar="FILE", help="CSV or .xlsx, with columns file and laser.")]
+Labels = Annotated[
+    Path, Option(metavar="FILE", help="CSV or .xlsx, with file, and laser or quality.")
+]
 Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.")]
 Model = Annotated[Path | None, Option(metavar="DIR", help="A bundle; by default the shipped one.")]
 Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
@@ -45,6 +47,10 @@ def train(
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
+    gate_only: Annotated[
+        bool,
+        Option("--gate-only", help="Keep the scar networks. The default if no row says laser."),
+    ] = False,
 ) -> None:
     """Train a bundle on labelled photographs. Repeat the command to resume it."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -53,17 +59,23 @@ def train(
     from laserscar_training.display import announce, show
     from laserscar_training.fitting.cluster import join_cluster
     from laserscar_training.fitting.run import Run
-    from laserscar_training.recipe import adapt_recipe, load_recipe
+    from laserscar_training.recipe import adapt_recipe, for_gate_only, load_recipe
 
     if base == Path("shipped") and not base.exists():
         base = shipped_bundle_path()
     start = read_bundle(base) if base else None
-    baseline = start or (read_bundle(shipped_bundle_path()) if folds else None)
     settings = load_recipe(recipe or ("fine-tune" if start else "scar-map"))
-    settings = adapt_recipe(settings, _name(name, out), steps, start.manifest if start else None)
+    name = _name(name, out)
     rows = read_labels(labels, sheet_options(column, encoding, worksheet))
     with _disk_errors(), join_cluster(device) as cluster:
-        result = training.train(Run(out, settings, seed, folds, start), rows, cluster, baseline)
+        if gate_only or not any(row.laser_known for row in rows):
+            start = start or read_bundle(shipped_bundle_path())
+            settings = for_gate_only(settings, name, steps, start.manifest)
+            result = training.train_gate_only(Run(out, settings, seed, None, start), rows, cluster)
+        else:
+            baseline = start or (read_bundle(shipped_bundle_path()) if folds else None)
+            settings = adapt_recipe(settings, name, steps, start.manifest if start else None)
+            result = training.train(Run(out, settings, seed, folds, start), rows, cluster, baseline)
     if result:
         bundle, evaluation = result
         show(evaluation, as_json=output == "json")
@@ -142,6 +154,37 @@ def calibrate(
         bundle, evaluation = recalibrate(original, rows, out, _name(name, out), targets, device)
     show(evaluation, as_json=output == "json")
     announce(bundle)
+
+
+def paper(
+    labels: Labels,
+    out: Annotated[Path, Option(metavar="DIR", help="It gets a bundle for each experiment.")],
+    experiments: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="[EXPERIMENT]...",
+            help="Such as resnet18-224, shipped, or a recipe's file; by default all.",
+        ),
+    ] = None,
+    runs: Annotated[int | None, Option(min=1, help="Of each network, in place of three.")] = None,
+    seed: Annotated[int, Option(min=0, help="Decides the split and every random draw.")] = 0,
+    device: Device = "auto",
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
+) -> None:
+    """Run the paper's experiments, beside its figures. Repeat the command to resume it."""
+    from laserscar_training.data.labels import read_labels
+    from laserscar_training.display import show_tables
+    from laserscar_training.fitting.cluster import join_cluster
+    from laserscar_training.paper import experiment_names, run_experiments
+
+    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
+    with _disk_errors(), join_cluster(device) as cluster:
+        result = run_experiments(experiments or experiment_names(), rows, out, runs, seed, cluster)
+    if result:
+        table, notes = result
+        show_tables(notes, [table])
 
 
 def _name(given: str | None, out: Path) -> str:

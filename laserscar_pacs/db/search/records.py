@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 
-from laserscar_pacs.rules.triage import ImageVerdict
+from laserscar_pacs.rules.triage import ImageVerdict, Side
 
 
 @dataclass(frozen=True)
@@ -77,3 +77,4 @@ class FileResult:
     probability: float | None
     verdict: ImageVerdict
     reason: str
+    side: Side | None = None  # by the pixels alone; None when unsure

@@ -43,7 +43,7 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
         own, strays, misfiled = _sort_out(node, tx, patient, patient_ids, naming)
         moved_in = select(tables.corrections.c.study_id).where(
             tables.corrections.c.target_id.in_(patient_ids),
-            tables.corrections.c.kind == CorrectionKind.MOVE
+            tables.corrections.c.kind == CorrectionKind.MOVE,
         )
         misfiled |= set(tx.execute(moved_in).scalars()) - own
         still_named_in = [studies.get(tx, each).study_instance_uid for each in sorted(misfiled)]

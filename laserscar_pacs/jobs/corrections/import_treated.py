@@ -79,7 +79,9 @@ def import_treated(
         standing = standing.join(corrections_table).where(corrections_table.c.undone_at.is_(None))
         listed = {eye for row in eyes.values() for eye in row}
         new = listed - {TreatedEye(*row) for row in tx.execute(standing)}
-        number = corrections.record(tx, CorrectionKind.IMPORT, actor) if new and not dry_run else None
+        number = (
+            corrections.record(tx, CorrectionKind.IMPORT, actor) if new and not dry_run else None
+        )
         if number:
             tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
             recompute(node, tx, number)

@@ -13,7 +13,13 @@ from laserscar_pacs.db.tables import ReceiptRow, objects, standing_images
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.corrections.correct import make
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile, retire, supersede_resent, under_other_patients
+from laserscar_pacs.jobs.pipeline.reconcile import (
+    header_of,
+    reconcile,
+    retire,
+    supersede_resent,
+    under_other_patients,
+)
 from laserscar_pacs.rules.identity import identities_conflict, with_patient_of
 
 COLUMNS = (
@@ -94,7 +100,9 @@ def _contenders(node: Node, tx: Transaction, study_id: int) -> list[ReceiptRow]:
     return [receipt for receipt in found if receipt.state == ReceiptState.CURRENT]
 
 
-def _lock_held(node: Node, tx: Transaction, study_instance_uid: str) -> tuple[int, list[ReceiptRow]]:
+def _lock_held(
+    node: Node, tx: Transaction, study_instance_uid: str
+) -> tuple[int, list[ReceiptRow]]:
     study_id = studies.require_id(tx, study_instance_uid)
     corrections.lock(tx)
     seen = _contenders(node, tx, study_id)
@@ -116,7 +124,9 @@ def _contradicts(node: Node, tx: Transaction, receipt: ReceiptRow, kept: Receipt
     if receipt.sop_instance_uid == kept.sop_instance_uid:
         return receipt.id != kept.id
     one, other = (node.identity(header_of(node, tx, each)) for each in (receipt, kept))
-    return receipt.study_id == kept.study_id and identities_conflict(one, other, node.default_issuer)
+    return receipt.study_id == kept.study_id and identities_conflict(
+        one, other, node.default_issuer
+    )
 
 
 def _conclude(

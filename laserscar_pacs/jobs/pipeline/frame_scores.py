@@ -16,7 +16,7 @@ from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
-from laserscar_pacs.inference.bundle import fingerprint
+from laserscar_pacs.inference.bundle import fingerprint, gate_hash
 from laserscar_pacs.rules.triage import (
     URGENCY,
     Defect,
@@ -29,6 +29,7 @@ from laserscar_pacs.support.logs import describe
 
 if TYPE_CHECKING:
     from laserscar_pacs.inference.ensemble import Ensemble, Score
+    from laserscar_pacs.inference.gate import Inspection
 
 FILES_A_THREAD = 8
 
@@ -37,9 +38,12 @@ def score_frames(
     ensemble: "Ensemble", files: Sequence[Sequence[Photograph]]
 ) -> list[list[FrameScore]]:
     """Score every frame of every file as one batch."""
-    crops = [frame.crop for file in files for frame in file if frame.crop is not None]
-    scored = iter(ensemble.score(crops))
-    return [[_frame_score(frame, scored) for frame in file] for file in files]
+    frames = [frame for file in files for frame in file]
+    scored = iter(ensemble.score([frame.crop for frame in frames if frame.crop is not None]))
+    inspected, gate = iter(ensemble.inspect(frames)), gate_hash(ensemble.bundle)
+    return [
+        [_frame_score(frame, next(inspected), gate, scored) for frame in file] for file in files
+    ]
 
 
 def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileResult]:
@@ -69,23 +73,28 @@ def _judge(
     for frame in frames:
         finding = judge_image(frame.probability, thresholds, frame.defect, may_be_document=document)
         where = f"frame {frame.frame} of {len(frames)}: " if len(frames) > 1 else ""
-        results.append(FileResult(file, frame.probability, finding.verdict, where + finding.reason))
+        reason = where + finding.reason
+        results.append(FileResult(file, frame.probability, finding.verdict, reason, frame.side))
     return min(results, key=lambda r: (URGENCY.index(r.verdict), -(r.probability or 0)))
 
 
-def _frame_score(photograph: Photograph, scored: Iterator["Score"]) -> FrameScore:
+def _frame_score(
+    photograph: Photograph, inspection: "Inspection", gate: str, scored: Iterator["Score"]
+) -> FrameScore:
     score = None if photograph.crop is None else next(scored)
     if not score or not photograph.field or not math.isfinite(score.probability):
-        return FrameScore(photograph.frame, photograph.defect)
+        return FrameScore(photograph.frame, inspection.defect, gate_hash=gate)
     scar_map = io.BytesIO()
     np.save(scar_map, score.scar_map, allow_pickle=False)
     return FrameScore(
         photograph.frame,
-        photograph.defect,
+        inspection.defect,
         score.probability,
         score.member_probabilities,
         photograph.field.box,
         scar_map.getvalue(),
         fingerprint(np.asarray(photograph.crop).tobytes()),
         score.backend,
+        inspection.side,
+        gate,
     )

@@ -21,9 +21,14 @@ from laserscar_pacs.dicom.reading.header_reader import read_file_header
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.jobs.delivery.commitment import record_answer
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.pipeline.image_triage import refresh_arrival
-from laserscar_pacs.jobs.pipeline.reconcile import dispute_side, flipped_back, reconcile, supersede_resent
 from laserscar_pacs.jobs.pipeline import rejection
+from laserscar_pacs.jobs.pipeline.image_triage import refresh_arrival
+from laserscar_pacs.jobs.pipeline.reconcile import (
+    dispute_side,
+    flipped_back,
+    reconcile,
+    supersede_resent,
+)
 from laserscar_pacs.jobs.store import sync
 from laserscar_pacs.rules.header import Header
 from laserscar_pacs.support.hashing import file_sha256

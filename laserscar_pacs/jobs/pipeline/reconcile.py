@@ -10,10 +10,15 @@ from laserscar_pacs.db.tables import ReceiptRow, StudyRow
 from laserscar_pacs.db.work import outbox, queue
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_receipt
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import (
+    identifiers_conflict,
+    identities_conflict,
+    merge_headers,
+    several_patients,
+)
 from laserscar_pacs.rules.side import flips_back
 from laserscar_pacs.rules.triage import Side
-from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import identifiers_conflict, identities_conflict, merge_headers, several_patients
 
 log = logging.getLogger(__name__)
 

@@ -28,7 +28,7 @@ def lock_named_studies(tx: Transaction, header: Header) -> None:
 
 
 def obey(node: Node, tx: Transaction, header: Header, study_id: int, caller: str) -> set[int]:
-    """Apply an object if it is a new note from an allowed caller. Returns the studies to reconcile."""
+    """Apply an object if it is a new note from an allowed caller. Returns the studies touched."""
     if not header.rejects or {"*", caller}.isdisjoint(node.settings.triage.rejections_from):
         return set()
     about = {"study_id": study_id, "sop_instance_uid": header.sop_instance_uid}
@@ -41,7 +41,7 @@ def obey(node: Node, tx: Transaction, header: Header, study_id: int, caller: str
 
 
 def recompute(node: Node, tx: Transaction, number: int) -> set[int]:
-    """Withdraw or restore the images of a note, made or undone. Returns the studies to reconcile."""
+    """Withdraw or restore the images of a note, made or undone. Returns the studies touched."""
     uids = select(rejected_images.c.study_instance_uid).filter_by(correction_id=number)
     named = select(tables.studies.c.id).where(tables.studies.c.study_instance_uid.in_(uids))
     study_ids = set(tx.execute(named).scalars())

@@ -14,7 +14,15 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
 from laserscar_pacs.jobs.pipeline.other_visits import Past, read_past
 from laserscar_pacs.rules.reviewing import Decider, Eye
-from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Pathway, Refusal, Side, StudyFinding, choose_pathway
+from laserscar_pacs.rules.triage import (
+    ImageFinding,
+    ImageVerdict,
+    Pathway,
+    Refusal,
+    Side,
+    StudyFinding,
+    choose_pathway,
+)
 from laserscar_pacs.rules.visit import Visit, decide_eyes
 
 # A correction of any of these must reach the PACS, so it makes a revision.
@@ -91,7 +99,9 @@ def triage_study(
     are judged by this model too.
     """
     images = triage_images(node, tx, study.id, model_hash)
-    visit = Visit(studies.load_header(study.header), photographs(images), reviews.of_study(tx, study.id))
+    visit = Visit(
+        studies.load_header(study.header), photographs(images), reviews.of_study(tx, study.id)
+    )
     past = read_past(node, tx, study, model_hash, also) if visit.images else Past()
     eyes = decide_eyes(
         visit,
@@ -124,7 +134,9 @@ def _as_it_stands(image: StandingImage, row: ImageRow | None) -> StandingImage:
         return image
     refusal = Refusal(row.refusal) if row.refusal else None
     finding = ImageFinding(ImageVerdict(row.verdict), row.reason or "", refusal)
-    by_model = replace(image.model_finding, verdict=ImageVerdict(row.model_verdict), refusal=refusal)
+    by_model = replace(
+        image.model_finding, verdict=ImageVerdict(row.model_verdict), refusal=refusal
+    )
     return replace(
         image,
         side=Side(row.laterality),

@@ -3,8 +3,8 @@
 from sqlalchemy import ColumnElement, exists, select
 
 from laserscar_pacs.db import receipts, registry, reports, standing, studies
-from laserscar_pacs.db.scores import let_newest_stand
 from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.scores import let_newest_stand
 from laserscar_pacs.db.states import Origin, Priority, ReceiptState, StudyState
 from laserscar_pacs.db.tables import StudyRow, objects, scores, standing_images
 from laserscar_pacs.db.tables import queue as queue_table

@@ -12,9 +12,10 @@ from PIL import Image
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.imaging.field import Field, Pixels, cut_square
-from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.imaging.photograph import Photograph, read_photographs
+from laserscar_pacs.imaging.quality import GATE_SIZE
 from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, fingerprint
-from laserscar_pacs.rules.triage import Defect
+from laserscar_pacs.rules.triage import Defect, Side
 from laserscar_pacs.support.hashing import file_sha256
 from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.labels import Label
@@ -24,11 +25,15 @@ from laserscar_training.progress import track
 @dataclass(frozen=True)
 class Example:
     label: Label
-    defect: Defect | None
+    defect: Defect | None  # set, like `side`, once a gate has inspected it
     file_fingerprint: str
     pixel_fingerprint: str  # the same for one picture under another header or lossless format
     crop_file: Path
     mask_file: Path | None  # only for a lasered image whose mask marks something
+    gate_crop_file: Path = Path()
+    simple_defect: Defect | None = None
+    suspicion: Defect | None = None
+    side: Side | None = None
 
     @property
     def fingerprints(self) -> set[str]:
@@ -37,6 +42,14 @@ class Example:
     def crop(self) -> Pixels:
         crop: Pixels = np.load(self.crop_file)
         return crop
+
+    def gate_crop(self) -> Pixels:
+        crop: Pixels = np.load(self.gate_crop_file)
+        return crop
+
+    def photograph(self) -> Photograph:
+        """Return what the gate needs of it."""
+        return Photograph(1, None, None, self.simple_defect, self.gate_crop(), self.suspicion)
 
     def mask(self) -> Pixels:
         """255 on scars, and 0 elsewhere."""
@@ -67,7 +80,7 @@ def _prepare(label: Label, size: int, folder: Path) -> Example:
         file_hash = file_sha256(label.path)
     except OSError as error:
         raise InputError(f"{label.name!r} cannot be read: {error.strerror}") from error
-    if photograph.crop is None or photograph.field is None:
+    if photograph.crop is None or photograph.gate_crop is None or photograph.field is None:
         reason = photograph.defect.reason if photograph.defect else "it holds no photograph"
         raise InputError(f"{label.name!r} cannot be decoded: {reason}")
     if more:
@@ -75,6 +88,9 @@ def _prepare(label: Label, size: int, folder: Path) -> Example:
 
     crop_file, mask_file = folder / f"{label.row}.npy", None
     np.save(crop_file, photograph.crop)
+    gate_crop_file = crop_file if size == GATE_SIZE else folder / f"{label.row}-gate.npy"
+    if gate_crop_file != crop_file:
+        np.save(gate_crop_file, photograph.gate_crop)
     if label.mask and label.laser:
         mask = _read_mask(label.mask, photograph.field, size)
         if mask.any():
@@ -82,11 +98,14 @@ def _prepare(label: Label, size: int, folder: Path) -> Example:
             np.save(mask_file, mask)
     return Example(
         label,
-        photograph.defect,
+        None,
         file_hash[:FINGERPRINT_LENGTH],
         fingerprint(photograph.crop.tobytes()),
         crop_file,
         mask_file,
+        gate_crop_file,
+        photograph.defect,
+        photograph.suspicion,
     )
 
 

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from laserscar_pacs.errors import InputError
@@ -20,13 +21,31 @@ FIELDS: dict[str, Patterns] = {
     "laser": ("lasered|laserscars?",),
     "patient": PATIENT,  # overlooking it would put one patient on both sides of a split
     "eye": SIDE,
-    **dict.fromkeys(["study", "split", "source", "mask", "label_by"], ()),
+    "quality": ("(image|photo|photograph)quality",),
+    **dict.fromkeys(["kind", "study", "split", "source", "mask", "label_by"], ()),
 }
 SPLITS = {
     "": "",
     **dict.fromkeys(["train", "training"], "train"),
     **dict.fromkeys(["val", "valid", "validation"], "validation"),
     **dict.fromkeys(["test", "testing"], "test"),
+}
+FUNDUS = "fundus"  # the one kind of picture that is judged
+
+
+class Quality(StrEnum):
+    """Whether a photograph can be graded, in the three steps of the EyeQ data set."""
+
+    GOOD = "good"
+    USABLE = "usable"
+    REJECT = "reject"
+
+
+QUALITIES = {
+    "": None,
+    **dict.fromkeys(["good", "gradable"], Quality.GOOD),
+    **dict.fromkeys(["usable", "adequate"], Quality.USABLE),
+    **dict.fromkeys(["reject", "rejected", "ungradable", "inadequate"], Quality.REJECT),
 }
 
 
@@ -43,14 +62,22 @@ class Label:
     source: str = ""
     mask: Path | None = None
     by_model: bool = False
+    laser_known: bool = True  # a row without a laser label is for the gate alone
+    quality: Quality | None = None
+    kind: str = FUNDUS
 
 
 def read_labels(path: Path, options: SheetOptions = DEFAULT_OPTIONS) -> list[Label]:
     """Read a labels file. Raise InputError with every problem in it, each with its row."""
-    sheet = read_sheet(path, FIELDS, ("file", "laser"), options)
+    sheet = read_sheet(path, FIELDS, ("file",), options)
+    if not {"laser", "quality"} & set(sheet.headings):
+        read_sheet(path, FIELDS, ("file", "laser"), options)  # it names the missing column
     spellings: dict[str, str] = {}
     for number, values in sheet.rows.items():
-        sheet.problems += [(number, problem) for problem in _problems(values, path.parent)]
+        if "quality" not in sheet.headings:
+            values["kind"] = ""  # in a file that is not for the gate it may mean anything
+        problems = _problems(values, path.parent, "quality" in sheet.headings)
+        sheet.problems += [(number, problem) for problem in problems]
         # ab77 and AB77, or 0123 and 123.0, must stay on one side of a split.
         values["patient"] = spellings.setdefault(id_key(values["patient"]), values["patient"])
     sheet.refuse_problems()
@@ -65,15 +92,27 @@ def _path(folder: Path, cell: str) -> Path:
     return folder / cell.replace("\\", "/")
 
 
-def _problems(values: dict[str, str], folder: Path) -> list[str]:
+def _kind(values: dict[str, str]) -> str:
+    return values["kind"].casefold() or FUNDUS
+
+
+def _problems(values: dict[str, str], folder: Path, for_gate: bool) -> list[str]:
     problems = [] if values["file"] else ["no file is named"]
     for column in ("file", "mask"):
         if values[column] and not os.path.isfile(_path(folder, values[column])):  # noqa: PTH113
             problems.append(f"{column} {values[column]!r} does not exist")
     if problem := identifier_problem(values["patient"], "patient's ID"):
         problems.append(problem)
+    laser = values["laser"].casefold()
+    if _kind(values) != FUNDUS and (laser or values["quality"]):
+        problems.append(f"kind is {values['kind']!r}, but only a {FUNDUS} has a laser or a quality")
     for column, understood, hint in (
-        ("laser", values["laser"].casefold() in YES_OR_NO, "1 or 0, yes or no, true or false"),
+        (
+            "laser",
+            laser in YES_OR_NO or (for_gate and not laser),
+            "1 or 0, yes or no, true or false",
+        ),
+        ("quality", values["quality"].casefold() in QUALITIES, "good, usable or reject"),
         ("eye", not values["eye"] or read_side(values["eye"]), "R or L"),
         ("split", values["split"].casefold() in SPLITS, "train, validation or test"),
     ):
@@ -87,7 +126,7 @@ def _label(row: int, values: dict[str, str], folder: Path) -> Label:
         row=row,
         name=values["file"].replace("\\", "/"),
         path=_path(folder, values["file"]),
-        laser=YES_OR_NO[values["laser"].casefold()],
+        laser=YES_OR_NO.get(values["laser"].casefold(), False),
         patient=values["patient"],
         study=values["study"],
         eye=read_side(values["eye"]) or Side.UNKNOWN,
@@ -95,4 +134,7 @@ def _label(row: int, values: dict[str, str], folder: Path) -> Label:
         source=values["source"],
         mask=_path(folder, values["mask"]) if values["mask"] else None,
         by_model=values["label_by"].casefold().startswith("model"),
+        laser_known=bool(values["laser"]),
+        quality=QUALITIES[values["quality"].casefold()],
+        kind=_kind(values),
     )

@@ -102,7 +102,7 @@ def require_both_classes(examples: Sequence[Example], what: str, hints: Sequence
 def refuse_contradictions(examples: Sequence[Example]) -> None:
     first_with: dict[str, Example] = {}
     problems = []
-    for example in examples:
+    for example in (example for example in examples if example.label.laser_known):
         first = first_with.setdefault(example.pixel_fingerprint, example)
         if first.label.laser != example.label.laser:
             problems.append(f"{_cite(first)} and {_cite(example)}")

@@ -8,6 +8,7 @@ from laserscar_training.data.examples import Example, prepare_examples
 from laserscar_training.data.splits import has_both_classes
 from laserscar_training.evaluation.outcomes import (
     Outcome,
+    inspect_examples,
     judge_across_folds,
     measurable,
     rule_of,
@@ -31,7 +32,7 @@ def baseline_contenders(
         unseen, _ = measurable(fold, baseline.manifest.training_images)
         if not has_both_classes(unseen):
             return {}
-        scored.append(score_examples(baseline, unseen, device))
+        scored.append(score_examples(baseline, inspect_examples(baseline, unseen), device))
     return {
         f"{baseline.name} as it is": rule_of(baseline).judge([i for fold in scored for i in fold]),
         "recalibrated": judge_across_folds(scored, targets),

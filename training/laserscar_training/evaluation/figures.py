@@ -1,23 +1,26 @@
 """Everything that is measured about a model on a set of labelled images."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side, judge_study
-from laserscar_training.data.splits import patient_groups
+from laserscar_training.data.examples import Example
+from laserscar_training.data.splits import has_both_classes, patient_groups
+from laserscar_training.evaluation.gate_figures import GateFigures, measure_gate
 from laserscar_training.evaluation.metrics import (
     PAPER_METRICS,
     Estimates,
     estimate,
     paired_difference,
 )
-from laserscar_training.evaluation.outcomes import Outcome
+from laserscar_training.evaluation.outcomes import Outcome, measurable, rule_of, score_examples
 
 VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
 MOSTLY_LASERED = 0.8  # a network can score such a source by its camera alone
@@ -54,17 +57,72 @@ class Contender:
 class Evaluation:
     method: str
     notes: list[str]
-    overall: Figures
+    overall: Figures | None  # None where no image has a laser label that counts
     by_source: dict[str, Figures]
     without_source: dict[str, Figures]
     visits: Counts  # pathways, for each kind of visit
     pointing: Pointing | None
     comparison: dict[str, Contender] = field(default_factory=dict)
+    gate: GateFigures = field(default_factory=dict)
 
     def as_json(self) -> dict[str, Any]:
+        if self.overall is None:
+            return dict.fromkeys(PAPER_METRICS) | {"images": 0} | asdict(self)
         estimates = self.overall.estimates
         headline = {name: e.value if (e := estimates[name]) else None for name in PAPER_METRICS}
         return headline | {"images": self.overall.lasered + self.overall.others} | asdict(self)
+
+
+def evaluate_inspected(
+    bundle: Bundle,
+    examples: Sequence[Example],
+    gate_saw: Collection[str],
+    method: str,
+    device: str,
+    min_gradable_images: int = 1,
+) -> tuple[Evaluation, list[Outcome]]:
+    """Measure a whole bundle on examples that a gate has inspected."""
+    unseen, notes = measurable(examples, bundle.manifest.training_images)
+    tuned_on = set(bundle.manifest.calibration_images)
+    if tuned := sum(bool(example.fingerprints & tuned_on) for example in unseen):
+        notes.append(
+            f"{tuned:,} of these images set the bundle's calibration and thresholds, which "
+            "flatters every figure that depends on a threshold."
+        )
+    if repeats := len(unseen) - len({example.pixel_fingerprint for example in unseen}):
+        notes.append(f"{repeats:,} rows repeat an earlier row's image, and are counted again.")
+    if unseen and not has_both_classes(unseen):
+        notes.append("There are too few images of one class for these figures to mean much.")
+    outcomes = rule_of(bundle).judge(score_examples(bundle, unseen, device))
+    evaluation = evaluate_outcomes(outcomes, method, notes, None, min_gradable_images)
+    return with_gate_figures(evaluation, bundle, examples, outcomes, gate_saw, device), outcomes
+
+
+def with_gate_figures(
+    evaluation: Evaluation,
+    bundle: Bundle,
+    inspected: Sequence[Example],
+    outcomes: Sequence[Outcome],
+    gate_saw: Collection[str],
+    device: str,
+) -> Evaluation:
+    """Add the gate's figures. The bundle scores the graded images that have no outcome yet."""
+    gate_saw, notes = set(gate_saw), list(evaluation.notes)
+    unseen = [example for example in inspected if not example.fingerprints & gate_saw]
+    if left_out := len(inspected) - len(unseen):
+        notes.append(f"The gate's figures leave out {left_out:,} images that it was trained on.")
+    known = set(bundle.manifest.training_images)
+    rest = [
+        example
+        for example in unseen
+        if example.label.quality
+        and not (
+            example.label.laser_known or example.label.by_model or example.fingerprints & known
+        )
+    ]
+    judged = [*outcomes, *rule_of(bundle).judge(score_examples(bundle, rest, device))]
+    verdicts = {outcome.example.label.row: outcome.finding.verdict for outcome in judged}
+    return replace(evaluation, notes=notes, gate=measure_gate(unseen, verdicts))
 
 
 def evaluate_outcomes(
@@ -74,6 +132,8 @@ def evaluate_outcomes(
     contenders: Mapping[str, Sequence[Outcome]] | None = None,
     min_gradable_images: int = 1,
 ) -> Evaluation:
+    if not outcomes:
+        return Evaluation(method, list(notes), None, {}, {}, {}, None)
     sources = defaultdict(list)
     for outcome in outcomes:
         sources[outcome.example.label.source or NO_SOURCE].append(outcome)

@@ -1,7 +1,7 @@
 """Score examples as the node would, and judge them by the node's rules."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
+from laserscar_pacs.inference.gate import Gate
 from laserscar_pacs.inference.manifest import Calibration
 from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
 from laserscar_training.data.examples import Example
@@ -99,8 +100,19 @@ def judge_across_folds(
     return outcomes
 
 
+def inspect_examples(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
+    """Return the examples with the defect and the side that the bundle's gate finds in each."""
+    gate, inspected = Gate(bundle), []
+    for example in track(examples, "Inspecting photographs", len(examples)):
+        found = gate.inspect(example.photograph())
+        inspected.append(replace(example, defect=found.defect, side=found.side))
+    return inspected
+
+
 def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> list[Scored]:
     """In float32, since thresholds are fitted to these scores."""
+    if not examples:
+        return []
     threads = torch.get_num_threads()
     worker = WorkerSettings.model_construct(device=device, precision="float32", threads=threads)
     ensemble, scored = Ensemble(bundle, worker), []
@@ -118,6 +130,7 @@ def measurable(
     examples: Sequence[Example], trained_on: Collection[str]
 ) -> tuple[list[Example], list[str]]:
     """The examples on which accuracy may be claimed, and a sentence for each kind left out."""
+    examples = [example for example in examples if example.label.laser_known]
     labelled = [example for example in examples if not example.label.by_model]
     known = set(trained_on)
     unseen = [example for example in labelled if not example.fingerprints & known]

@@ -7,9 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.inference.bundle import CARD_FILE, MANIFEST_FILE, Bundle, write_manifest
+from laserscar_pacs.inference.bundle import (
+    CARD_FILE,
+    MANIFEST_FILE,
+    Bundle,
+    manifest_files,
+    write_manifest,
+)
 from laserscar_pacs.inference.manifest import Manifest
 from laserscar_training.data.examples import Example
+from laserscar_training.data.labels import FUNDUS, Quality
 from laserscar_training.evaluation.card import render_card
 from laserscar_training.evaluation.figures import NO_SOURCE, Evaluation
 from laserscar_training.evaluation.outcomes import Outcome
@@ -35,8 +42,8 @@ def publish(
     outcomes: Sequence[Outcome],
 ) -> Bundle:
     manifest = manifest.model_copy(update={"metrics": evaluation.as_json()})
-    for member in manifest.members:
-        shutil.copyfile(weights_folder / member.file, out / member.file)
+    for file in manifest_files(manifest):
+        shutil.copyfile(weights_folder / file, out / file)
     (out / CARD_FILE).write_text(render_card(manifest, evaluation), encoding="utf-8")
     write_report(out / REPORT_FILE, manifest, evaluation, outcomes)
     return write_manifest(out, manifest)
@@ -57,4 +64,16 @@ def history_entry(action: str, examples: Sequence[Example]) -> dict[str, Any]:
         counts[kind] += 1
         counts[f"model_{kind}"] += label.by_model
         counts["masks"] += example.mask_file is not None
+    return {"action": action, "sources": dict(sorted(sources.items()))}
+
+
+def gate_history_entry(action: str, examples: Sequence[Example]) -> dict[str, Any]:
+    """One step in a gate's making, with counts of its pictures by their quality."""
+    sources: dict[str, dict[str, int]] = defaultdict(
+        lambda: dict.fromkeys([*map(str, Quality), "ungraded", "other", "model_graded"], 0)
+    )
+    for label in (example.label for example in examples):
+        counts = sources[label.source or NO_SOURCE]
+        counts[label.quality or ("ungraded" if label.kind == FUNDUS else "other")] += 1
+        counts["model_graded"] += label.by_model and bool(label.quality or label.kind != FUNDUS)
     return {"action": action, "sources": dict(sorted(sources.items()))}

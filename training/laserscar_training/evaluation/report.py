@@ -38,11 +38,12 @@ def _render(manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outco
         wrong = [o for o in order if o.example.label.laser == laser and o.finding.verdict != right]
         return wrong[:WORST_OF_EACH]
 
+    thresholds = [_threshold_table(outcomes, manifest.thresholds)] if outcomes else []
     return templates.get_template("report.html.jinja").render(
         name=manifest.name,
         evaluation=evaluation,
-        tables=[*evaluation_tables(evaluation), _threshold_table(outcomes, manifest.thresholds)],
-        curves=curves(outcomes),
+        tables=[*evaluation_tables(evaluation), *thresholds],
+        curves=curves(outcomes) if outcomes else {},
         errors={
             "Lasered images with the lowest scores": worst(ranked, True, ImageVerdict.PRESENT),
             "Other images with the highest scores": worst(ranked[::-1], False, ImageVerdict.ABSENT),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from laserscar_pacs.rules.triage import Pathway
 from laserscar_training.evaluation.figures import VERDICTS, Counts, Evaluation, Figures
+from laserscar_training.evaluation.gate_figures import ALL
 from laserscar_training.evaluation.metrics import METRICS, Estimate
 
 
@@ -16,7 +17,18 @@ class Table:
 
 
 def evaluation_tables(evaluation: Evaluation) -> list[Table]:
-    whole = {"All images": evaluation.overall} | {
+    """Return the tables of the scar networks, and then of the gate, as far as there are figures."""
+    tables = _scar_tables(evaluation, evaluation.overall) if evaluation.overall else []
+    rows = [
+        [figure if source == ALL else "", source, str(rate)]
+        for figure, rates in evaluation.gate.items()
+        for source, rate in rates.items()
+    ]
+    return [*tables, Table("The gate", ["", "Source", "Share"], rows)] if rows else tables
+
+
+def _scar_tables(evaluation: Evaluation, overall: Figures) -> list[Table]:
+    whole = {"All images": overall} | {
         f"Without {name}": figures for name, figures in evaluation.without_source.items()
     }
     tables = [_accuracy("Accuracy", whole)]
@@ -46,7 +58,7 @@ def evaluation_tables(evaluation: Evaluation) -> list[Table]:
 def _accuracy(title: str, columns: dict[str, Figures]) -> Table:
     sizes = ["Lasered / others", *(f"{f.lasered:,} / {f.others:,}" for f in columns.values())]
     rows = [
-        [label, *(_interval(figures.estimates[name]) for figures in columns.values())]
+        [label, *(interval(figures.estimates[name]) for figures in columns.values())]
         for name, label in METRICS.items()
     ]
     return Table(title, ["", *columns], [sizes, *rows])
@@ -55,9 +67,9 @@ def _accuracy(title: str, columns: dict[str, Figures]) -> Table:
 def _comparison(evaluation: Evaluation) -> Table:
     columns = {}
     for name, contender in evaluation.comparison.items():
-        columns[name] = [_interval(contender.estimates[metric]) for metric in METRICS]
+        columns[name] = [interval(contender.estimates[metric]) for metric in METRICS]
         if contender.gain:
-            columns[f"{name}: change"] = [_interval(contender.gain[m], "+") for m in METRICS]
+            columns[f"{name}: change"] = [interval(contender.gain[m], "+") for m in METRICS]
     rows = [list(row) for row in zip(METRICS.values(), *columns.values(), strict=True)]
     return Table("Side by side, on the same images", ["", *columns], rows)
 
@@ -75,7 +87,8 @@ def _share(count: int, total: int) -> str:
     return f"{count / total:.1%} ({count:,})"
 
 
-def _interval(estimate: Estimate | None, sign: str = "") -> str:
+def interval(estimate: Estimate | None, sign: str = "") -> str:
+    """Return a figure with its interval in brackets."""
     if estimate is None:
         return "n/a"
     return f"{estimate.value:{sign}.3f} ({estimate.low:{sign}.3f} to {estimate.high:{sign}.3f})"

@@ -1,4 +1,4 @@
 """Training the networks: the plan, the loop, checkpoints, and finishing a run.
 
-It may import `evaluation/` and `data/`.
+It may import `gate/`, `evaluation/` and `data/`.
 """

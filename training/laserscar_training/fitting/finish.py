@@ -1,11 +1,19 @@
 """From a run's trained networks to a calibrated, measured bundle."""
 
+import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 
-from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.inference.bundle import Bundle, manifest_files, write_manifest
 from laserscar_pacs.inference.manifest import Manifest
+from laserscar_training.data.examples import Example
 from laserscar_training.evaluation.comparison import baseline_contenders
-from laserscar_training.evaluation.figures import Evaluation, evaluate_outcomes
+from laserscar_training.evaluation.figures import (
+    Evaluation,
+    evaluate_inspected,
+    evaluate_outcomes,
+    with_gate_figures,
+)
 from laserscar_training.evaluation.outcomes import (
     Outcome,
     Rule,
@@ -16,8 +24,10 @@ from laserscar_training.evaluation.outcomes import (
     share_out,
 )
 from laserscar_training.evaluation.publish import fingerprints, history_entry, publish
+from laserscar_training.fitting.gating import add_gate
 from laserscar_training.fitting.plan import Plan
 from laserscar_training.fitting.run import Run
+from laserscar_training.gate.training import shortage
 
 
 def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[Bundle, Evaluation]:
@@ -29,8 +39,17 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
     ]
     pooled = [image for fold in held_out for image in fold]
     rule = fit_rule(pooled, run.recipe.targets, run.recipe.calibrate)
-    networks = run.assemble("delivered", plan.delivered_rounds)
-    outcomes, method = _measure(run, plan, held_out, networks, rule, device)
+    bare = run.assemble("delivered", plan.delivered_rounds)
+    scars = write_manifest(bare.path, _describe(bare.manifest, run, plan, rule))
+    bundle, inspected, gate_saw = add_gate(run, scars, plan.examples, device)
+    by_row = {example.label.row: example for example in inspected}
+    held_out = [
+        [replace(s, example=by_row[s.example.label.row]) for s in fold] for fold in held_out
+    ]
+    plan = replace(plan, test=[by_row[example.label.row] for example in plan.test])
+    outcomes, method = _measure(run, plan, held_out, bundle, rule, device)
+    if not shortage([example.label for example in inspected]):
+        method += f" {_gate_method(run)}"
 
     notes, contenders = list(plan.notes), {}
     if plan.folds and baseline:
@@ -38,8 +57,34 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
         if not contenders:
             notes.append(f"No comparison with {baseline.name}: it was trained on these images.")
     evaluation = evaluate_outcomes(outcomes, method, notes, contenders)
-    manifest = _describe(networks.manifest, run, plan, rule)
-    return publish(run.out, networks.path, manifest, evaluation, outcomes), evaluation
+    evaluation = with_gate_figures(evaluation, bundle, inspected, outcomes, gate_saw, device)
+    return publish(run.out, bundle.path, bundle.manifest, evaluation, outcomes), evaluation
+
+
+def finish_gate_only(
+    run: Run, examples: Sequence[Example], device: str
+) -> tuple[Bundle, Evaluation]:
+    """Train a gate for the networks of `run.base`, measure the two and write them out."""
+    assert run.base
+    base, folder = run.base.manifest, run.work / "bundles" / "delivered"
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in manifest_files(base):
+        shutil.copyfile(run.base.path / file, folder / file)
+    recipe = base.recipe | {"gate": run.recipe.gate.model_dump(mode="json")}
+    scars = write_manifest(
+        folder, base.model_copy(update={"name": run.recipe.name, "recipe": recipe})
+    )
+    bundle, inspected, gate_saw = add_gate(run, scars, examples, device)
+    method = f"The scar networks and thresholds are those of {base.name}. {_gate_method(run)}"
+    evaluation, outcomes = evaluate_inspected(bundle, inspected, gate_saw, method, device)
+    return publish(run.out, bundle.path, bundle.manifest, evaluation, outcomes), evaluation
+
+
+def _gate_method(run: Run) -> str:
+    return (
+        f"The gate is measured in {run.recipe.gate.folds} folds grouped by patient, each image by "
+        "a gate and a limit fitted on the other folds; the delivered gate is trained on them all."
+    )
 
 
 def _measure(

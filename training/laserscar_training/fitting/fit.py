@@ -16,9 +16,9 @@ from laserscar_pacs.errors import LaserscarError
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.inference.networks import Logits, Network, fold_batch_norm
 from laserscar_pacs.inference.preprocessing import to_tensor
+from laserscar_training.checkpoint import TrainingState, save_weights
 from laserscar_training.data.batches import Teacher
 from laserscar_training.data.examples import Example
-from laserscar_training.fitting.checkpoint import TrainingState, save_weights
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.progress import say, track
 from laserscar_training.recipe import Optimiser, Recipe

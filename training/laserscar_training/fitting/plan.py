@@ -36,6 +36,7 @@ class Plan:
     folds: int | None
     test: list[Example]
     notes: list[str]
+    examples: Sequence[Example]  # all, with those that are only for the gate
 
     @property
     def delivered_rounds(self) -> list[Round]:
@@ -57,6 +58,7 @@ def make_plan(
 ) -> Plan:
     """`already_trained_on` fingerprints the images of the bundle that is being fine-tuned."""
     refuse_contradictions(examples)
+    everything, examples = examples, [e for e in examples if e.label.laser_known]
     usable, notes = measurable(examples, already_trained_on)
     require_both_classes(usable, "the labels file", notes)
     rows = {example.label.row for example in usable}
@@ -73,7 +75,8 @@ def make_plan(
             require_both_classes(test, "the test split", notes)
         deal_folds(held_out, RULE_FOLDS, seed)  # measuring needs this later, so fail now
         stop_on = held_out if recipe.early_stop else []
-        return Plan([Round("all", parts["train"], stop_on, held_out, True)], None, test, notes)
+        only = Round("all", parts["train"], stop_on, held_out, True)
+        return Plan([only], None, test, notes, everything)
 
     if named_parts(examples):
         raise InputError("--folds makes its own splits; remove the split column, or the option")
@@ -85,7 +88,7 @@ def make_plan(
         rounds.append(_round(f"fold{number}", rest, for_measuring(fold), keep, recipe, seed))
     if not keep:
         rounds.append(_round("all", list(examples), [], True, recipe, seed))
-    return Plan(rounds, folds, [], notes)
+    return Plan(rounds, folds, [], notes, everything)
 
 
 def _round(

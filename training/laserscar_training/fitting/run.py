@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from operator import attrgetter
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from laserscar_pacs.rules.triage import Thresholds
 from laserscar_pacs.support.hashing import file_sha256
 from laserscar_training.data.batches import BalancedImages, Teacher
 from laserscar_training.data.examples import Example
+from laserscar_training.data.labels import Label
 from laserscar_training.data.windows import MinedWindows
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.fit import Trainer
@@ -29,6 +30,9 @@ from laserscar_training.recipe import Recipe
 WORK_FOLDER = "unfinished-training"
 
 _CHANGES_NO_WEIGHTS = {"name", "calibrate", "targets", "card_notes"}
+_DECISIVE_LABELS = [
+    each.name for each in fields(Label) if each.name not in {"name", "path", "mask"}
+]
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ class Run:
 
     def claim_folder(self, examples: Sequence[Example]) -> None:
         """Refuse to mix this run's networks with those of a different, unfinished one."""
-        decisive = attrgetter("laser", "patient", "study", "split", "source", "by_model")
+        decisive = attrgetter(*_DECISIVE_LABELS)
         images = [
             (e.file_fingerprint, e.label.mask and file_sha256(e.label.mask), decisive(e.label))
             for e in examples
@@ -75,7 +79,7 @@ class Run:
             "starting bundle": self.base.hash if self.base else None,
         }
         record = self.work / "run.json"
-        if any(self.work.glob("*/*.checkpoint")) or any(self.work.glob("*/*.safetensors")):
+        if any(self.work.glob("*/*.checkpoint")) or any(self.work.rglob("*.safetensors")):
             earlier = json.loads(record.read_bytes())
             if changed := [key for key in settings if settings[key] != earlier.get(key)]:
                 raise InputError(

@@ -11,8 +11,10 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.gate_network import GateNetwork
 from laserscar_pacs.inference.manifest import Architecture
 from laserscar_pacs.inference.networks import Network, build_network
+from laserscar_training.checkpoint import as_stored
 from laserscar_training.recipe import Recipe
 
 HUB_STARTS = {
@@ -24,6 +26,7 @@ HUB_STARTS = {
     "densenet201": "timm/densenet201.tv_in1k",
     "inception_v3": "timm/inception_v3.tv_in1k",
 }
+GATE_START = "timm/mobilenetv3_large_100.ra_in1k"
 
 
 def start_network(architecture: Architecture, recipe: Recipe, weights: Path | None) -> Network:
@@ -43,6 +46,27 @@ def start_network(architecture: Architecture, recipe: Recipe, weights: Path | No
         if name not in layers:
             raise InputError(f"{architecture} has no {name!r} to freeze, only {', '.join(layers)}")
         layers[name].requires_grad_(False)
+    return network
+
+
+def imagenet_gate(source: str | None = None) -> GateNetwork:
+    """Return a gate with an ImageNet trunk, from a file in timm's layout, and untrained heads."""
+    source = source or GATE_START
+    network, given = GateNetwork().eval(), _read_weights(_fetch(source, "gate"))
+    first = ("conv_dw", "bn1", "conv_pw", "bn2")
+    theirs = ["conv_stem", "bn1", *(f"blocks.0.0.{name}" for name in first)]
+    squeeze = ("se.conv_reduce", "se.conv_expand")
+    inner = ("conv_pw", "bn1", "conv_dw", "bn2", *squeeze, "conv_pwl", "bn3")
+    for stage, depth in enumerate([2, 3, 4, 2], 1):
+        layers = (f"blocks.{stage}.{block}.{name}" for block in range(depth) for name in inner)
+        theirs += [layer for layer in layers if f"{layer}.weight" in given]
+    needed = [key.rpartition(".") for key in network.trunk.state_dict()]
+    renamed = dict(zip(dict.fromkeys(layer for layer, _, _ in needed), theirs, strict=False))
+    try:
+        ours = {f"{layer}.{name}": given[f"{renamed[layer]}.{name}"] for layer, _, name in needed}
+        network.trunk.load_state_dict(as_stored(ours))
+    except (KeyError, RuntimeError) as error:
+        raise InputError(f"{source} is not a MobileNetV3-large start for the gate") from error
     return network
 
 
@@ -66,7 +90,7 @@ def _load_imagenet(network: Network, architecture: Architecture, recipe: Recipe)
     network.backbone.load_state_dict(needed)
 
 
-def _fetch(source: str, architecture: Architecture) -> Path:
+def _fetch(source: str, architecture: str) -> Path:
     path = Path(source).expanduser()
     if path.is_file():
         return path

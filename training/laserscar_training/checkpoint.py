@@ -61,5 +61,10 @@ def save_tensors(
 
 
 def save_weights(weights: dict[str, Tensor], path: Path) -> None:
-    """Kernels go in half precision, which halves a bundle. Batch-norm statistics need more."""
-    save_tensors({k: v.half() if v.ndim == 4 else v for k, v in weights.items()}, path)
+    """Write a network's weights as a bundle holds them."""
+    save_tensors(as_stored(weights), path)
+
+
+def as_stored(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Return kernels in half precision, which halves a bundle. Batch-norm statistics need more."""
+    return {name: value.half() if value.ndim == 4 else value for name, value in weights.items()}

@@ -1,0 +1,114 @@
+"""The gate: whether a picture is of a retina, whether scars would show, and which eye it is."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+
+from laserscar_pacs.errors import BundleError
+from laserscar_pacs.imaging import quality
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.imaging.photograph import Photograph
+from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, with_gate
+from laserscar_pacs.inference.gate_network import ANSWERS, GateNetwork, to_gate_input
+from laserscar_pacs.inference.manifest import GateLimits
+from laserscar_pacs.inference.networks import fold_batch_norm
+from laserscar_pacs.rules.triage import Defect, DefectKind, Side
+
+WRONG_COLOUR = Defect(DefectKind.WRONG_COLOUR, "the colours are not those of a retina")
+DARK = Defect(DefectKind.DARK, "the image is too dark")
+BLURRED = Defect(DefectKind.BLURRED, "the image is hazy or blurred")
+HIDDEN = Defect(DefectKind.HIDDEN, "part of the field is hidden")
+NOISY = Defect(DefectKind.NOISY, "the image is too grainy or too compressed")
+VERY_DARK = Defect(DefectKind.NOISY, DARK.reason)
+UNJUDGED_APPENDED = Defect(
+    DefectKind.SECOND_PICTURE, "a second picture in the file cannot be judged"
+)
+
+VERY_DARK_BELOW = 24  # the median level, of 255, under which rounding and noise pass for scars
+NOISY_SHARE = 0.3  # of the causes' probability; noise need not be the chief one to mislead
+
+# What the simple checks also find in a retina that is dark, hazy or partly hidden.
+_EXPLAINED_BY_POOR_QUALITY = (quality.NO_FIELD, quality.NOT_ROUND, quality.ONE_COLOUR)
+
+Opinion = Mapping[str, float]  # the probability of each answer of each head
+
+
+@dataclass(frozen=True)
+class Inspection:
+    defect: Defect | None
+    side: Side | None = None  # None when unsure
+
+
+class Gate:
+    """A bundle's gate, or the shipped one if it has none. It runs on the CPU, in float32."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        owner = with_gate(bundle)
+        assert owner.manifest.gate
+        self.hash, self._limits = owner.manifest.gate.hash, owner.manifest.gate.limits
+        self._network = load_gate_network(owner)
+        fold_batch_norm(self._network)
+        self._network.to(memory_format=torch.channels_last)
+
+    def inspect(self, photograph: Photograph) -> Inspection:
+        """Return why the photograph cannot be cleared, if it cannot, and the eye that it shows."""
+        if photograph.gate_crop is None:
+            return Inspection(photograph.defect)
+        found = decide(photograph, self.look(photograph.gate_crop), self._limits)
+        # Unlike a poor attempt, an appended picture has no retake.
+        return Inspection(UNJUDGED_APPENDED) if found.defect and photograph.appended else found
+
+    @torch.inference_mode()
+    def look(self, crop: Pixels) -> Opinion:
+        """Return the network's opinion of one crop at GATE_SIZE."""
+        return read_opinions(self._network, self._network.trunk(to_gate_input([crop])))[0]
+
+
+def load_gate_network(bundle: Bundle) -> GateNetwork:
+    """Return the network of a bundle that has a gate."""
+    network = GateNetwork().eval()
+    try:
+        network.load_state_dict(safetensors.torch.load_file(bundle.path / GATE_FILE))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise BundleError(f"model bundle {bundle.path}: {GATE_FILE} holds no gate") from error
+    return network
+
+
+def read_opinions(network: GateNetwork, descriptions: Tensor) -> list[Opinion]:
+    """Return the heads' probabilities for each of the trunk's descriptions."""
+    shares = torch.cat([network.heads[head](descriptions).softmax(dim=1) for head in ANSWERS], 1)
+    names = [name for head in ANSWERS.values() for name in head]
+    return [dict(zip(names, row, strict=True)) for row in shares.tolist()]
+
+
+def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Inspection:
+    """Join the simple checks and the network's opinion. A probability that is NaN refuses."""
+    assert photograph.gate_crop is not None
+    found = photograph.defect
+    if found and found not in (quality.SMALL, *_EXPLAINED_BY_POOR_QUALITY):
+        return Inspection(found)
+    if quality.median_light(photograph.gate_crop) < VERY_DARK_BELOW:
+        return Inspection(VERY_DARK)
+    alien = found if found != quality.SMALL else None
+    if not opinion["retina"] >= limits.retina_from:
+        recoloured = opinion["wrong_colour"] > opinion["other"]
+        return Inspection(alien or (WRONG_COLOUR if recoloured else quality.NOT_RETINA))
+
+    poor = None if opinion["seen"] >= limits.seen_from else _cause(opinion)
+    if not alien and opinion["retina"] < limits.sure_retina_from:
+        alien = photograph.suspicion
+    if alien:  # scars do not outrank it, but the photographer hears what can be put right
+        return Inspection(Defect(alien.kind, (poor or alien).reason))
+    sides = [side for side in (Side.RIGHT, Side.LEFT) if opinion[side] >= limits.side_from]
+    return Inspection(poor if poor is NOISY else found or poor, sides[0] if sides else None)
+
+
+def _cause(opinion: Opinion) -> Defect:
+    if not opinion["noisy"] < NOISY_SHARE * (1 - opinion["seen"]):
+        return NOISY
+    causes = {"dark": DARK, "blurred": BLURRED, "hidden": HIDDEN}
+    return causes[max(causes, key=opinion.__getitem__)]

@@ -1,0 +1,105 @@
+"""The gate's network: a fixed ImageNet trunk describes each cell, and three small heads read that.
+
+The trunk is never trained, so its descriptions can be kept, and a head retrains in a minute. The
+heads share nothing, so a site that teaches one cannot spoil the others.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torchvision
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional
+
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.preprocessing import IMAGENET_MEAN, IMAGENET_STD, local_contrast
+
+INPUT_SIZE = 256
+CELLS = 8  # across the description
+CHANNELS = 249
+FINE_BLOCKS = (3, 6)  # the last at a quarter, and at an eighth, of the input's size
+
+ANSWERS = {
+    "kind": ("retina", "wrong_colour", "other"),
+    "sight": ("seen", "dark", "blurred", "hidden", "noisy"),  # whether scars would be, or why not
+    "side": ("R", "L", "no_disc"),
+}
+
+
+class Trunk(nn.Module):
+    """MobileNetV3-large, up to a sixteenth of the input's size."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.blocks = torchvision.models.mobilenet_v3_large(norm_layer=nn.BatchNorm2d).features[:13]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """N x CHANNELS x CELLS x CELLS. The first channel is the share of a cell in the field."""
+        contrast = local_contrast(pixels)
+        parts = [_mean((pixels[:, :1] > 0).float()), _mean(pixels).add(0.02).log()]
+        parts.append(_mean(contrast.abs()).add(0.02).log())
+        parts.append(_mean(contrast.diff(dim=3, prepend=contrast[..., :1])[:, :2].abs()))
+        # Colour says what the picture is, and the faint detail says whether scars would show.
+        mean, std = pixels.new_tensor([IMAGENET_MEAN, IMAGENET_STD])[..., None, None]
+        features = ((pixels - mean) / std * 0.6 + contrast * 0.7).contiguous(
+            memory_format=torch.channels_last
+        )
+        for number, block in enumerate(self.blocks):
+            features = block(features)
+            if number in FINE_BLOCKS:
+                level = _mean(features)
+                parts += [level, (_mean(features.square()) - level.square()).add(1e-2).log()]
+        return torch.cat([*parts, _mean(features)], dim=1)
+
+
+class Head(nn.Module):
+    """Reads each cell, then the cells together. `places` lets it see where things lie."""
+
+    def __init__(self, outputs: int, *, places: bool = False, width: int = 64) -> None:
+        super().__init__()
+        self.centre = nn.Buffer(torch.zeros(CHANNELS, 1, 1))
+        self.spread = nn.Buffer(torch.ones(CHANNELS, 1, 1))
+        self.cells = nn.Sequential(
+            nn.Conv2d(CHANNELS, width, 1),
+            nn.ReLU(),
+            nn.Conv2d(width, width, 3 if places else 1, padding="same"),
+            nn.ReLU(),
+        )
+        across = torch.linspace(-1, 1, CELLS) if places else torch.zeros(CELLS)
+        self.across = nn.Buffer(across, persistent=False)
+        self.whole = nn.Sequential(
+            nn.Dropout(0.1), nn.Linear(3 * width, width), nn.ReLU(), nn.Linear(width, outputs)
+        )
+
+    def forward(self, description: Tensor) -> Tensor:
+        inside = description[:, :1]
+        cells = self.cells((description - self.centre) / self.spread) * inside
+        area = inside.sum(dim=(2, 3)).clamp_min(1)
+        mean, tilt = cells.sum(dim=(2, 3)) / area, (cells * self.across).sum(dim=(2, 3)) / area
+        logits: Tensor = self.whole(torch.cat([mean, cells.amax(dim=(2, 3)) / 4, tilt * 4], dim=1))
+        return logits
+
+
+class GateNetwork(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk = Trunk()
+        self.heads = nn.ModuleDict(
+            {name: Head(len(answers), places=name == "side") for name, answers in ANSWERS.items()}
+        )
+
+
+def to_gate_input(crops: Sequence[Pixels]) -> Tensor:
+    """N x 3 x INPUT_SIZE x INPUT_SIZE, from 0 to 1, and still 0 outside the field."""
+    size, shrunk = (INPUT_SIZE, INPUT_SIZE), []
+    for crop in crops:
+        inside = Image.fromarray(crop[..., 0]).resize(size, Image.Resampling.NEAREST)
+        small = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
+        shrunk.append(np.maximum(small, 1) * (np.asarray(inside) > 0)[..., None])
+    return torch.from_numpy(np.stack(shrunk)).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def _mean(features: Tensor) -> Tensor:
+    return functional.avg_pool2d(features, features.shape[2] // CELLS)

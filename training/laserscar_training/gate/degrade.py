@@ -1,0 +1,106 @@
+"""Ways to spoil a crop. Each takes a strength from 0 (hardly) to 1 (nothing is left)."""
+
+import io
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+from PIL import Image, ImageFilter
+
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.imaging.quality import median_light
+from laserscar_training.data.augment import Floats, as_pixels, keep_field, log_uniform, smooth_noise
+
+MOST_HIDDEN = 0.7  # the share of the field that "cover" hides at strength 1
+
+
+class Degradation(NamedTuple):
+    apply: Callable[[Generator, Pixels, float], Pixels]
+    cause: str  # what the gate should answer
+
+
+def degrade(rng: Generator, crop: Pixels, name: str, strength: float) -> Pixels:
+    """Return the crop spoilt in the named way, with its field's outline unchanged."""
+    return keep_field(DEGRADATIONS[name].apply(rng, crop, strength), crop[..., 0] > 0)
+
+
+def _between(mild: float, severe: float, strength: float) -> float:
+    return float(mild * (severe / mild) ** strength)
+
+
+def _blur(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    sigma = _between(0.4, 10, strength)
+    stretch = log_uniform(rng, 0.6, 1.6) if rng.random() < 0.3 else 1  # the eye moved
+    blur = ImageFilter.GaussianBlur((sigma * stretch, sigma / stretch))
+    blurred = np.asarray(Image.fromarray(crop).filter(blur))
+    if rng.random() < 0.3:
+        return blurred
+    # A camera's aperture stays sharp however poor the focus, so no black bleeds in.
+    lit = np.asarray(Image.fromarray(crop[..., 0] > 0).convert("L").filter(blur), np.float32)
+    return as_pixels(blurred / np.maximum(lit, 1)[..., None])
+
+
+def _haze(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    size, light = len(crop), crop / np.float32(255)
+    kept = _between(0.95, 0.04, strength) * np.exp(0.12 * smooth_noise(rng, size, 3))
+    own = np.asarray(Image.fromarray(crop).reduce(size // 3))[1, 1] / 255
+    veil = (own + (rng.uniform(0.35, 0.9) - own) * rng.uniform(0, 1)).astype(np.float32)
+    return as_pixels(veil + (light - veil) * np.minimum(kept, 1)[..., None])
+
+
+def _darken(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    gain = min(1, _between(110, 8, strength) / median_light(crop))
+    return as_pixels(crop * np.float32(gain / 255) + _noise(rng, crop, rng.uniform(-1, 1.2)))
+
+
+def _grain(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    return as_pixels(crop / np.float32(255) + _noise(rng, crop, _between(1.5, 45, strength)))
+
+
+def _noise(rng: Generator, crop: Pixels, levels: float) -> Floats | float:
+    if levels <= 0:
+        return 0
+    shape = (len(crop), len(crop), rng.choice([1, 3]))
+    return rng.standard_normal(shape, dtype=np.float32) * np.float32(levels / 255)
+
+
+def _compress(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    size, file = round(len(crop) * log_uniform(rng, 0.9, 2)), io.BytesIO()
+    saved = Image.fromarray(crop).resize((size, size), Image.Resampling.BILINEAR)
+    saved.save(file, "JPEG", quality=round(_between(50, 2, strength)))
+    return np.asarray(Image.open(file).resize(crop.shape[:2], Image.Resampling.BICUBIC))
+
+
+def _shrink(_: Generator, crop: Pixels, strength: float) -> Pixels:
+    size = round(_between(len(crop), 48, strength))
+    small = Image.fromarray(crop).resize((size, size), Image.Resampling.BICUBIC)
+    return np.asarray(small.resize(crop.shape[:2], Image.Resampling.BICUBIC))
+
+
+def _cover(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    """Hide part of the field behind a shadow, a lid or glare, from one side or in a ring."""
+    size, angle = len(crop), rng.uniform(0, 2 * math.pi)
+    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j].astype(np.float32)
+    depth = x * math.cos(angle) + y * math.sin(angle) + 0.06 * smooth_noise(rng, size, 4)
+    depth += rng.choice([0, 0, -0.4, 0.4, 3, -3]) * (x * x + y * y)
+    sample = depth[::4, ::4][crop[::4, ::4, 0] > 0]
+    edge = np.quantile(sample, 1 - MOST_HIDDEN * strength)
+    covered = np.clip((depth - edge) / log_uniform(rng, 0.02, 0.35) + 0.8, 0, 1)[..., None]
+    light = crop / np.float32(255)
+    if rng.random() < 0.55:
+        return as_pixels(light * (1 - covered * rng.uniform(0.88, 1)))
+    colour = rng.uniform(0.45, 1.1) * np.array([1, *np.sort(rng.uniform(0.5, 1.1, 2))[::-1]])
+    return as_pixels(light + (colour.astype(np.float32) - light) * covered * rng.uniform(0.9, 1))
+
+
+DEGRADATIONS = {
+    "blur": Degradation(_blur, "blurred"),
+    "haze": Degradation(_haze, "blurred"),
+    "shrinking": Degradation(_shrink, "blurred"),
+    "darkness": Degradation(_darken, "dark"),
+    "grain": Degradation(_grain, "noisy"),
+    "compression": Degradation(_compress, "noisy"),
+    "cover": Degradation(_cover, "hidden"),
+}

@@ -1,0 +1,157 @@
+"""From labelled pictures to a gate with its limits, judged out of fold."""
+
+import copy
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from laserscar_pacs.config import WorkerSettings
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, shipped_gate_owner
+from laserscar_pacs.inference.ensemble import Ensemble
+from laserscar_pacs.inference.gate import Opinion, decide, read_opinions
+from laserscar_pacs.inference.gate_network import ANSWERS, GateNetwork
+from laserscar_pacs.inference.manifest import GateFile, GateLimits
+from laserscar_pacs.support.hashing import file_sha256
+from laserscar_training.checkpoint import save_weights
+from laserscar_training.data.examples import Example
+from laserscar_training.data.labels import Label, Quality
+from laserscar_training.data.splits import MIN_OF_EACH_CLASS, deal
+from laserscar_training.gate.descriptions import Described, describe
+from laserscar_training.gate.heads import Course, standardise
+from laserscar_training.gate.loss_points import FEWEST_PROBES, find_loss_points
+from laserscar_training.progress import say, track
+from laserscar_training.recipe import GateRecipe
+
+RATES = {"imagenet": 4e-3, "bundle": 4e-4}
+TOLERATED_ERRORS = 0.02  # a head that does this well on the new labels is left as it is
+
+
+@dataclass(frozen=True)
+class TrainedGate:
+    record: GateFile  # of the GATE_FILE in the work folder
+    inspected: list[Example]  # each by a gate and limits that never saw its patient
+    loss_points: dict[str, float]
+    heads: list[str]  # those that were trained
+
+
+def shortage(labels: Sequence[Label]) -> str | None:
+    """Say why these labels cannot train a gate, if they cannot."""
+    rejects = sum(label.quality is Quality.REJECT for label in labels)
+    usable = sum(label.quality in (Quality.GOOD, Quality.USABLE) for label in labels)
+    if min(rejects, usable) >= MIN_OF_EACH_CLASS:
+        return None
+    return (
+        f"the quality column has {rejects} reject and {usable} good or usable photographs, where "
+        f"the gate needs at least {MIN_OF_EACH_CLASS} of each"
+    )
+
+
+def train_gate(
+    examples: Sequence[Example],
+    start: GateNetwork,
+    scars: Bundle,
+    recipe: GateRecipe,
+    work: Path,
+    seed: int,
+    device: str,
+) -> TrainedGate:
+    """Train a gate for the ensemble `scars`, and write its weights to `work`."""
+    described = describe(examples, start.trunk, work / "descriptions", seed)
+    points = _loss_points(examples, scars, work / "loss-points.json", seed, device)
+    courses = [Course.of(head, described, examples, points) for head in ANSWERS]
+    if recipe.start == "imagenet":
+        for head in start.heads.values():
+            standardise(head, described.descriptions)  # type: ignore[arg-type]
+        if lacking := [course.head for course in courses if not course.answers]:
+            raise InputError(f"a gate from the imagenet start needs labels for its {lacking[0]}")
+    else:
+        opinions = _opinions(start, described, range(len(examples)))
+        courses = [c for c in courses if c.head == "sight" or _errs(c, described, opinions)]
+
+    def taught(name: str, left_out: set[int]) -> GateNetwork:
+        network, file = copy.deepcopy(start), work / name
+        if file.exists():
+            network.load_state_dict(safetensors.torch.load_file(file))
+            return network
+        for course in courses:
+            head = start.heads[course.head]
+            rate = RATES[recipe.start]
+            network.heads[course.head] = course.teach(head, left_out, recipe.steps, rate, seed)  # type: ignore[arg-type]
+        save_weights(network.state_dict(), file)
+        return network
+
+    place = {example.label.row: index for index, example in enumerate(examples)}
+    folds = [
+        [place[example.label.row] for example in fold]
+        for fold in deal(examples, [1] * recipe.folds, seed)
+    ]
+    opinions = {}
+    for number, fold in track(enumerate(folds, 1), "Training the gate's folds", len(folds)):
+        opinions |= _opinions(taught(f"gate-{number}.safetensors", set(fold)), described, fold)
+    taught(GATE_FILE, set())
+
+    inspected = list(examples)
+    for fold in folds:
+        others = {index: opinions[index] for index in opinions.keys() - set(fold)}
+        limits = fit_limits(examples, others, recipe)
+        for index in fold:
+            found = decide(examples[index].photograph(), opinions[index], limits)
+            inspected[index] = replace(examples[index], defect=found.defect, side=found.side)
+    limits = fit_limits(examples, opinions, recipe)
+    record = GateFile(sha256=file_sha256(work / GATE_FILE), limits=limits)
+    return TrainedGate(record, inspected, points, [course.head for course in courses])
+
+
+def fit_limits(
+    examples: Sequence[Example], opinions: Mapping[int, Opinion], recipe: GateRecipe
+) -> GateLimits:
+    """Return the strictest limit in the recipe's range that refuses few enough usable ones."""
+    seen = [
+        opinion["seen"]
+        for index, opinion in opinions.items()
+        if examples[index].label.quality in (Quality.GOOD, Quality.USABLE)
+    ]
+    affordable = np.quantile(seen or [1], recipe.usable_refused)
+    return GateLimits(seen_from=round(float(np.clip(affordable, *recipe.seen_from)), 4))
+
+
+def _loss_points(
+    examples: Sequence[Example], scars: Bundle, file: Path, seed: int, device: str
+) -> dict[str, float]:
+    if not file.exists():
+        worker = WorkerSettings.model_construct(device=device, threads=torch.get_num_threads())
+        points = find_loss_points(Ensemble(scars, worker), examples, seed)
+        if points is None:
+            say(
+                f"Fewer than {FEWEST_PROBES} lasered photographs are called present, so the gate "
+                "learns where the shipped model loses scars."
+            )
+            points = shipped_gate_owner().manifest.data["gate"]["loss_points"]
+        file.write_text(json.dumps(points))
+    return dict(json.loads(file.read_bytes()))
+
+
+@torch.inference_mode()
+def _opinions(
+    network: GateNetwork, described: Described, indices: Sequence[int]
+) -> dict[int, Opinion]:
+    """Of the examples' unchanged views."""
+    views = torch.tensor([described.plain[index] for index in indices], dtype=torch.long)
+    found = (read_opinions(network, described.descriptions[b].float()) for b in views.split(256))
+    return dict(zip(indices, (opinion for batch in found for opinion in batch), strict=True))
+
+
+def _errs(course: Course, described: Described, opinions: Mapping[int, Opinion]) -> bool:
+    """Whether the labels contradict the head often enough to be worth what it would forget."""
+    wrong = [
+        sum(opinions[index][name] for name in answer.allowed) < 0.5
+        for index, view in enumerate(described.plain)
+        if (answer := course.answers.get(view))
+    ]
+    return sum(wrong) >= max(MIN_OF_EACH_CLASS, TOLERATED_ERRORS * len(wrong))

@@ -1,0 +1,91 @@
+"""Run the paper's experiments on one split of a labels file, beside its published figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.inference.bundle import MANIFEST_FILE, read_bundle
+from laserscar_training.data.labels import Label
+from laserscar_training.evaluation.metrics import PAPER_METRICS, Estimate
+from laserscar_training.evaluation.tables import Table, interval
+from laserscar_training.fitting.cluster import Cluster
+from laserscar_training.fitting.run import Run
+from laserscar_training.progress import say
+from laserscar_training.recipe import Recipe, load_recipe, recipe_names
+from laserscar_training.train import train
+
+OURS = "shipped"
+PAPER_TRAINING_IMAGES = 7602  # 70 % of Fundus10K
+
+COLUMNS = ("sensitivity", "specificity", "precision", "ap", "auc")
+PUBLISHED = {
+    "resnet18-224-he": (0.812, 0.991, 0.774, 0.882, 0.980),
+    "resnet18-224": (0.913, 0.994, 0.849, 0.954, 0.992),
+    "resnet18-448": (0.938, 0.998, 0.949, 0.977, 0.998),
+    "densenet-ensemble": (0.950, 0.999, 0.974, 0.988, 0.999),
+}
+
+
+def experiment_names() -> list[str]:
+    """Return the paper's experiments, and the shipped recipe to set beside them."""
+    theirs = [name for name in recipe_names() if name.startswith("paper/")]
+    return [*(name.removeprefix("paper/") for name in theirs), OURS]
+
+
+def run_experiments(
+    names: Sequence[str],
+    labels: Sequence[Label],
+    out: Path,
+    runs: int | None,
+    seed: int,
+    cluster: Cluster,
+) -> tuple[Table, list[str]] | None:
+    """Train each experiment that `out` lacks. The leading process gets the table and its notes."""
+    # Without quality labels no gate is trained, which is no part of the paper's method.
+    labels = [replace(label, quality=None) for label in labels if label.laser_known]
+    if not labels:
+        raise InputError("the labels file has no row with a laser label")
+    recipes = {Path(name).stem: _recipe(name, len(labels), runs) for name in names}
+    for name, recipe in recipes.items():
+        if not (out / name / MANIFEST_FILE).exists():
+            say(f"Experiment {name}")
+            train(Run(out / name, recipe, seed), labels, cluster)
+        cluster.wait_for_all()
+    if not cluster.leads:
+        return None
+
+    rows, notes = [], set()
+    for name in recipes:
+        manifest = read_bundle(out / name).manifest
+        figures = manifest.metrics["overall"]
+        estimates = [figures["estimates"][column] for column in COLUMNS]
+        rows.append([name, *(interval(each and Estimate(**each)) for each in estimates)])
+        if name in PUBLISHED:
+            rows.append(["  as published", *(f"{value:.3f}" for value in PUBLISHED[name])])
+        notes.add(
+            f"The test split has {figures['lasered']:,} lasered and {figures['others']:,} other "
+            f"images (seed {manifest.recipe['seed']}). The published figures are on Fundus10K."
+        )
+        if stop := manifest.recipe["early_stop"]:
+            notes.add(
+                f"Validation is every {stop['validate_every']} batches: the paper's interval, "
+                f"shortened in proportion to the data. Runs averaged: {manifest.recipe['runs']}."
+            )
+    header = ["", *(PAPER_METRICS[column] for column in COLUMNS)]
+    return Table("The paper's experiments", header, rows), sorted(notes)
+
+
+def _recipe(name: str, images: int, runs: int | None) -> Recipe:
+    """The same shares and seed give every experiment the same split."""
+    if name not in experiment_names() and not Path(name).is_file():
+        known = ", ".join(experiment_names())
+        raise InputError(f"experiment {name!r} is neither a recipe's file nor one of: {known}")
+    theirs, paper = f"paper/{name}", load_recipe("paper")
+    recipe = load_recipe(theirs if theirs in recipe_names() else name)
+    changes = paper.model_dump(include={"validation_share", "test_share"})
+    if stop := recipe.early_stop:
+        share = images * (1 - sum(changes.values())) / PAPER_TRAINING_IMAGES
+        every = max(1, round(stop.validate_every * min(1, share)))
+        changes["early_stop"] = stop.model_copy(update={"validate_every": every})
+    return recipe.model_copy(update=changes | {"runs": runs or recipe.runs})
