@@ -37,6 +37,7 @@ class Destination(Section):
     sr_class: SrClass = "comprehensive"
     commitment: bool = False
     timeout_seconds: Seconds = 30
+    check_minutes: float = Field(1, ge=0, le=10080)  # between checks while idle; 0 is never
     tls: DestinationTls | None = None
     content: tuple[Content, ...] = Field(("report",), min_length=1)
     pathways: tuple[Annotated[Pathway, _ANY_CASE], ...] = Field(tuple(Pathway), min_length=1)

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 class Job:
     work: Callable[[], object]
     interval_seconds: float
+    delay_seconds: float = 0  # before its first run
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
             partial(_attempt, name, job.work, failures),
             "interval",
             seconds=job.interval_seconds,
-            next_run_time=datetime.now(UTC),
+            next_run_time=datetime.now(UTC) + timedelta(seconds=job.delay_seconds),
             coalesce=True,
             misfire_grace_time=None,
         )
@@ -138,6 +139,7 @@ def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
 
 @contextmanager
 def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.jobs.delivery.contact import check_if_due
     from laserscar_pacs.jobs.delivery.deliver import deliver
     from laserscar_pacs.jobs.lifecycle.rescore import start_nightly
     from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
@@ -152,6 +154,11 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
         outbox.retry_now(tx)
     jobs = {
         f"deliver to {each.name}": Job(partial(deliver, node, each, stopping.is_set), 0.5)
+        for each in node.settings.destinations
+    }
+    # Not at once, since a peer that shares a power cut with the node may start more slowly.
+    jobs |= {
+        f"check {each.name}": Job(partial(check_if_due, node, each), 20, delay_seconds=20)
         for each in node.settings.destinations
     }
     yield Part(

@@ -1,10 +1,9 @@
-"""Logging in and out, and what each route asks of its caller."""
+"""Logging in and out, and the role and form token that each route asks for."""
 
 import re
-import secrets
 from collections.abc import Callable
 from typing import Annotated
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
@@ -14,18 +13,24 @@ from laserscar_pacs.errors import TooManyAttemptsError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations import accounts
 from laserscar_pacs.jobs.operations.accounts import User
+from laserscar_pacs.web import form_tokens
 from laserscar_pacs.web.render import render
 
 router = APIRouter()
 
 Field = Annotated[str, Form()]
 
+OWN_ADDRESS = re.compile(r"/(?!/)[\w./%?&=+~-]*", re.ASCII)
+PAGE_OF_A_FORM = re.compile(r"/studies/[^/]+|/operations(/held/[^/]+)?")
+FORM_EXPIRED = "The form has expired. Reload the page, and try again."
+
 
 class LoginNeededError(HTTPException):
-    def __init__(self, request: Request) -> None:
+    """Send the caller to the login page, and from there to `back`."""
+
+    def __init__(self, back: str) -> None:
         super().__init__(401)
-        back = request.method == "GET" and request.url.path != "/"
-        self.login_url = "/login" + (f"?{urlencode({'to': request.url.path})}" if back else "")
+        self.login_url = "/login" + (f"?{urlencode({'to': back})}" if back != "/" else "")
 
 
 def _node(request: Request) -> Node:
@@ -36,28 +41,46 @@ def _node(request: Request) -> Node:
 TheNode = Annotated[Node, Depends(_node)]
 
 
-def _at_least(role: UserRole) -> Callable[[Request, Node], User]:
+def require_role(request: Request, node: Node, role: UserRole, *, by_hand: bool = True) -> User:
+    """Return the logged-in user, who has at least this role.
+
+    What a page asks for by itself is not `by_hand`, and does not keep a login from going idle.
+    """
+    secret = request.session.get("login", "")
+    user = request.state.user = accounts.logged_in(node, secret, by_hand=by_hand)
+    if not user:
+        raise LoginNeededError(_page_asked_for(request))
+    if not user.is_at_least(role):
+        raise HTTPException(403, f"This needs the {role} role.")
+    return user
+
+
+def _page_asked_for(request: Request) -> str:
+    path, query = quote(request.scope["path"]), request.scope["query_string"].decode("latin-1")
+    if request.method != "GET":
+        path = page[0] if (page := PAGE_OF_A_FORM.match(path)) else "/"
+    return f"{path}?{query}" if query else path
+
+
+def _at_least(role: UserRole, *, by_hand: bool = True) -> Callable[[Request, Node], User]:
     def check(request: Request, node: TheNode) -> User:
-        user = request.state.user = accounts.logged_in(node, request.session.get("login", ""))
-        if not user:
-            raise LoginNeededError(request)
-        if not user.is_at_least(role):
-            raise HTTPException(403, f"This needs the {role} role.")
-        return user
+        return require_role(request, node, role, by_hand=by_hand)
 
     return check
 
 
-def _check_csrf(request: Request, csrf: Field = "") -> None:
-    expected = request.session.get("csrf", "")
-    if not (expected and secrets.compare_digest(csrf.encode(errors="replace"), expected.encode())):
-        raise HTTPException(403, "The form has expired. Reload the page, and try again.")
+def check_form_token(request: Request, csrf: Field = "") -> None:
+    if not form_tokens.is_current(request, csrf):
+        raise HTTPException(403, FORM_EXPIRED)
 
 
+Photographer = Annotated[User, Depends(_at_least(UserRole.PHOTOGRAPHER))]
 Viewer = Annotated[User, Depends(_at_least(UserRole.VIEWER))]
 Grader = Annotated[User, Depends(_at_least(UserRole.GRADER))]
 Administrator = Annotated[User, Depends(_at_least(UserRole.ADMINISTRATOR))]
-FROM_OUR_FORM = [Depends(_check_csrf)]
+PhotographersPage = Annotated[User, Depends(_at_least(UserRole.PHOTOGRAPHER, by_hand=False))]
+ViewersPage = Annotated[User, Depends(_at_least(UserRole.VIEWER, by_hand=False))]
+FROM_OUR_FORM = [Depends(check_form_token)]
 
 
 @router.get("/login")
@@ -65,25 +88,38 @@ def login_page(request: Request, to: str = "/") -> Response:
     return render(request, "login.html", to=to, message=None)
 
 
-@router.post("/login", dependencies=FROM_OUR_FORM)
+@router.post("/login")
 def log_in(
-    request: Request, node: TheNode, name: Field = "", password: Field = "", to: Field = "/"
+    request: Request,
+    node: TheNode,
+    name: Field = "",
+    password: Field = "",
+    to: Field = "/",
+    csrf: Field = "",
 ) -> Response:
+    if not form_tokens.is_from_this_browser(request, csrf):
+        return render(request, "login.html", 403, to=to, message="The form had expired. Try again.")
     try:
         secret = accounts.log_in(
             node, name, password, request.client.host if request.client else ""
         )
     except TooManyAttemptsError as error:
         return render(request, "login.html", 429, to=to, message=str(error))
-    if not secret:
+    if not (secret and (user := accounts.logged_in(node, secret))):
         return render(request, "login.html", 401, to=to, message="The name or password is wrong.")
-    request.session.clear()
-    request.session.update(login=secret, csrf=secrets.token_urlsafe())
-    return RedirectResponse(to if re.fullmatch(r"(/[\w.]+)+", to, re.ASCII) else "/", 303)
+    accounts.log_out(node, request.session.get("login", ""))  # nobody could end it later
+    if request.session.get("name") != user.name:
+        form_tokens.restart_session(request)
+    request.session.update(login=secret, name=user.name)
+    return RedirectResponse(to if OWN_ADDRESS.fullmatch(to) else "/", 303)
 
 
-@router.post("/logout", dependencies=FROM_OUR_FORM)
-def log_out(request: Request, node: TheNode) -> Response:
-    accounts.log_out(node, request.session.get("login", ""))
-    request.session.clear()
+@router.post("/logout")
+def log_out(request: Request, node: TheNode, csrf: Field = "") -> Response:
+    """End the browser's present login, however old the page that asks."""
+    if secret := request.session.get("login"):
+        if not form_tokens.is_from_this_browser(request, csrf):
+            raise HTTPException(403, f"You are still logged in. {FORM_EXPIRED}")
+        accounts.log_out(node, secret)
+        form_tokens.restart_session(request)
     return RedirectResponse("/login", 303)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from datetime import date
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import ColumnElement, false
 
@@ -64,7 +64,16 @@ def _caller(
     raise HTTPException(401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
 
 
-Caller = Annotated[str, Depends(_caller)]
+def _caller_with_known_filters(request: Request, caller: Annotated[str, Depends(_caller)]) -> str:
+    """Refuse a parameter that the route does not take, or a mistyped filter would give all."""
+    known = [each.alias for each in request.scope["route"].dependant.query_params]
+    if unknown := [name for name in request.query_params if name not in known]:
+        names = ", ".join(unknown)
+        raise HTTPException(422, f"Unknown parameter: {names}. There are: {', '.join(known)}.")
+    return caller
+
+
+Caller = Annotated[str, Depends(_caller_with_known_filters)]
 IncludeUnsent = Annotated[
     bool, Query(description="Also silent and backfilled studies, which are never routable.")
 ]

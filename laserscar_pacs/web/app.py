@@ -14,7 +14,17 @@ from starlette.middleware.sessions import SessionMiddleware
 from laserscar_pacs.db import site
 from laserscar_pacs.errors import DatabaseError, InputError
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.web import access, api, operations, probes, study, worklist
+from laserscar_pacs.web import (
+    access,
+    actions,
+    api,
+    operations,
+    pictures,
+    probes,
+    retakes,
+    study,
+    worklist,
+)
 from laserscar_pacs.web.render import render
 
 log = logging.getLogger(__name__)
@@ -22,7 +32,8 @@ log = logging.getLogger(__name__)
 LARGEST_REQUEST = 256 * 1024
 HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src 'self'; style-src 'self'; "
-    "script-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "script-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'; "
+    "base-uri 'none'",
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
@@ -39,7 +50,7 @@ def create_app(node: Node) -> FastAPI:
     )
     app.state.node = node
     app.include_router(api.router)
-    for part in (access, worklist, study, operations, probes):
+    for part in (access, worklist, study, pictures, retakes, operations, actions, probes):
         app.include_router(part.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("laserscar_pacs.web", "static")]))
 
@@ -59,7 +70,7 @@ def create_app(node: Node) -> FastAPI:
 
 
 async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Response]]) -> Response:
-    """The handler boundary."""
+    """Refuse a request that is too large, explain any error, and add the security headers."""
     try:
         size = int(request.headers.get("content-length", 0))
         if size > LARGEST_REQUEST or "transfer-encoding" in request.headers:

@@ -20,6 +20,7 @@ from laserscar_pacs.db.tables import queue, standing_images, studies
 from laserscar_pacs.db.work import heartbeats, outbox
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations.deliveries import read_backlogs
 from laserscar_pacs.jobs.operations.problems import PROCESSES, find_problems
 from laserscar_pacs.rules.triage import ImageVerdict
 from laserscar_pacs.web.access import TheNode
@@ -95,8 +96,12 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:
     none = {destination.name: 0 for destination in node.settings.destinations}
     unsent = outbox.count_unsent(tx)
     yield _gauge("deliveries_unsent", "Objects that wait to be sent.", "destination", none | unsent)
-    meaning = "Those of them whose last attempt failed or was refused."
-    yield _gauge("delivery_failures", meaning, "destination", none | outbox.count_failing(tx))
+    meaning = "Those of them whose last attempt failed or was refused, unless their study is held."
+    failing = Counter(none)
+    for each in read_backlogs(tx):
+        if each.state in outbox.UNSENT and each.last_error and not each.is_held:
+            failing[each.destination] += each.count
+    yield _gauge("delivery_failures", meaning, "destination", failing)
 
 
 def _state(node: Node, tx: Transaction) -> Iterator[Metric]:

@@ -1,6 +1,5 @@
-"""Templates, in which everything is escaped."""
+"""Render pages from templates, in which everything is escaped."""
 
-import secrets
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,6 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from laserscar_pacs.db.studies import load_header
 from laserscar_pacs.rules.header import spoken_name, written_date
 from laserscar_pacs.support import captions
+from laserscar_pacs.web import form_tokens
 
 
 def _duration(span: timedelta | float) -> str:
@@ -45,10 +45,7 @@ _templates.filters |= {
 
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    session = request.scope.get("session", {})
-    if "csrf" not in session:
-        session["csrf"] = secrets.token_urlsafe()
     page = _templates.get_template(template).render(
-        values, user=getattr(request.state, "user", None), csrf=session["csrf"]
+        values, user=getattr(request.state, "user", None), csrf=form_tokens.current(request)
     )
     return HTMLResponse(page, status)

@@ -1,88 +1,176 @@
-"""A study's page, its photographs, and the reviews that are made on it."""
+"""A study's page, and what a grader does on it: review an eye or an image, and set a side."""
 
-import io
-import threading
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Annotated
+from urllib.parse import quote
 
-from fastapi import APIRouter, Form, HTTPException, Path, Request, Response
-from fastapi.responses import RedirectResponse
+from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
+from fastapi.responses import PlainTextResponse, RedirectResponse
+from pydantic import BaseModel, ValidationError
+from starlette.datastructures import FormData
 
-from laserscar_pacs.db import audit, reviews, studies
+from laserscar_pacs.db import audit, studies
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.registry import get as get_model
-from laserscar_pacs.db.search import events, worklist
-from laserscar_pacs.db.search.filters import Filters
-from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.search import worklist
+from laserscar_pacs.db.states import ReviewReason, StudyState, UserRole
 from laserscar_pacs.db.tables import StudyRow
-from laserscar_pacs.dicom.objects.summary import next_step
 from laserscar_pacs.errors import ConflictError
+from laserscar_pacs.jobs.corrections import correct
 from laserscar_pacs.jobs.corrections.review import Shown, review
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.accounts import User
-from laserscar_pacs.jobs.pipeline.evidence import picture_of, suspected_scars
 from laserscar_pacs.jobs.pipeline.image_triage import triage_images
-from laserscar_pacs.jobs.pipeline.study_triage import triage_study
-from laserscar_pacs.rules.identity import same_patient
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side
-from laserscar_pacs.web.access import FROM_OUR_FORM, Field, Grader, TheNode, Viewer
+from laserscar_pacs.web import form_tokens
+from laserscar_pacs.web.access import (
+    FROM_OUR_FORM,
+    Field,
+    Grader,
+    LoginNeededError,
+    TheNode,
+    Viewer,
+    ViewersPage,
+    check_form_token,
+    require_role,
+)
 from laserscar_pacs.web.render import render
+from laserscar_pacs.web.sealed import seal, unseal
+from laserscar_pacs.web.study_view import read_study
 
 router = APIRouter(prefix="/studies/{uid}")
 
-ON_SCREEN, ZOOMED = 1400, 4096
-_decoding = threading.Semaphore(2)  # a large photograph takes hundreds of megabytes
+DECISIONS = {
+    EyeVerdict.PRESENT: "Scars",
+    EyeVerdict.ABSENT: "No scars",
+    EyeVerdict.UNDETERMINED: "Cannot judge",
+}
+
+
+class ReviewForm(BaseModel):
+    side: Side
+    verdict: EyeVerdict
+    shown: list[str]  # the keys of the images that were on screen
+    last_review: int
+    last_image: int = 0  # the newest receipt that the page knew of
+    image: str = ""
+    reason: ReviewReason | None = None
+
+    def fields(self) -> Iterator[tuple[str, object]]:
+        """Yield the names and values that send it again."""
+        yield from self.model_dump(exclude={"shown"}, exclude_none=True).items()
+        yield from (("shown", key) for key in self.shown)
+
+
+class KeptReview(BaseModel):
+    """A review that came after its login had ended. Only a known `reviewer`'s is saved unasked."""
+
+    form: ReviewForm
+    reviewer: str | None
+
+
+async def _form_data(request: Request) -> FormData:
+    return await request.form()
+
+
+def _reviewer(
+    request: Request,
+    node: TheNode,
+    data: Annotated[FormData, Depends(_form_data)],
+    uid: str,
+    pathway: Pathway | None = None,
+) -> User:
+    """Return the grader. If their login has ended, carry the review through the login page."""
+    token = str(data.get("csrf", ""))
+    try:
+        user = require_role(request, node, UserRole.GRADER)
+    except LoginNeededError:
+        name = request.session.get("name") if form_tokens.is_current(request, token) else None
+        given = {key: value for key, value in data.items() if value}
+        with suppress(ValidationError):
+            form = ReviewForm.model_validate(given | {"shown": data.getlist("shown")})
+            kept = seal(node, uid, KeptReview(form=form, reviewer=name).model_dump_json())
+            back = f"{_address(uid, pathway)}{'&' if pathway else '?'}kept={kept}"
+            raise LoginNeededError(back) from None
+        raise
+    check_form_token(request, token)
+    return user
 
 
 @router.get("")
 def show_study(
-    request: Request, node: TheNode, user: Viewer, uid: str, pathway: Pathway | None = None
-) -> Response:
-    return _page(request, node, user, uid, pathway)
-
-
-@router.get("/images/{receipt}/{frame}")
-def show_image(
+    request: Request,
     node: TheNode,
     user: Viewer,
     uid: str,
-    receipt: Annotated[int, Path(le=2**62)],
-    frame: int,
-    full: bool = False,
+    pathway: Pathway | None = None,
+    kept: str = "",
+) -> Response:
+    opened = kept and unseal(node, uid, kept)
+    waiting = KeptReview.model_validate_json(opened) if opened else None
+    if kept and not waiting:
+        return _page(request, node, user, uid, pathway, conflict="the login came too late")
+    return _page(request, node, user, uid, pathway, kept=waiting)
+
+
+@router.post("/reviews")
+def add_review(
+    request: Request,
+    node: TheNode,
+    user: Annotated[User, Depends(_reviewer)],
+    uid: str,
+    form: Annotated[ReviewForm, Form()],
+    pathway: Pathway | None = None,
+) -> Response:
+    try:
+        review(
+            node,
+            uid,
+            form.side,
+            form.verdict,
+            user.name,
+            image=form.image or None,
+            shown=Shown(form.shown, form.last_review),
+            reason=form.reason,
+        )
+    except ConflictError as error:
+        return _page(request, node, user, uid, pathway, conflict=str(error))
+    return RedirectResponse(f"{_address(uid, pathway)}#eye-{form.side}", 303)
+
+
+@router.get("/reviews")
+def reload_after_review(_: Viewer, uid: str, pathway: Pathway | None = None) -> Response:
+    """Lead back to the study from the address at which a conflict was shown."""
+    return RedirectResponse(_address(uid, pathway), 303)
+
+
+@router.post("/side", dependencies=FROM_OUR_FORM)
+def set_side(
+    node: TheNode,
+    user: Grader,
+    uid: str,
+    image: Field,
+    side: Annotated[Side, Form()],
+    pathway: Pathway | None = None,
 ) -> Response:
     with node.database.read() as tx:
         study = _study(tx, uid)
         images = triage_images(node, tx, study.id, study.model_hash)
-    image = next((i for i in images if (i.receipt.id, i.frame) == (receipt, frame)), None)
-    with _decoding:
-        picture = picture_of(node, image, ZOOMED if full else ON_SCREEN) if image else None
-    if not picture:
-        raise HTTPException(404, "That photograph cannot be shown.")
-    with node.database.write() as tx:
-        audit.record(tx, audit.Action.VIEWED, study.id, user.name, object=receipt)
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=95, subsampling=0, comment=b"")
-    return Response(file.getvalue(), media_type="image/jpeg")
+    chosen = next((each for each in images if each.key == image), None)
+    if not chosen or study.state == StudyState.HELD:
+        raise HTTPException(409, "The study has changed meanwhile. Reload the page.")
+    if chosen.side is not side:
+        correct.set_side(node, chosen.receipt.sop_instance_uid, side, user.name)
+    return RedirectResponse(_address(uid, pathway), 303)
 
 
-@router.post("/reviews", dependencies=FROM_OUR_FORM)
-def add_review(
-    request: Request,
-    node: TheNode,
-    user: Grader,
-    uid: str,
-    side: Annotated[Side, Form()],
-    verdict: Annotated[EyeVerdict, Form()],
-    shown: Annotated[list[str], Form()],
-    last_review: Annotated[int, Form()],
-    image: Field = "",
-    pathway: Pathway | None = None,
-) -> Response:
-    try:
-        seen = Shown(shown, last_review)
-        review(node, uid, side, verdict, user.name, image=image or None, shown=seen)
-    except ConflictError as error:
-        return _page(request, node, user, uid, pathway, conflict=str(error))
-    return RedirectResponse(f"{_address(uid, pathway)}#after-{'image-' * bool(image)}{side}", 303)
+@router.get("/unscored")
+def count_unscored(node: TheNode, _: ViewersPage, uid: str) -> Response:
+    """Tell an open page how many of its images still wait for their score."""
+    with node.database.read() as tx:
+        study = _study(tx, uid)
+        images = triage_images(node, tx, study.id, study.model_hash)
+    return PlainTextResponse(str(sum(image.finding is None for image in images)))
 
 
 @router.get("/next")
@@ -93,7 +181,7 @@ def next_study(node: TheNode, _: Viewer, uid: str, pathway: Pathway | None = Non
 
 
 def _address(uid: str | None, pathway: Pathway | None) -> str:
-    return (f"/studies/{uid}" if uid else "/") + (f"?pathway={pathway}" if pathway else "")
+    return (f"/studies/{quote(uid)}" if uid else "/") + (f"?pathway={pathway}" if pathway else "")
 
 
 def _study(tx: Transaction, uid: str) -> StudyRow:
@@ -108,40 +196,24 @@ def _page(
     user: User,
     uid: str,
     pathway: Pathway | None,
+    *,
     conflict: str | None = None,
+    kept: KeptReview | None = None,
 ) -> Response:
-    """Judged afresh, so that a review shows at once, before its report is made."""
     with node.database.read() as tx:
         study = _study(tx, uid)
-        last_review = reviews.newest_id(tx, study.id)  # first: a newer one must cause a conflict
-        judgement = triage_study(node, tx, study, study.model_hash)
-        patient = studies.load_header(study.header)
-        visits = [
-            visit
-            for visit in reversed(studies.of_patients(tx, [study.patient_id]))
-            if visit.id != study.id
-            and same_patient(patient, studies.load_header(visit.header), node.default_issuer)
-        ]
-        values = {
-            "outlines": {i.key: suspected_scars(tx, i) for i in judgement.reported_images},
-            "visit_eyes": worklist.eyes_of(tx, (each.id for each in visits)),
-            "events": list(events.find(tx, Filters(study=uid))),
-            "model": get_model(tx, study.model_hash),
-        }
+        values = read_study(node, tx, study)
     with node.database.write() as tx:
-        audit.record(tx, audit.Action.VIEWED, study.id, user.name, visits=[v.id for v in visits])
+        visits = [visit.id for visit in values["visits"]]
+        audit.record(tx, audit.Action.VIEWED, study.id, user.name, visits=visits)
     return render(
         request,
         "study.html",
         409 if conflict else 200,
-        study=study,
-        patient=patient,
-        judgement=judgement,
-        held=study.state == StudyState.HELD,
-        next_steps={side: next_step(judgement.finding, side) for side in Side},
-        visits=visits,
-        last_review=last_review,
         within=f"?pathway={pathway}" if pathway else "",
         conflict=conflict,
+        kept=kept,
+        decisions=DECISIONS,
+        reasons={reason: reason.caption for reason in ReviewReason},
         **values,
     )

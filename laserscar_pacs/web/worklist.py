@@ -1,60 +1,93 @@
-"""The worklist, and the search."""
+"""The lists of studies: to review, by pathway, held, and found by a search."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
 
 from laserscar_pacs.db import audit
 from laserscar_pacs.db.search import worklist
+from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.accounts import User
 from laserscar_pacs.rules.triage import Pathway
-from laserscar_pacs.web.access import FROM_OUR_FORM, Field, TheNode, Viewer
+from laserscar_pacs.web.access import FROM_OUR_FORM, Field, Photographer, TheNode, Viewer
 from laserscar_pacs.web.render import render
+from laserscar_pacs.web.sealed import seal, unseal
 
 router = APIRouter()
 
+PageNumber = Annotated[int, Query(ge=1, le=10**6)]
+
 PAGE = 50
 MOST_FOUND = 200
+LONGEST_SEARCH = 200  # characters
 
 
 @router.get("/")
 def show_worklist(
     request: Request,
     node: TheNode,
-    user: Viewer,
+    user: Photographer,
     pathway: Pathway | None = None,
-    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+    page: PageNumber = 1,
 ) -> Response:
+    if not user.is_at_least(UserRole.VIEWER):
+        return RedirectResponse("/retakes", 303)
     with node.database.read() as tx:
         rows = worklist.page(tx, pathway, (page - 1) * PAGE, PAGE + 1)
-    more = len(rows) > PAGE
-    return _show(request, node, user, rows[:PAGE], pathway=pathway, page=page, more=more, text=None)
+    address = f"/?pathway={pathway}" if pathway else "/"
+    return _show(request, node, user, rows, PAGE, address=address, pathway=pathway, page=page)
 
 
-# A form, so that no patient's ID lands in a browser's history or a proxy's log.
+@router.get("/held")
+def show_held(request: Request, node: TheNode, user: Viewer, page: PageNumber = 1) -> Response:
+    with node.database.read() as tx:
+        rows = worklist.held(tx, (page - 1) * PAGE, PAGE + 1)
+    return _show(request, node, user, rows, PAGE, address="/held", page=page)
+
+
+@router.post("/find", dependencies=FROM_OUR_FORM)
+def begin_search(node: TheNode, _: Viewer, text: Field = "") -> Response:
+    """Give the search an address that Back can return to, and that names no patient."""
+    return RedirectResponse(f"/find/{seal(node, 'search', _tidy(text))}", 303)
+
+
+@router.get("/find/{token}")
+def show_found(request: Request, node: TheNode, user: Viewer, token: str) -> Response:
+    if (text := unseal(node, "search", token)) is None:
+        raise HTTPException(404, "That search has expired. Search again.")
+    return search(request, node, user, text)
+
+
 @router.post("/search", dependencies=FROM_OUR_FORM)
 def search(request: Request, node: TheNode, user: Viewer, text: Field = "") -> Response:
-    text = text.replace("\0", "").strip()
+    text = _tidy(text)
     with node.database.read() as tx:
-        rows = worklist.search(tx, text, MOST_FOUND) if text else []
-    return _show(request, node, user, rows, pathway=None, page=1, more=False, text=text)
+        rows = worklist.search(tx, text, MOST_FOUND + 1) if text else []
+    return _show(request, node, user, rows, MOST_FOUND, text=text)
+
+
+def _tidy(text: str) -> str:
+    return text.replace("\0", "").strip()[:LONGEST_SEARCH]
 
 
 def _show(
-    request: Request, node: Node, user: User, rows: Sequence[StudyRow], **values: Any
+    request: Request, node: Node, user: User, found: Sequence[StudyRow], most: int, **values: Any
 ) -> Response:
+    rows = found[:most]
     with node.database.read() as tx:
-        eyes, waiting, now = (
-            worklist.eyes_of(tx, (row.id for row in rows)),
-            worklist.count_waiting(tx),
-            tx.now,
-        )
+        values |= {
+            "eyes": worklist.eyes_of(tx, (row.id for row in rows)),
+            "patients": worklist.patients_of(tx, rows),
+            "waiting": worklist.count_waiting(tx),
+            "held": worklist.count_held(tx),
+            "now": tx.now,
+        }
     if rows:
         with node.database.write() as tx:
             audit.record(tx, audit.Action.LISTED, None, user.name, studies=[r.id for r in rows])
-    return render(
-        request, "worklist.html", rows=rows, eyes=eyes, waiting=waiting, now=now, **values
-    )
+    usual = {"address": None, "pathway": None, "page": 1, "text": None}
+    return render(request, "worklist.html", rows=rows, more=len(found) > most, **usual | values)

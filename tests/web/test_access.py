@@ -1,20 +1,25 @@
 import re
 import ssl
+from types import SimpleNamespace
 
-from laserscar_pacs.web import access, operations, study, worklist
+from laserscar_pacs.web import access, actions, operations, pictures, retakes, study, worklist
 from tests.support.certificates import Authority
 from tests.support.site import DOUBTFUL
 from tests.support.web import PASSWORD, Visitor, served
 
 NEW_PASSWORD = "another long password"
+PAGES = (worklist, study, pictures, retakes, operations, actions)
+
+
+def routes_of(*modules, uid):
+    for route in [route for module in modules for route in module.router.routes]:
+        yield route.path.format(uid=uid, receipt=1, frame=1, token="x"), "POST" in route.methods
 
 
 def test_no_page_shows_anything_without_a_login(site, visit):
     uid, nobody = site.visit("SECRET", left=DOUBTFUL).study_instance_uid, visit()
     login = nobody.get("/login")
-    for route in [*worklist.router.routes, *study.router.routes, *operations.router.routes]:
-        path = route.path.format(uid=uid, receipt=1, frame=1)
-        posts = "POST" in route.methods
+    for path, posts in routes_of(*PAGES, uid=uid):
         answer = nobody.submit(path, login, text="SECRET") if posts else nobody.get(path)
         assert (answer.status_code, answer.headers["location"][:6]) == (303, "/login"), path
     assert "default-src 'none'" in login.headers["content-security-policy"]
@@ -28,11 +33,48 @@ def test_roles_and_csrf(site, visit):
     assert '<form class="review' not in viewer.get(page).text
     assert viewer.submit(f"{page}/reviews", viewer.get(page), **choice).status_code == 403
     assert grader.get("/operations").status_code == 403
-    for route in [*access.router.routes, *worklist.router.routes, *study.router.routes]:
-        if "POST" in route.methods:
-            path = route.path.format(uid=page.split("/")[2])
-            assert grader.submit(path, form, csrf="forged é", **choice).status_code == 403
+    uid, admin, photographer = page.split("/")[2], visit("administrator"), visit("photographer")
+    for path, posts in routes_of(access, *PAGES, uid=uid):
+        if posts:
+            assert admin.submit(path, form, csrf="forged é", **choice).status_code == 403, path
+    for visitor, modules in [
+        (grader, (operations, actions)),
+        (photographer, (worklist, study, pictures, operations, actions)),
+    ]:
+        own = visitor.get("/retakes")
+        for path, posts in routes_of(*modules, uid=uid):
+            answer = visitor.submit(path, own, **choice) if posts else visitor.get(path)
+            assert answer.status_code == 403 or answer.headers["location"] == "/retakes", path
     assert site.count("reviews") == 0
+
+
+def test_a_review_that_outlasts_its_login_is_saved_unasked_only_for_its_own_grader(site, visit):
+    page, visitor = f"/studies/{site.visit(left=DOUBTFUL).study_instance_uid}", visit("grader")
+    form, choice = visitor.get(page), {"side": "L", "verdict": "undetermined", "reason": "dark"}
+    site.advance(minutes=31)
+    to = visitor.submit(f"{page}/reviews", form, **choice).next_request.url.params["to"]
+    assert "data-own" in visitor.get(visitor.log_in("grader", to=to).headers["location"]).text
+
+    offered = visitor.get(visitor.log_in("administrator", to=to).headers["location"])
+    assert "made by grader" in offered.text and "data-own" not in offered.text
+    assert visitor.submit(f"{page}/reviews", form, **choice).status_code == 403  # the old tab
+    assert visitor.get(f"{page}?kept=damaged").status_code == 409
+
+    forgetful = visit()  # its cookie is gone, so the form may have come from anywhere
+    to = forgetful.submit(f"{page}/reviews", form, **choice).next_request.url.params["to"]
+    offered = forgetful.get(forgetful.log_in("grader", to=to).headers["location"])
+    assert 'id="kept"' in offered.text and "data-own" not in offered.text
+    assert site.count("reviews") == 0
+    kept = SimpleNamespace(text=re.search('id="kept".*?</form>', offered.text, re.DOTALL)[0])
+    assert forgetful.submit(f"{page}/reviews", kept).is_redirect
+    assert site.sql("SELECT reviewer, reason FROM reviews") == [("grader", "dark")]
+
+
+def test_an_open_page_keeps_only_a_photographers_login_alive(site, visit):
+    visitors = visit("photographer"), visit("administrator")
+    for expected in ([200, 200], [200, 303]):
+        site.advance(minutes=20)
+        assert [each.get("/retakes/latest").status_code for each in visitors] == expected
 
 
 def test_wrong_passwords_lock_a_name_for_a_while(site, visit):
@@ -72,7 +114,8 @@ def test_a_login_ends_by_logout_idleness_or_a_change_of_the_account(site, visit)
 
 
 def test_a_login_leads_only_to_our_own_pages(visit):
-    for asked, given in [("/operations", "/operations"), ("//other.test", "/"), ("/\\x", "/")]:
+    own = [(each, each) for each in ("/operations", "/retakes?camera=A+b%2F")]
+    for asked, given in [*own, ("//other.test", "/"), ("/\\x", "/"), ("/\t/x", "/")]:
         assert visit().log_in("viewer", to=asked).headers["location"] == given
 
 

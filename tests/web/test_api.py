@@ -30,6 +30,13 @@ def test_a_token_is_needed_and_can_be_revoked(site, visit, system):
     assert list(described["paths"]) == ["/api/studies", "/api/studies/{uid}"]
 
 
+def test_an_unknown_filter_is_refused_by_name(site, system):
+    for path in ("/api/studies", f"/api/studies/{site.visit().study_instance_uid}"):
+        answer = system.get(path, params={"patient_id": "P2", "include_unsent": True})
+        assert answer.status_code == 422
+        assert answer.json()["detail"].startswith("Unknown parameter: patient_id. There are: ")
+
+
 def test_the_cursor_pages_and_then_gives_what_has_changed(site, system):
     first = site.visit("P1", left=DOUBTFUL)
     site.visit("P2", left=SCARRED), site.visit("P3")

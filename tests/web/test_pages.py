@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from laserscar_pacs.web import worklist
-from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
+from tests.support.site import BLACK, CLEAR, DOUBTFUL, SCARRED, photograph, study
 
 MARKUP = '"><img src=x>'
 
@@ -29,6 +29,70 @@ def test_doubt_and_the_longest_wait_come_first(site, visit, monkeypatch):
     monkeypatch.setattr(worklist, "PAGE", 1)
     pages = [listed(viewer.get(f"/?pathway=stability_check&page={n}")) for n in (1, 2, 3, 4)]
     assert pages == [["FIRST"], ["SAMPLED"], ["TREATED"], []]
+    assert "ends before page 9" in viewer.get("/?page=9").text
+
+
+def test_a_search_finds_any_letter_case_and_every_patient_of_a_held_study(site, visit):
+    site.visit("Åb-Cd7", accession_number="ÉxY9")
+    held, other = study("FIRST"), {"PatientID": "sEcond", "PatientName": "Roe^Rita"}
+    site.settle(photograph(held, "R"), photograph(held, "L", **other, AccessionNumber="oTher1"))
+    viewer = visit("viewer")
+    for text, found in {
+        "éXy9": ["Åb-Cd7"],
+        "Second": ["FIRST", "sEcond"],
+        "OTHER1": ["FIRST", "sEcond"],
+        "%": [],
+    }.items():
+        address = viewer.submit("/find", viewer.get("/"), text=text).headers["location"]
+        assert listed(viewer.get(address)) == found, text
+    tab = viewer.get("/held")
+    assert listed(tab) == ["FIRST", "sEcond"] and "Roe, Rita" in tab.text
+    assert "Held <b>1 waiting</b>" in tab.text
+    assert viewer.get("/find/damaged").status_code == 404
+
+
+def test_an_eye_that_history_keeps_treated_says_why_and_how_to_correct_it(site, visit, tmp_path):
+    earlier = site.visit(day="20250101", left=DOUBTFUL, accession_number="A0")
+    site.run("studies", "review", earlier.study_instance_uid, "L", "present")
+    (tmp_path / "treated.csv").write_text("patient,eye\nP1,R\n")
+    assert site.run("patients", "import", tmp_path / "treated.csv").code == 0
+    path, grader = f"/studies/{site.visit().study_instance_uid}", visit("grader")
+    for side in "RL":
+        grader.submit(f"{path}/reviews", grader.get(path), side=side, verdict="absent")
+    right, left = re.findall('class="alert overruled".*?</p>', grader.get(path).text, re.DOTALL)
+    assert "corrections undo 1" in right and earlier.study_instance_uid not in right
+    assert f'href="/studies/{earlier.study_instance_uid}"' in left and "undo" not in left
+
+
+def test_an_ungradable_image_shows_no_score(site, visit):
+    header = site.visit(right=DOUBTFUL, left=BLACK)
+    page = visit("viewer").get(f"/studies/{header.study_instance_uid}").text
+    assert len(re.findall(r"model \d\.\d", page)) == 1
+
+
+def test_a_cameras_page_shows_its_own_fresh_photographs_and_nothing_of_scars(site, visit):
+    header, photographer = study(), visit("photographer")
+    site.receive(photograph(study("ELSEWHERE"), "R", Manufacturer="Another"))
+    site.receive(*(photograph(header, "L", each) for each in (CLEAR, DOUBTFUL, SCARRED, BLACK)))
+    camera = {"camera": site.rows("image", patient="P1")[0]["camera"]}
+
+    def look(**more):
+        return photographer.get("/retakes/latest", params=camera | more)
+
+    def headlines():
+        return re.findall(r"<strong>\W*(.*?)</strong>", look().text)
+
+    site.advance(11)
+    assert headlines() == ["Not checked yet"] * 4
+    site.score()
+    assert headlines() == ["Take it again", *["Can be judged"] * 3]
+    assert not re.search("scar|ELSEWHERE", look().text.replace("laserscar", ""), re.IGNORECASE)
+    assert look(shown=re.search('data-state="(.*?)"', look().text)[1]).status_code == 204
+    fetch = [photographer.get(f"/retakes/images/{n}/1", params=camera).status_code for n in (1, 2)]
+    assert fetch == [404, 200]
+    site.advance(minutes=20)
+    assert headlines() == []
+    assert photographer.get("/retakes/images/2/1", params=camera).status_code == 404
 
 
 def test_a_sampled_study_leaves_the_worklist_while_it_is_held(site, visit):
@@ -60,6 +124,7 @@ def test_two_graders_do_not_overwrite_each_other_unseen(site, visit):
     assert one.submit(f"{path}/reviews", seen_by_one, side="L", verdict="present").is_redirect
     refused = other.submit(f"{path}/reviews", seen_by_other, side="L", verdict="absent")
     assert (refused.status_code, "grader: Left eye" in refused.text) == (409, True)
+    assert other.get(f"{path}/reviews").headers["location"] == path  # a reload
     site.settle()
     assert site.eyes(header)["L"] == "present"
     assert other.submit(f"{path}/reviews", refused, side="L", verdict="absent").is_redirect

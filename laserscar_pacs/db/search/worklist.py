@@ -1,16 +1,33 @@
 """The graders' lists: doubtful studies first, then the sample, each by longest wait."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sqlalchemy import ColumnElement, func, select, tuple_
 
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.tables import DOUBTFUL, SAMPLE_OPEN, EyeRow, StudyRow, standing_eyes, studies
-from laserscar_pacs.rules.triage import Pathway
+from laserscar_pacs.db.receipts import study_headers
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.studies import load_header
+from laserscar_pacs.db.tables import (
+    DOUBTFUL,
+    SAMPLE_OPEN,
+    EyeRow,
+    ImageRow,
+    StudyRow,
+    objects,
+    receipts,
+    standing_eyes,
+    standing_images,
+    studies,
+)
+from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.rules.identity import id_key, patient_only
+from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side
 
 _study = studies.c
 _BY_WAIT = (_study.last_received_at, _study.id)
 _WAITING = (DOUBTFUL, SAMPLE_OPEN & ~DOUBTFUL)
+_HELD = _study.state == StudyState.HELD
 
 
 def count_waiting(tx: Transaction) -> dict[str | None, int]:
@@ -37,13 +54,56 @@ def page(tx: Transaction, pathway: Pathway | None, offset: int, limit: int) -> l
     return rows
 
 
+def count_held(tx: Transaction) -> int:
+    count: int = tx.scalar(select(func.count()).where(_HELD))
+    return count
+
+
+def held(tx: Transaction, offset: int, limit: int) -> list[StudyRow]:
+    query = select(studies).where(_HELD).order_by(*_BY_WAIT)
+    return tx.rows(StudyRow, query.offset(offset).limit(limit))
+
+
 def search(tx: Transaction, text: str, limit: int) -> list[StudyRow]:
-    spellings = {text, text.upper(), text.lower()}
-    named = _study.patient_id.in_(spellings) | _study.accession_number.in_(spellings)
-    query = select(studies).where(named | (_study.study_instance_uid == text))
-    return tx.rows(
-        StudyRow, query.order_by(_study.photographed_on.desc(), _study.id.desc()).limit(limit)
+    """Find studies by a whole patient ID or accession number in any case, or by UID."""
+    named = (
+        (_study.patient_id == text)
+        | (_study.accession_key == text.casefold())
+        | (_study.study_instance_uid == text)
+        | _study.id.in_(_held_studies_naming(tx, text))
     )
+    newest_first = (_study.photographed_on.desc(), _study.id.desc())
+    return tx.rows(StudyRow, select(studies).where(named).order_by(*newest_first).limit(limit))
+
+
+def _held_studies_naming(tx: Transaction, text: str) -> set[int]:
+    """A held study's row names only the first of its patients, and its receipts name the rest."""
+    held_ids = select(_study.id).where(_HELD)
+    query = select(objects.c.study_id, receipts.c.patient_id, receipts.c.header).join(receipts)
+    return {
+        study_id
+        for study_id, patient_id, header in tx.all(query.where(objects.c.study_id.in_(held_ids)))
+        if id_key(patient_id) == id_key(text)
+        or load_header(header).accession_number.casefold() == text.casefold()
+    }
+
+
+def patients_of(tx: Transaction, rows: Iterable[StudyRow]) -> dict[int, list[StudyHeader]]:
+    """Return each study's patient; for a held one, each patient whom its images name."""
+    found = {}
+    for row in rows:
+        sent = study_headers(tx, row.id) if row.state == StudyState.HELD else []
+        found[row.id] = list(dict.fromkeys(map(patient_only, sent or [load_header(row.header)])))
+    return found
+
+
+def viewable_images(tx: Transaction, study_ids: Collection[int], side: Side) -> list[ImageRow]:
+    """Return these studies' photographs of one eye whose pixels can still be shown."""
+    image = standing_images.c
+    query = select(standing_images).join(objects).where(image.study_id.in_(study_ids))
+    query = query.where(image.laterality == side, image.verdict != ImageVerdict.SKIPPED)
+    query = query.where(image.probability.is_not(None), objects.c.deleted_at.is_(None))
+    return tx.rows(ImageRow, query.order_by(image.object_id, image.frame))
 
 
 def next_waiting(tx: Transaction, current: StudyRow, pathway: Pathway | None) -> str | None:

@@ -78,14 +78,10 @@ def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[OutboxRow]:
     return tx.rows(OutboxRow, select(outbox).where(*conditions).order_by(outbox.c.id))
 
 
-def count_unsent(tx: Transaction, *which: ColumnElement[bool]) -> dict[str, int]:
+def count_unsent(tx: Transaction) -> dict[str, int]:
     """By destination."""
-    query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT), *which)
+    query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT))
     return {row[0]: row[1] for row in tx.all(query.group_by(outbox.c.destination))}
-
-
-def count_failing(tx: Transaction) -> dict[str, int]:
-    return count_unsent(tx, outbox.c.last_error.is_not(None))
 
 
 def lock_if_held(tx: Transaction, claimed: OutboxRow) -> OutboxRow | None:

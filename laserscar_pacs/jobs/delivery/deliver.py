@@ -13,7 +13,7 @@ from laserscar_pacs.db.states import OutboxState
 from laserscar_pacs.db.tables import ObjectRow, OutboxRow, objects
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.tables import reports as reports_table
-from laserscar_pacs.db.work import leases, outbox
+from laserscar_pacs.db.work import contacts, leases, outbox
 from laserscar_pacs.destinations.protocol import Outcome, SendResult
 from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.dicom.objects.report import SR_CLASSES, as_sr_class
@@ -130,6 +130,7 @@ def _finish(node: Node, destination: Destination, claimed: OutboxRow, result: Se
         about = {"destination": destination.name, "report": uid}
         if result.outcome is Outcome.STORED:
             _mark_delivered(tx, row, destination)
+            contacts.note(tx, destination.name)
             audit.record(tx, audit.Action.DELIVERED, row.study_id, audit.NODE, **about)
         else:
             about["reason"] = result.detail

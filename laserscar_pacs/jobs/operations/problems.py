@@ -12,15 +12,19 @@ from laserscar_pacs.db import site
 from laserscar_pacs.db.audit import Action
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
-from laserscar_pacs.db.tables import OutboxRow, audit_events, objects, queue, reports, studies
+from laserscar_pacs.db.tables import audit_events, objects, queue, reports, studies
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import heartbeats, outbox, runs
 from laserscar_pacs.dicom.network.spool import has_room
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations.deliveries import Backlog, DestinationStatus, read_destinations
 from laserscar_pacs.jobs.operations.purge import unmet_limits
+from laserscar_pacs.support.captions import counted
 
 PROCESSES = ("listener", "scorer", "reporter")
 EVENTS_SHOWN_FOR = timedelta(hours=24)
+NAMED_REFUSALS = 5  # of one destination and cause; more are summed up in one problem
+_UNFINISHED = (outbox.UNFINISHED, studies.c.state != StudyState.HELD)
 
 
 @dataclass(frozen=True)
@@ -29,10 +33,7 @@ class Problem:
     detail: str
     remedy: str
     study_instance_uid: str | None = None
-
-
-class _Delivery(OutboxRow):
-    study_instance_uid: str
+    destination: str | None = None
 
 
 def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
@@ -99,7 +100,7 @@ def _unscored_images(tx: Transaction) -> Iterator[Problem]:
     for error, images, study_id in tx.all(failing):
         uid = tx.scalar(select(studies.c.study_instance_uid).where(studies.c.id == study_id))
         remedy = "remove the cause, or send a lost image again; the node keeps trying"
-        detail = f"{_count(images, 'image')} cannot be scored: {error}"
+        detail = f"{counted(images, 'image')} cannot be scored: {error}"
         yield Problem("scoring_failed", detail, remedy, uid if images == 1 else None)
 
 
@@ -126,58 +127,70 @@ def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 
 def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
-    late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
-    known = {destination.name for destination in node.settings.destinations}
-    unfinished = (
-        select(outbox_table, studies.c.study_instance_uid)
-        .join(studies, studies.c.id == outbox_table.c.study_id)
-        .where(outbox.UNFINISHED, studies.c.state != StudyState.HELD)
-    )
-    stranded: Counter[str] = Counter()
-    failing: Counter[tuple[str, str]] = Counter()
-    for row in tx.rows(_Delivery, unfinished.order_by(outbox_table.c.id)):
-        if row.destination not in known:
-            stranded[row.destination] += 1
-        elif row.state == OutboxState.REFUSED:
-            detail = f"{row.destination} did not get its {_what(row)}: {row.last_error}"
-            remedy = "remove the cause, then: laserscar resend"
-            yield Problem("refused", detail, remedy, row.study_instance_uid)
-        elif (row.delivered_at or row.queued_at) < late_before:
-            yield _late_delivery(node, row)
-        elif row.last_error:
-            failing[row.destination, row.last_error] += 1
-    for (name, error), count in failing.items():
-        detail = f"{_count(count, 'object')} waiting for {name}: {error}"
-        yield Problem("delivery_failing", detail, "laserscar doctor; the node keeps trying")
-    for name, count in stranded.items():
-        detail = f"{_count(count, 'object')} waiting for {name}, which is not in the settings"
-        remedy = f"put it back, or: laserscar resend --cancel --destination {quote(name)}"
+    known = [destination.name for destination in node.settings.destinations]
+    for status in read_destinations(node, tx):
+        yield from _of_destination(node, tx, status)
+        for backlog in status.of(OutboxState.REFUSED).backlogs:
+            yield from _refusals(tx, backlog)
+    name = outbox_table.c.destination
+    stranded = select(name, func.count()).join(studies).where(*_UNFINISHED, name.not_in(known))
+    for gone, count in tx.all(stranded.group_by(name)):
+        detail = f"{counted(count, 'object')} waiting for {gone}, which is not in the settings"
+        remedy = f"put it back, or: laserscar resend --cancel --destination {quote(gone)}"
         yield Problem("unknown_destination", detail, remedy)
 
 
-def _late_delivery(node: Node, row: _Delivery) -> Problem:
-    uid = row.study_instance_uid
-    if row.state == OutboxState.COMMITTING:
-        cause = row.last_error or "no answer"
-        detail = f"{row.destination} has not committed to its {_what(row)}: {cause}"
-        return Problem("uncommitted", detail, "check that it can call the listener back", uid)
-    idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
-    detail = (
-        f"its {_what(row)} has waited for {row.destination} since "
-        f"{row.queued_at:%Y-%m-%d %H:%M} UTC: {row.last_error or idle}"
-    )
-    return Problem("undelivered", detail, "laserscar doctor; the node keeps trying", uid)
+def _of_destination(node: Node, tx: Transaction, status: DestinationStatus) -> Iterator[Problem]:
+    """An outage is one problem, however many studies wait."""
+    name, remedy = status.destination.name, "laserscar doctor; the node keeps trying"
+    late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
+    answered = status.answered_at
+    contact = f"Last contact: {f'{answered:%Y-%m-%d %H:%M} UTC' if answered else 'none'}"
+    pending, committing = status.of(OutboxState.PENDING), status.of(OutboxState.COMMITTING)
+    if pending.oldest and (pending.oldest < late_before or pending.failing):
+        idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
+        detail = (
+            f"{counted(pending.waiting, 'object')} waiting for {name}, the oldest since "
+            f"{pending.oldest:%Y-%m-%d %H:%M} UTC: {pending.delivery_error or idle}. {contact}"
+        )
+        kind = "undelivered" if pending.oldest < late_before else "delivery_failing"
+        yield Problem(kind, detail, remedy, destination=name)
+    elif status.check_error:
+        detail = f"{name} does not answer: {status.check_error}. {contact}"
+        yield Problem("destination_down", detail, remedy, destination=name)
+    if committing.oldest and (committing.oldest < late_before or committing.failing):
+        cause = committing.delivery_error or "no answer"
+        detail = (
+            f"{name} has not committed to {counted(committing.waiting, 'object')}, the oldest "
+            f"since {committing.oldest:%Y-%m-%d %H:%M} UTC: {cause}"
+        )
+        kind = "uncommitted" if committing.oldest < late_before else "delivery_failing"
+        yield Problem(kind, detail, "check that it can call the listener back", destination=name)
 
 
-def _what(row: _Delivery) -> str:
-    return "report" if row.report_id else "photograph"
+def _refusals(tx: Transaction, backlog: Backlog) -> Iterator[Problem]:
+    name, error = backlog.destination, backlog.last_error
+    remedy = "remove the cause, then: laserscar resend"
+    if backlog.count > NAMED_REFUSALS:
+        detail = (
+            f"{name} did not get {counted(backlog.count, 'object')}, the oldest since "
+            f"{backlog.oldest:%Y-%m-%d %H:%M} UTC: {error}"
+        )
+        yield Problem("refused", detail, remedy, destination=name)
+        return
+    row = outbox_table.c
+    alike = (row.destination == name, row.state == backlog.state, row.last_error == error)
+    query = select(studies.c.study_instance_uid, row.report_id).join_from(outbox_table, studies)
+    for uid, report_id in tx.all(query.where(*_UNFINISHED, *alike).order_by(row.id)):
+        detail = f"{name} did not get its {'report' if report_id else 'photograph'}: {error}"
+        yield Problem("refused", detail, remedy, uid, name)
 
 
 def _misrouted(tx: Transaction) -> Iterator[Problem]:
     names = (studies.c.study_instance_uid, outbox_table.c.destination)
     query = select(*names, func.count()).join_from(outbox_table, studies).group_by(*names)
     for uid, name, count in tx.all(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
-        detail = f"{name} was sent {_count(count, 'photograph')} that it should no longer have"
+        detail = f"{name} was sent {counted(count, 'photograph')} that it should no longer have"
         remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
         yield Problem("misrouted", detail, remedy, uid)
 
@@ -186,7 +199,7 @@ def _rescoring(tx: Transaction) -> Iterator[Problem]:
     for run in runs.in_states(tx, [RunState.AWAITING_APPROVAL]):
         summary = runs.summary_of(run)
         detail = (
-            f"rescoring run {run.id} would change {_count(summary.pathways_changed, 'pathway')} "
+            f"rescoring run {run.id} would change {counted(summary.pathways_changed, 'pathway')} "
             f"in {summary.studies_compared}, and has revised nothing"
         )
         remedy = "laserscar models compare; then rescore --approve, or models rollback"
@@ -211,12 +224,8 @@ def _recent_events(tx: Transaction) -> Iterator[Problem]:
         if not tx.first(select(objects.c.id).where(objects.c.sop_instance_uid == uid)):
             lost[caller, reason] += 1
     for (caller, reason), count in lost.items():
-        detail = f"{_count(count, 'object')} from {caller} refused in the last day: {reason}"
+        detail = f"{counted(count, 'object')} from {caller} refused in the last day: {reason}"
         yield Problem("object_refused", detail, "remove the cause, then send them again")
     for process, count in Counter(e["process"] for e in recent(Action.PROCESS_DIED)).items():
-        detail = f"the {process} died {_count(count, 'time')} in the last day, and was restarted"
+        detail = f"the {process} died {counted(count, 'time')} in the last day, and was restarted"
         yield Problem("process_died", detail, "see the log, and whether memory ran out")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

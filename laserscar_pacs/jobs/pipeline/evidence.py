@@ -30,13 +30,20 @@ class Evidence:
     path: str  # in the store, where retention and erasure reach it
 
 
-def suspected_scars(tx: Transaction, image: StandingImage) -> list[outlines.Outline]:
-    """None unless the model itself suspects some."""
-    if not (image.score and image.model_finding and image.model_finding.verdict in SUSPECT):
+def is_suspected(image: StandingImage) -> bool:
+    """Whether the model itself suspects scars in it."""
+    return bool(image.model_finding and image.model_finding.verdict in SUSPECT)
+
+
+def suspected_scars(
+    tx: Transaction, image: StandingImage, picture: Image.Image
+) -> list[outlines.Outline]:
+    """Outline the scars that the model suspects. `picture` is the image, at any size."""
+    if not (image.score and is_suspected(image)):
         return []
     scar_map = tx.scalar(select(scores.c.scar_map).where(scores.c.id == image.score.id))
     box = image.score.field_box
-    return outlines.trace(scar_map, box) if scar_map and box else []
+    return outlines.trace(scar_map, box, picture) if scar_map and box else []
 
 
 def picture_of(node: Node, image: StandingImage, longest: int) -> Image.Image | None:
@@ -94,7 +101,8 @@ def _build(
         wanted = captured or ("pdf" in kinds and image.side not in for_pdf)
         if wanted and (picture := picture_of(node, image, LONGEST_SIDE)):
             with node.database.read() as tx:
-                marked = outlines.draw(picture, suspected_scars(tx, image) if suspect else [])
+                scars = suspected_scars(tx, image, picture) if suspect else []
+            marked = outlines.draw(picture, scars)
             for_pdf.setdefault(image.side, marked)
             if captured:
                 yield build_overlay(content, cited, marked, number)

@@ -1,0 +1,216 @@
+"""Gather what the study page shows of each eye: its photographs, its review, and its past."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from laserscar_pacs.db import corrections, reviews, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.registry import get as get_model
+from laserscar_pacs.db.search import events, worklist
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.db.standing import StandingImage
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import EyeRow, ReviewRow, StudyRow
+from laserscar_pacs.db.tables import corrections as corrections_table
+from laserscar_pacs.dicom.objects.summary import next_step
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.evidence import is_suspected
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
+from laserscar_pacs.rules.identity import same_patient
+from laserscar_pacs.rules.reviewing import Decider, Eye
+from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Side
+from laserscar_pacs.support.captions import EYE_TITLES
+
+LOADED_AT_ONCE = 6  # of an eye's photographs; the rest load when they are looked at
+EARLIER_VISITS, EARLIER_PHOTOGRAPHS = 20, 8
+
+
+@dataclass(frozen=True)
+class Photo:
+    image: StandingImage
+    study: StudyRow
+    number: int  # among its eye's, from 1
+    among: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.image.receipt.id}-{self.image.frame}"
+
+    @property
+    def address(self) -> str:
+        return image_address(self.study.study_instance_uid, self.image.receipt.id, self.image.frame)
+
+    @property
+    def title(self) -> str:
+        return f"{EYE_TITLES[self.image.side]}, image {self.number} of {self.among}"
+
+    @property
+    def loading(self) -> str:
+        return "eager" if self.number <= LOADED_AT_ONCE else "lazy"
+
+    @property
+    def is_outlined(self) -> bool:
+        return is_suspected(self.image)
+
+    @property
+    def score(self) -> float | None:
+        """The model's probability, unless the image is ungradable, when it means nothing."""
+        findings = (self.image.finding, self.image.model_finding)
+        ungradable = any(each and each.verdict is ImageVerdict.UNGRADABLE for each in findings)
+        return None if ungradable else self.image.probability
+
+    @property
+    def absence(self) -> str | None:
+        """Why there is no picture to show, if there is none."""
+        if removed := self.image.receipt.deleted_at:
+            return f"Its pixels were removed on {removed.astimezone():%Y-%m-%d}."
+        if not self.image.finding:
+            return "This image is being scored, and appears when that is done."
+        if self.image.probability is None:
+            return "This image cannot be shown. Look at it in the PACS."
+        return None
+
+
+@dataclass(frozen=True)
+class EarlierPhoto:
+    id: str
+    address: str
+    visit: StudyRow
+
+
+@dataclass(frozen=True)
+class EyeView:
+    side: Side
+    photos: list[Photo]
+    finding: Eye | None
+    next_step: str | None
+    reviews: list[ReviewRow]  # of these photographs, oldest first
+    earlier: list[EarlierPhoto]
+    scarred_visits: list[StudyRow]
+    imports: list[int]  # the corrections that list it as treated
+
+    @property
+    def title(self) -> str:
+        return EYE_TITLES[self.side]
+
+    @property
+    def review(self) -> ReviewRow | None:
+        """The latest review, if it speaks for the whole eye or history has overruled it."""
+        if not self.reviews:
+            return None
+        latest, keys = self.reviews[-1], {photo.image.key for photo in self.photos}
+        by_history = self.finding and self.finding.decided_by is Decider.HISTORY
+        return latest if keys <= set(latest.images) or by_history else None
+
+    @property
+    def is_overruled(self) -> bool:
+        """Whether the eye's verdict differs from what its grader last said."""
+        return bool(self.review and self.finding and self.review.verdict != self.finding.verdict)
+
+    @property
+    def marks(self) -> int:
+        """How many images have a mark of their own, which a verdict on the eye would replace."""
+        marked: set[str] = set()
+        for review in self.reviews:
+            if not review.of_whole_eye:
+                marked |= set(review.images)
+            elif review.verdict != EyeVerdict.UNDETERMINED:
+                marked -= set(review.images)
+        return len(marked)
+
+
+def image_address(study_instance_uid: str, receipt: int, frame: int) -> str:
+    return f"/studies/{quote(study_instance_uid)}/images/{receipt}/{frame}"
+
+
+def read_study(node: Node, tx: Transaction, study: StudyRow) -> dict[str, Any]:
+    """Return the page's values. It is triaged afresh, so that a review shows before its report."""
+    made = reviews.rows_of_study(tx, study.id)  # first: a newer one must cause a conflict
+    judgement = triage_study(node, tx, study, study.model_hash)
+    patient = studies.load_header(study.header)
+    visits = [
+        visit
+        for visit in reversed(studies.of_patients(tx, [study.patient_id]))
+        if visit.id != study.id
+        and same_patient(patient, studies.load_header(visit.header), node.default_issuer)
+    ]
+    visit_eyes = worklist.eyes_of(tx, (visit.id for visit in visits))
+    earlier = [visit for visit in visits if _order(visit) < _order(study)]
+    eyes = [_eye(node, tx, judgement, side, made, earlier, visit_eyes) for side in Side]
+    return {
+        "study": study,
+        "patient": patient,
+        "judgement": judgement,
+        "held": study.state == StudyState.HELD,
+        "eyes": [eye for eye in eyes if eye.photos or eye.side is not Side.UNKNOWN],
+        "visits": visits,
+        "visit_eyes": visit_eyes,
+        "last_review": made[-1].id if made else 0,
+        "last_image": max((image.receipt.id for image in judgement.images), default=0),
+        "events": list(events.find(tx, Filters(study=study.study_instance_uid))),
+        "model": get_model(tx, study.model_hash),
+    }
+
+
+def _order(study: StudyRow) -> tuple[object, ...]:
+    return study.photographed_on, study.study_time, study.id
+
+
+def _eye(
+    node: Node,
+    tx: Transaction,
+    judgement: Judgement,
+    side: Side,
+    made: Sequence[ReviewRow],
+    earlier: Sequence[StudyRow],
+    visit_eyes: Mapping[int, Mapping[str, EyeRow]],
+) -> EyeView:
+    study = judgement.study
+    images = [
+        image
+        for image in judgement.images
+        if image.side is side and not (image.finding and image.finding.verdict == "skipped")
+    ]
+    eyes = () if study.state == StudyState.HELD else judgement.eyes
+    finding = next((eye for eye in eyes if eye.side is side), None)
+    keys = {image.key for image in images}
+    by_history = finding and finding.decided_by is Decider.HISTORY
+    is_settled = eyes and not judgement.unscored and (finding or not images)
+    return EyeView(
+        side,
+        [Photo(image, study, number, len(images)) for number, image in enumerate(images, 1)],
+        finding,
+        next_step(judgement.finding, side) if is_settled else None,
+        [review for review in made if keys.intersection(review.images)],
+        _earlier_photos(tx, earlier, side) if images and side is not Side.UNKNOWN else [],
+        [visit for visit in earlier if _has_own_scars(visit_eyes[visit.id].get(side))],
+        _imports(node, tx, study, side) if by_history else [],
+    )
+
+
+def _has_own_scars(eye: EyeRow | None) -> bool:
+    return bool(eye and eye.verdict == EyeVerdict.PRESENT and eye.decided_by != Decider.HISTORY)
+
+
+def _earlier_photos(tx: Transaction, earlier: Sequence[StudyRow], side: Side) -> list[EarlierPhoto]:
+    # A held study's photographs may be another patient's.
+    visits = [visit for visit in earlier if visit.state != StudyState.HELD][:EARLIER_VISITS]
+    kept = worklist.viewable_images(tx, [visit.id for visit in visits], side)
+    return [
+        EarlierPhoto(
+            f"{image.object_id}-{image.frame}",
+            image_address(visit.study_instance_uid, image.object_id, image.frame),
+            visit,
+        )
+        for visit in visits
+        for image in kept
+        if image.study_id == visit.id
+    ][:EARLIER_PHOTOGRAPHS]
+
+
+def _imports(node: Node, tx: Transaction, study: StudyRow, side: Side) -> list[int]:
+    patient, standing = studies.load_header(study.header), corrections_table.c.undone_at.is_(None)
+    rows = corrections.treated_rows(tx, patient, node.default_issuer, standing)
+    return sorted({row.correction_id for row in rows if row.laterality == side})
