@@ -17,7 +17,6 @@ from sqlalchemy import (
     Engine,
     Executable,
     Insert,
-    Row,
     Table,
     create_engine,
     event,
@@ -34,7 +33,6 @@ from laserscar_pacs.errors import DatabaseError, SettingsError
 SQLITE_FILE = "laserscar.db"
 
 Clock = Callable[[], datetime]
-Record = Row[*tuple[Any, ...]]  # of a query whose columns are chosen where they are used
 Typed = TypeVar("Typed")
 
 _NOW = {
@@ -67,7 +65,7 @@ class Transaction:
         return self.connection.execute(statement, values)
 
     def rows(self, kind: type[Typed], query: Executable, /, **values: Any) -> list[Typed]:
-        """Each row as a `kind`, whose fields are the query's columns."""
+        """Return each row as a `kind`, whose fields are the query's columns."""
         return [kind(**row) for row in self.execute(query, **values).mappings()]
 
     def row(self, kind: type[Typed], query: Executable, /, **values: Any) -> Typed | None:
@@ -76,11 +74,13 @@ class Transaction:
     def one(self, kind: type[Typed], query: Executable, /, **values: Any) -> Typed:
         return kind(**self.execute(query, **values).mappings().one())
 
-    def all(self, query: Executable, /, **values: Any) -> Sequence[Record]:
-        return self.execute(query, **values).all()
+    def tuples(self, query: Executable, /, **values: Any) -> list[tuple[Any, ...]]:
+        """Return each row as a plain tuple, to unpack beside the query that lists its columns."""
+        return [tuple(row) for row in self.execute(query, **values)]
 
-    def first(self, query: Executable, /, **values: Any) -> Record | None:
-        return self.execute(query, **values).first()
+    def any(self, query: Executable, /, **values: Any) -> bool:
+        """Return whether the query finds a row."""
+        return self.execute(query, **values).first() is not None
 
     def scalar(self, query: Executable, /, **values: Any) -> Any:
         return self.execute(query, **values).scalar()

@@ -34,7 +34,10 @@ def refresh(tx: Transaction, key: str | None, default_issuer: str) -> None:
     """List the pairs under a key, whose studies must be locked. One that stays keeps its number."""
     if not key:
         return
-    visits = [(patient_only(load_header(row.header)), row.id) for row in tx.all(_VISITS, key=key)]
+    visits = [
+        (patient_only(load_header(header)), study_id)
+        for study_id, header in tx.tuples(_VISITS, key=key)
+    ]
     newest_study = dict(visits)
     ids = {patient.patient_id for patient in newest_study}
     imported = [patient for patient, _ in corrections.treated_nearly(tx, ids, default_issuer)]
@@ -55,7 +58,7 @@ def refresh(tx: Transaction, key: str | None, default_issuer: str) -> None:
 
 def refresh_if_listed(tx: Transaction, key: str | None, default_issuer: str) -> None:
     """The same after a study has left a key, which can only shorten its list."""
-    if tx.first(_OF_KEY, key=key):
+    if tx.any(_OF_KEY, key=key):
         refresh(tx, key, default_issuer)
 
 
@@ -69,5 +72,5 @@ def refresh_imported(tx: Transaction, correction_id: int, default_issuer: str) -
     )
     near = exists().where(studies.c.patient_key == row.patient_key, ~matches)
     keys = select(row.patient_key).where(row.correction_id == correction_id, near).distinct()
-    for (key,) in tx.all(keys):
+    for (key,) in tx.tuples(keys):
         refresh(tx, key, default_issuer)

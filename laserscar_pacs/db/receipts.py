@@ -136,16 +136,16 @@ def studies_with_same_photograph(tx: Transaction, study: StudyRow) -> list[Study
     others = select(studies).where(
         studies.c.accession_number == study.accession_number, studies.c.id != study.id
     )
-    if not (study.accession_number and tx.first(others.limit(1))):
+    if not (study.accession_number and tx.any(others.limit(1))):
         return []
     photographs = (
         select(receipts.c.pixels_sha256, scores.c.crop_fingerprint)
         .select_from(objects.join(receipts).outerjoin(scores, scores.c.object_id == objects.c.id))
         .where(_CURRENT, receipts.c.skip_reason.is_(None))
     )
-    own = tx.all(photographs.where(objects.c.study_id == study.id))
-    same = receipts.c.pixels_sha256.in_({row.pixels_sha256 for row in own})
-    same |= scores.c.crop_fingerprint.in_({row.crop_fingerprint for row in own} - {None})
+    own = tx.tuples(photographs.where(objects.c.study_id == study.id))
+    pixels, crops = {digest for digest, _ in own}, {crop for _, crop in own if crop}
+    same = receipts.c.pixels_sha256.in_(pixels) | scores.c.crop_fingerprint.in_(crops)
     shares = photographs.where(objects.c.study_id == studies.c.id, same).exists()
     return tx.rows(StudyRow, others.where(shares, ~_is_withdrawn(studies.c.id)))
 

@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 
 from laserscar_pacs.db import audit
 from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.tables import model_changes, models
+from laserscar_pacs.db.tables import ModelRow, model_changes, models
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import Thresholds
 
@@ -15,7 +15,11 @@ ACTIVE, SHADOW = "active", "shadow"
 SHORTEST_PREFIX = 6
 
 _BY_HASH = select(models).where(models.c.hash == bindparam("hash"))
-_ACTIVATIONS = select(model_changes).filter_by(role=ACTIVE).order_by(model_changes.c.id)
+_ACTIVATIONS = (
+    select(model_changes.c.model_hash, model_changes.c.is_rollback)
+    .filter_by(role=ACTIVE)
+    .order_by(model_changes.c.id)
+)
 _HOLDER = (
     select(model_changes.c.model_hash)
     .where(model_changes.c.role == bindparam("role"))
@@ -36,7 +40,7 @@ class Model:
 
 def add(tx: Transaction, model: Model, actor: str = audit.NODE) -> None:
     tx.lock_name("models")
-    if tx.first(select(models).where(models.c.hash == model.hash)):
+    if tx.any(select(models).where(models.c.hash == model.hash)):
         return
     tx.insert(
         models,
@@ -50,7 +54,7 @@ def add(tx: Transaction, model: Model, actor: str = audit.NODE) -> None:
 
 
 def get(tx: Transaction, model_hash: str) -> Model:
-    row = tx.execute(_BY_HASH, hash=model_hash).one()
+    row = tx.one(ModelRow, _BY_HASH, hash=model_hash)
     return Model(row.hash, row.name, Thresholds(row.absent_below, row.present_from))
 
 
@@ -58,7 +62,7 @@ def find(tx: Transaction, name: str) -> Model:
     """Look a model up by its name, or the start of its hash."""
     found = [
         get(tx, row.hash)
-        for row in tx.all(select(models))
+        for row in tx.rows(ModelRow, select(models))
         if row.name == name or (len(name) >= SHORTEST_PREFIX and row.hash.startswith(name.lower()))
     ]
     if not found:
@@ -79,18 +83,18 @@ def shadow_hash(tx: Transaction) -> str | None:
 def lineage(tx: Transaction) -> list[str]:
     """The models that were activated and not rolled back, with the active one last."""
     line: list[str] = []
-    for change in tx.all(_ACTIVATIONS):
-        line = line[:-1] if change.is_rollback else [*line, change.model_hash]
+    for model_hash, is_rollback in tx.tuples(_ACTIVATIONS):
+        line = line[:-1] if is_rollback else [*line, model_hash]
     return line
 
 
 def rejected(tx: Transaction) -> set[str]:
     """The models that were rolled back, and have not been active since."""
     found: set[str] = set()
-    for before, change in pairwise(tx.all(_ACTIVATIONS)):
-        if change.is_rollback:
-            found.add(before.model_hash)
-        found.discard(change.model_hash)
+    for (before, _), (model_hash, is_rollback) in pairwise(tx.tuples(_ACTIVATIONS)):
+        if is_rollback:
+            found.add(before)
+        found.discard(model_hash)
     return found
 
 

@@ -65,7 +65,7 @@ def evidence_of(tx: Transaction, report_id: int) -> list[ObjectRow]:
 
 
 def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
-    return tx.first(_OURS, uid=sop_instance_uid) is not None
+    return tx.any(_OURS, uid=sop_instance_uid)
 
 
 def predecessors(tx: Transaction, previous: ReportRow) -> list[ObjectRow]:

@@ -45,6 +45,12 @@ class StandingImage:
         return image_key(self.receipt.sop_instance_uid, self.frame, self.receipt.pixels_sha256)
 
 
+class _KeyedImageRow(ImageRow):
+    model_verdict: str
+    sop_instance_uid: str
+    pixels_sha256: str
+
+
 def image_key(sop_instance_uid: str, frame: int, pixels_sha256: str) -> str:
     """Return what a review names. It outlasts a resend with a corrected header, not new pixels."""
     return f"{sop_instance_uid}/{frame}/{pixels_sha256[:16]}"
@@ -60,7 +66,7 @@ def photographs_by_study(tx: Transaction, study_ids: Collection[int]) -> dict[in
         .where(own.study_id.in_(study_ids), own.model_verdict != ImageVerdict.SKIPPED)
     )
     found: dict[int, list[Image]] = {study_id: [] for study_id in study_ids}
-    for row in tx.all(query):
+    for row in tx.rows(_KeyedImageRow, query):
         key = image_key(row.sop_instance_uid, row.frame, row.pixels_sha256)
         refusal = Refusal(row.refusal) if row.refusal else None
         finding = ImageFinding(ImageVerdict(row.model_verdict), "", refusal)

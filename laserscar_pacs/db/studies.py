@@ -21,6 +21,9 @@ OLDEST_FIRST = (studies.c.photographed_on, studies.c.study_time, studies.c.id)
 
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
+_UNDER_KEY = (
+    select(studies).where(studies.c.patient_key == bindparam("key")).order_by(*OLDEST_FIRST)
+)
 _UPDATE = studies.update().where(studies.c.id == bindparam("study_id"))
 _ANY_IN_PROGRESS = select(studies.c.id).where(studies.c.state == StudyState.IN_PROGRESS).limit(1)
 _SETTLED = or_(*(studies.c.state == state for state in AT_REST))
@@ -195,7 +198,7 @@ def set_placeholders(tx: Transaction, placeholder_ids: Collection[str]) -> None:
     """Take the patient key from the studies under these IDs, and give it back to all others."""
     keys, keyless = {"", *map(id_key, placeholder_ids)}, studies.c.patient_key.is_(None)
     tx.execute(studies.update().where(studies.c.patient_key.in_(keys)).values(patient_key=None))
-    for (patient_id,) in tx.all(select(studies.c.patient_id).where(keyless).distinct()):
+    for (patient_id,) in tx.tuples(select(studies.c.patient_id).where(keyless).distinct()):
         if (key := id_key(patient_id)) not in keys:
             theirs = studies.update().where(keyless, studies.c.patient_id == patient_id)
             tx.execute(theirs.values(patient_key=key))
@@ -203,8 +206,12 @@ def set_placeholders(tx: Transaction, placeholder_ids: Collection[str]) -> None:
 
 def sharing_history(tx: Transaction, study: StudyRow) -> list[StudyRow]:
     """Return a study and the others under nearly the same patient ID, oldest first."""
-    near = select(studies).where(studies.c.patient_key == study.patient_key)
-    return tx.rows(StudyRow, near.order_by(*OLDEST_FIRST)) if study.patient_key else [study]
+    return under_key(tx, study.patient_key) if study.patient_key else [study]
+
+
+def under_key(tx: Transaction, patient_key: str) -> list[StudyRow]:
+    """Return the studies whose patient IDs have this `id_key`, oldest first."""
+    return tx.rows(StudyRow, _UNDER_KEY, key=patient_key)
 
 
 def held_with_same_accession(tx: Transaction, study_ids: Collection[int]) -> set[int]:
@@ -223,7 +230,7 @@ def of_patients(tx: Transaction, patient_ids: Collection[str]) -> list[StudyRow]
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
     """Changed studies that have gone quiet and are wholly scored by their standing model."""
-    if not tx.first(_ANY_IN_PROGRESS):  # all that an idle node asks
+    if not tx.any(_ANY_IN_PROGRESS):  # all that an idle node asks
         return []
     # Fresh arrivals go before old studies that were changed in bulk.
     query = _ready(tx, quiet_seconds).order_by(studies.c.last_received_at.desc()).limit(limit)
@@ -233,7 +240,7 @@ def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int
 def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
     """Whether a study is ready for triage, and still at the version that `study` shows."""
     unchanged = (studies.c.id == study.id, studies.c.version == study.version)
-    return tx.first(_ready(tx, quiet_seconds).where(*unchanged)) is not None
+    return tx.any(_ready(tx, quiet_seconds).where(*unchanged))
 
 
 def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:

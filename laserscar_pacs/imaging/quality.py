@@ -85,7 +85,7 @@ def _shape_defect(image: Image.Image, field: Field) -> Defect | None:
 def _patches(crop: Pixels) -> NDArray[np.float64]:
     """The mean colours of small squares inside the field."""
     inside = ndimage.minimum_filter(crop[4::8, 4::8, 0], 5, mode="constant") > 0
-    return np.asarray(Image.fromarray(crop).reduce(8), float)[inside]
+    return np.asarray(np.asarray(Image.fromarray(crop).reduce(8))[inside], float)
 
 
 def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:

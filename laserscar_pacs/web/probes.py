@@ -64,7 +64,7 @@ def _work(tx: Transaction) -> Iterator[Metric]:
     depth = {priority.name.lower(): 0.0 for priority in Priority}
     wait = dict(depth)
     query = select(queue.c.priority, func.count(), func.min(queue.c.queued_at))
-    for priority, count, oldest in tx.all(query.group_by(queue.c.priority)):
+    for priority, count, oldest in tx.tuples(query.group_by(queue.c.priority)):
         name = Priority(priority).name.lower()
         depth[name], wait[name] = count, (tx.now - oldest).total_seconds()
     yield _gauge("queue_depth", "Images waiting to be scored.", "priority", depth)
@@ -80,7 +80,9 @@ def _results(tx: Transaction) -> Iterator[Metric]:
     tally = (
         select(verdict, func.count()).join(studies).where(verdict.is_not(None)).group_by(verdict)
     )
-    rows = tx.all(tally.where(*reported, studies.c.last_received_at > tx.now - timedelta(days=1)))
+    rows = tx.tuples(
+        tally.where(*reported, studies.c.last_received_at > tx.now - timedelta(days=1))
+    )
     counts = dict.fromkeys(map(str, ImageVerdict), 0) | {row[0]: row[1] for row in rows}
     yield _gauge("verdicts", "Images of the studies of the last 24 hours.", "verdict", counts)
 

@@ -49,6 +49,12 @@ def import_(
         output.write_table(list(done.listed[0]), done.listed)
     what = "that would be imported" if dry_run else "imported"
     print(f"Treated eyes {what}: {done.eyes}. Known already: {done.known_already}.")
+    if near := done.near_misses:
+        rows = ", ".join(map(str, near[:10])) + (", and more" if near[10:] else "")
+        print(
+            f"Rows that nearly match a patient of the node's: {len(near)} ({rows}). Once imported "
+            "they raise doubt, and `laserscar patients pairs` lists them for you to confirm."
+        )
     if done.correction:
         _confirm(done.correction)
 

@@ -28,7 +28,7 @@ class Change(StudyResult):
 
 def stamp(database: Database) -> None:
     with database.read() as tx:
-        if not tx.first(_UNNUMBERED.limit(1)):
+        if not tx.any(_UNNUMBERED.limit(1)):
             return
     with database.write() as tx:
         raised = site.update().values(last_change=site.c.last_change + 1)

@@ -9,7 +9,20 @@ from sqlalchemy import select
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.states import ReviewReason
-from laserscar_pacs.db.tables import corrections, objects, outbox, reports, reviews, scores, studies
+from laserscar_pacs.db.tables import (
+    CorrectionRow,
+    OutboxRow,
+    ReportRow,
+    ReviewRow,
+    ScoreRow,
+    corrections,
+    objects,
+    outbox,
+    reports,
+    reviews,
+    scores,
+    studies,
+)
 from laserscar_pacs.rules.triage import Level
 
 
@@ -28,10 +41,19 @@ class Event:
     detail: str | None = None
 
 
+class _Score(ScoreRow):
+    sop_instance_uid: str
+
+
+class _Delivery(OutboxRow):
+    sop_instance_uid: str
+    revision: int | None
+
+
 def find(tx: Transaction, filters: Filters) -> Iterator[Event]:
     wanted = select(studies.c.id, studies.c.study_instance_uid)
     wanted = wanted.where(*conditions(tx, Level.STUDY, filters))
-    for study_id, uid in tx.all(wanted.order_by(studies.c.photographed_on, studies.c.id)):
+    for study_id, uid in tx.tuples(wanted.order_by(studies.c.photographed_on, studies.c.id)):
         kinds = (_scores, _reviews, _corrections, _reports, _deliveries)
         found = [event for kind in kinds for event in kind(tx, study_id, uid)]
         yield from sorted(found, key=lambda event: event.at)
@@ -40,7 +62,7 @@ def find(tx: Transaction, filters: Filters) -> Iterator[Event]:
 def _scores(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
     without_map = (column for column in scores.c if column is not scores.c.scar_map)
     scored = select(*without_map, objects.c.sop_instance_uid).join_from(scores, objects)
-    for row in tx.all(scored.where(scores.c.study_id == study_id).order_by(scores.c.id)):
+    for row in tx.rows(_Score, scored.where(scores.c.study_id == study_id).order_by(scores.c.id)):
         yield Event(
             uid,
             row.scored_at,
@@ -54,7 +76,9 @@ def _scores(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
 
 
 def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
-    for row in tx.all(select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id)):
+    for row in tx.rows(
+        ReviewRow, select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id)
+    ):
         yield Event(
             uid,
             row.reviewed_at,
@@ -69,7 +93,9 @@ def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
 
 
 def _corrections(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
-    for row in tx.all(select(corrections).where(corrections.c.study_id == study_id)):
+    for row in tx.rows(
+        CorrectionRow, select(corrections).where(corrections.c.study_id == study_id)
+    ):
         yield Event(
             uid,
             row.made_at,
@@ -83,7 +109,9 @@ def _corrections(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
 
 
 def _reports(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
-    for row in tx.all(select(reports).where(reports.c.study_id == study_id).order_by(reports.c.id)):
+    for row in tx.rows(
+        ReportRow, select(reports).where(reports.c.study_id == study_id).order_by(reports.c.id)
+    ):
         yield Event(
             uid,
             row.created_at,
@@ -101,7 +129,7 @@ def _deliveries(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
         .join(objects, objects.c.id == outbox.c.object_id)
         .outerjoin(reports, reports.c.id == outbox.c.report_id)
     )
-    for row in tx.all(sent.where(outbox.c.study_id == study_id).order_by(outbox.c.id)):
+    for row in tx.rows(_Delivery, sent.where(outbox.c.study_id == study_id).order_by(outbox.c.id)):
         yield Event(
             uid,
             row.delivered_at or row.queued_at,

@@ -35,7 +35,7 @@ def count_waiting(tx: Transaction) -> dict[str | None, int]:
     counts: dict[str | None, int] = dict.fromkeys(Pathway, 0)
     for group in _WAITING:
         tally = select(_study.pathway, func.count()).where(group).group_by(_study.pathway)
-        for pathway, count in tx.all(tally):
+        for pathway, count in tx.tuples(tally):
             counts[pathway] = counts.get(pathway, 0) + count
     return counts | {None: sum(counts.values())}
 
@@ -82,7 +82,7 @@ def _held_studies_naming(tx: Transaction, text: str) -> set[int]:
     query = select(objects.c.study_id, receipts.c.patient_id, receipts.c.header).join(receipts)
     return {
         study_id
-        for study_id, patient_id, header in tx.all(query.where(objects.c.study_id.in_(held_ids)))
+        for study_id, patient_id, header in tx.tuples(query.where(objects.c.study_id.in_(held_ids)))
         if id_key(patient_id) == id_key(text)
         or load_header(header).accession_number.casefold() == text.casefold()
     }

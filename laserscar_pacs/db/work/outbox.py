@@ -55,18 +55,18 @@ def supersede(tx: Transaction, study_id: int, *which: ColumnElement[bool]) -> No
 
 
 def any_due(tx: Transaction, destination: str) -> bool:
-    if not tx.first(_ANY_OPEN, name=destination):  # all that an idle node asks
+    if not tx.any(_ANY_OPEN, name=destination):  # all that an idle node asks
         return False
-    return any(tx.first(_next_due(tx, destination, state)) for state in OPEN)
+    return any(tx.any(_next_due(tx, destination, state)) for state in OPEN)
 
 
 def claim(tx: Transaction, destination: str, lease_seconds: float) -> OutboxRow | None:
     """Sending goes before asking for commitment."""
     for state in OPEN:
         query = _next_due(tx, destination, state).with_for_update(skip_locked=True, of=outbox)
-        if row := tx.first(query):
-            leases.take(tx, outbox, [row.id], lease_seconds)
-            return get(tx, row.id)
+        if outbox_id := tx.scalar(query):
+            leases.take(tx, outbox, [outbox_id], lease_seconds)
+            return get(tx, outbox_id)
     return None
 
 
@@ -81,7 +81,7 @@ def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[OutboxRow]:
 def count_unsent(tx: Transaction) -> dict[str, int]:
     """By destination."""
     query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT))
-    return {row[0]: row[1] for row in tx.all(query.group_by(outbox.c.destination))}
+    return dict(tx.tuples(query.group_by(outbox.c.destination)))
 
 
 def lock_if_held(tx: Transaction, claimed: OutboxRow) -> OutboxRow | None:

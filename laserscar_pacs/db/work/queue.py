@@ -63,7 +63,7 @@ def drop(tx: Transaction, *which: ColumnElement[bool]) -> None:
 
 
 def any_due(tx: Transaction) -> bool:
-    return tx.first(_ANY_DUE, now=tx.now) is not None
+    return tx.any(_ANY_DUE, now=tx.now)
 
 
 def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:

@@ -123,7 +123,7 @@ def count_changes(tx: Transaction, run_id: int) -> Counter[tuple[str | None, str
     """Count a run's changed studies by their pathways before and after."""
     pathways = (rescoring_items.c.pathway_before, rescoring_items.c.pathway_after)
     changed = (rescoring_items.c.run_id == run_id, rescoring_items.c.changed)
-    rows = tx.all(select(*pathways, func.count()).where(*changed).group_by(*pathways))
+    rows = tx.tuples(select(*pathways, func.count()).where(*changed).group_by(*pathways))
     return Counter({(before, after): count for before, after, count in rows})
 
 

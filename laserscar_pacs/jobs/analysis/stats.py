@@ -7,7 +7,7 @@ from statistics import median
 
 from sqlalchemy import case, func, select
 
-from laserscar_pacs.db.database import Record, Transaction
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import check_period
 from laserscar_pacs.db.states import Origin
 from laserscar_pacs.db.tables import receipts, standing_images, studies
@@ -46,14 +46,8 @@ class Stats:
 
 @dataclass
 class _Tally:
-    verdicts: Counter[str] = field(default_factory=Counter)
+    verdicts: Counter[ImageVerdict] = field(default_factory=Counter)
     turnarounds: dict[int, float | None] = field(default_factory=dict)  # by study
-
-    def add(self, row: Record) -> None:
-        for verdict in VERDICTS:
-            self.verdicts[verdict] += getattr(row, verdict)
-        # An archive's studies wait behind live work on purpose.
-        self.turnarounds[row.id] = None if row.origin == Origin.BACKFILL else row.turnaround_seconds
 
     def figures(self, day: date | None, camera: str | None) -> Figures:
         images = self.verdicts.total()
@@ -81,8 +75,8 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
     gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))
     query = (
         select(studies.c.id, day, studies.c.origin, studies.c.turnaround_seconds)
-        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable).label("mean"))
-        .add_columns(*(func.count().filter(image.model_verdict == v).label(v) for v in VERDICTS))
+        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable))
+        .add_columns(*(func.count().filter(image.model_verdict == v) for v in VERDICTS))
         .join_from(studies, standing_images)
         .join(receipts, receipts.c.object_id == image.object_id)
         .where(day.between(max(since, date(1900, 1, 1)) - drift.PAST - drift.WEEK, until))
@@ -92,12 +86,15 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
     days: dict[date, _Tally] = defaultdict(_Tally)
     cameras: dict[str, _Tally] = defaultdict(_Tally)
     visits = []
-    for row in tx.execute(query.execution_options(yield_per=1000)):
-        visit = (row.camera, row.photographed_on, row.model_hash, row.mean, row.ungradable > 0)
-        visits.append(drift.Visit(*visit))
-        if row.photographed_on >= since:
-            days[row.photographed_on].add(row)
-            cameras[row.camera].add(row)
+    rows = tx.execute(query.execution_options(yield_per=1000))
+    for study_id, taken_on, origin, seconds, model_hash, camera, mean, *counts in rows:
+        verdicts = dict(zip(VERDICTS, counts, strict=True))
+        refused = verdicts[ImageVerdict.UNGRADABLE] > 0
+        visits.append(drift.Visit(camera, taken_on, model_hash, mean, refused))
+        for tally in (days[taken_on], cameras[camera]) if taken_on >= since else ():
+            tally.verdicts.update(verdicts)
+            # An archive's studies wait behind live work on purpose.
+            tally.turnarounds[study_id] = None if origin == Origin.BACKFILL else seconds
     return Stats(
         since,
         until,

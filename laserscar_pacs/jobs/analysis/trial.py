@@ -9,7 +9,14 @@ from sqlalchemy import select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import StudyRow, receipts, standing_eyes, standing_images, studies
+from laserscar_pacs.db.tables import (
+    EyeRow,
+    StudyRow,
+    receipts,
+    standing_eyes,
+    standing_images,
+    studies,
+)
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, choose_pathway
 from laserscar_pacs.support.accuracy import Accuracy, Case, Rate, measure_accuracy, rate
@@ -137,7 +144,7 @@ def _match(tx: Transaction, grade: Grade) -> _Match | str:
         return f"{'several studies have' if found else 'no study has'} that accession number"
     study = found[0]
     own = select(standing_eyes).where(standing_eyes.c.study_id == study.id)
-    eyes = {eye.laterality: EyeVerdict(eye.model_verdict) for eye in tx.all(own)}
+    eyes = {eye.laterality: EyeVerdict(eye.model_verdict) for eye in tx.rows(EyeRow, own)}
     if grade.side not in eyes:
         return "the node has no result for that eye"
     image = standing_images.c

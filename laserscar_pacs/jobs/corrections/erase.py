@@ -120,7 +120,7 @@ def _delete_merges(
     named = own.source_id.in_(patient_ids) | own.target_id.in_(patient_ids)
     # A move that stands is what keeps another patient's study theirs.
     spent = (own.kind != CorrectionKind.MOVE) | own.undone_at.is_not(None)
-    rows = tx.all(select(tables.corrections).where(named, spent))
+    rows = tx.rows(tables.CorrectionRow, select(tables.corrections).where(named, spent))
     ids = [row.id for row in rows if names_them(row.source) or names_them(row.target)]
     tx.execute(tables.corrections.delete().where(own.id.in_(ids)))
 

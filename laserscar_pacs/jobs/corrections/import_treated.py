@@ -16,7 +16,7 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.corrections.correct import recompute
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import same_patient
+from laserscar_pacs.rules.identity import Likeness, id_key, likeness_to_listed
 from laserscar_pacs.support.sheets import headings
 from laserscar_pacs.support.sheets.dates import read_dates
 from laserscar_pacs.support.sheets.options import DEFAULT_OPTIONS, SheetOptions
@@ -25,7 +25,6 @@ from laserscar_pacs.support.sheets.values import (
     YES_OR_NO,
     identifier_problem,
     read_sides,
-    with_leading_zeros,
 )
 
 FIELDS: dict[str, headings.Patterns] = {
@@ -54,6 +53,7 @@ class Imported:
     eyes: int
     known_already: int
     listed: list[dict[str, object]] = field(default_factory=list, compare=False)  # as it was read
+    near_misses: list[int] = field(default_factory=list, compare=False)  # the rows' numbers
 
 
 def import_treated(
@@ -69,7 +69,10 @@ def import_treated(
     _refuse_misleading_columns(sheet, options)
     with node.database.read() as tx:
         eyes = _read_eyes(sheet, options, tx.now.year)
-        _find_near_misses(tx, sheet, eyes, node.default_issuer)
+        _find_other_issuers(tx, sheet, eyes, node.default_issuer)
+        near = [
+            row for row, each in eyes.items() if _nearly_matches(tx, each[0], node.default_issuer)
+        ]
     sheet.refuse_problems()
     if not eyes:
         raise InputError(f"{file} lists no treated eyes")
@@ -86,7 +89,7 @@ def import_treated(
             tx.insert_many(treated_eyes, [asdict(eye) | {"correction_id": number} for eye in new])
             recompute(node, tx, number)
     rows = [{"row": row, **asdict(eye)} for row, each in eyes.items() for eye in each]
-    return Imported(number, len(new), len(listed) - len(new), rows)
+    return Imported(number, len(new), len(listed) - len(new), rows, near)
 
 
 def _refuse_misleading_columns(sheet: Sheet, options: SheetOptions) -> None:
@@ -132,23 +135,28 @@ def _read_eyes(sheet: Sheet, options: SheetOptions, year: int) -> dict[int, list
     return eyes
 
 
-def _find_near_misses(
+def _find_other_issuers(
     tx: Transaction, sheet: Sheet, eyes: dict[int, list[TreatedEye]], default_issuer: str
 ) -> None:
-    """Rows that seem to mean a known patient, and would quietly match nobody."""
+    """Add a problem for each row whose ID the node knows only under another issuer.
+
+    That is a fault of the whole column, which is quicker mended than confirmed row by row.
+    """
     for number, (eye, *_) in eyes.items():
-        visits = studies.of_patients(tx, [eye.patient_id, *with_leading_zeros(eye.patient_id)])
-        known = [studies.load_header(each.header) for each in visits]
-        listed = StudyHeader("", eye.patient_id, eye.issuer, birth_date=eye.birth_date)
-        namesakes = [each for each in known if each.patient_id == eye.patient_id]
-        if not known or any(same_patient(each, listed, default_issuer) for each in namesakes):
-            continue
-        if not namesakes:
-            text = "the node knows this ID only with leading zeros: format its column as text"
-        elif any((eye.issuer or default_issuer) == (n.issuer or default_issuer) for n in namesakes):
-            text = "the images of this ID give another birth date"
-        elif eye.issuer and eye.birth_date not in ("", *(n.birth_date for n in namesakes)):
-            continue  # plainly somebody else
-        else:
+        known = [studies.load_header(v.header) for v in studies.of_patients(tx, [eye.patient_id])]
+        issuers = {each.issuer or default_issuer for each in known}
+        somebody_else = eye.issuer and eye.birth_date not in ("", *(k.birth_date for k in known))
+        if known and (eye.issuer or default_issuer) not in issuers and not somebody_else:
             text = "the images of this ID give another issuer: put theirs in an issuer column"
-        sheet.problems.append((number, text))
+            sheet.problems.append((number, text))
+
+
+def _nearly_matches(tx: Transaction, eye: TreatedEye, default_issuer: str) -> bool:
+    """Return whether the node has a patient who is perhaps, and only perhaps, this eye's."""
+    listed = StudyHeader("", eye.patient_id, eye.issuer, birth_date=eye.birth_date)
+    visits = studies.under_key(tx, id_key(eye.patient_id))
+    return any(
+        likeness_to_listed(studies.load_header(visit.header), listed, default_issuer)
+        is Likeness.PERHAPS
+        for visit in visits
+    )

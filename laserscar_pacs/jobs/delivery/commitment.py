@@ -38,7 +38,7 @@ def ask_for_commitment(node: Node, destination: Destination, claimed: OutboxRow)
 def record_answer(node: Node, answer: CommitmentAnswer) -> None:
     """Mark the delivery that an archive's answer is about as committed or refused."""
     with node.database.write() as tx:
-        asked = tx.first(
+        asked = tx.tuples(
             select(outbox_table.c.id, outbox_table.c.study_id, objects.c.sop_instance_uid)
             .select_from(outbox_table)
             .join(commitments, commitments.c.outbox_id == outbox_table.c.id)
@@ -48,7 +48,7 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
         if not asked:
             log.warning("an answer came for a commitment that we did not ask for")
             return
-        outbox_id, study_id, uid = asked
+        [(outbox_id, study_id, uid)] = asked
         studies.lock(tx, [study_id])
         row = outbox.get(tx, outbox_id)
         about = {"destination": row.destination, "report": uid}

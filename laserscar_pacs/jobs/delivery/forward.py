@@ -73,7 +73,7 @@ def obstacle(
     image = standing_images.c
     side = tx.scalar(select(image.laterality).where(image.object_id == receipt.id))
     eye = standing_eyes.c
-    found = tx.all(select(eye.laterality, eye.verdict).where(eye.study_id == receipt.study_id))
+    found = tx.tuples(select(eye.laterality, eye.verdict).where(eye.study_id == receipt.study_id))
     eyes = {Side(laterality): EyeVerdict(verdict) for laterality, verdict in found}
     return routing.obstacle(destination, Side(receipt.laterality), side and Side(side), eyes)
 

@@ -1,5 +1,6 @@
 """The model lifecycle: add, activate, shadow and roll back. A bundle is tried before it counts."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.registry import Model
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.states import RunJob, RunState
-from laserscar_pacs.db.tables import models, studies
+from laserscar_pacs.db.tables import ModelRow, models, studies
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.work import queue, runs
 from laserscar_pacs.errors import InputError
@@ -27,11 +28,11 @@ def list_models(tx: Transaction) -> list[dict[str, Any]]:
     """`studies` counts those whose standing result is the model's."""
     roles = {registry.active_hash(tx): registry.ACTIVE, registry.shadow_hash(tx): registry.SHADOW}
     tally = select(studies.c.model_hash, func.count()).group_by(studies.c.model_hash)
-    standing = {row[0]: row[1] for row in tx.all(tally)}
+    standing = dict(tx.tuples(tally))
     return [
-        row._asdict()
+        asdict(row)
         | {"model": row.hash, "role": roles.get(row.hash), "studies": standing.get(row.hash, 0)}
-        for row in tx.all(select(models).order_by(models.c.added_at))
+        for row in tx.rows(ModelRow, select(models).order_by(models.c.added_at))
     ]
 
 

@@ -52,7 +52,7 @@ def apply_rules(node: Node, filters: Filters, actor: str, *, dry_run: bool) -> I
     with node.database.read() as tx:
         wanted = select(own.id, own.patient_key).where(*conditions(tx, Level.STUDY, filters))
         one_of_each = {
-            key or study_id: study_id for study_id, key in tx.all(wanted.order_by(own.id))
+            key or study_id: study_id for study_id, key in tx.tuples(wanted.order_by(own.id))
         }
     for study_id in one_of_each.values():
         headers = _read_headers(node, study_id)

@@ -5,7 +5,7 @@ import re
 import secrets
 import threading
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cache
 
 from argon2 import PasswordHasher
@@ -37,11 +37,15 @@ class User:
         return list(UserRole).index(self.role) >= list(UserRole).index(role)
 
 
+class _Login(UserRow):
+    seen_at: datetime
+
+
 def add_user(node: Node, name: str, role: UserRole, password: str, actor: str) -> None:
     name, hashed = _checked_name(name), _hash_password(password)
     with node.database.write() as tx:
         tx.lock_name("users")
-        if tx.first(select(users).where(users.c.name == name)):
+        if tx.any(select(users).where(users.c.name == name)):
             raise InputError(f"there is a user {name} already")
         tx.insert(users, name=name, role=role, password_hash=hashed, created_at=tx.now)
         audit.record(tx, audit.Action.USER_CHANGED, None, actor, user=name, change=f"added {role}")
@@ -73,7 +77,8 @@ def log_in(node: Node, name: str, password: str, address: str) -> str | None:
     name = name.strip().lower()
     with node.database.write() as tx:  # counted first, so that many at once gain nothing
         _count_attempt(tx, name, address)
-        user = tx.first(select(users).where(users.c.name == name)) if name.isprintable() else None
+        named = select(users).where(users.c.name == name)
+        user = tx.row(UserRow, named) if name.isprintable() else None
     try:
         with _hashing:  # also for an unknown name, so that the time taken tells nothing
             _hasher.verify(user.password_hash if user else _nobodys_hash(), password)
@@ -102,7 +107,7 @@ def logged_in(node: Node, secret: str, *, by_hand: bool = True) -> User | None:
     idle = timedelta(minutes=node.settings.web.idle_minutes)
     with node.database.read() as tx:
         fresh = (logins.c.seen_at > tx.now - idle, logins.c.created_at > tx.now - LONGEST_LOGIN)
-        row = tx.first(select(users, logins.c.seen_at).join(logins).where(named, *fresh))
+        row = tx.row(_Login, select(users, logins.c.seen_at).join(logins).where(named, *fresh))
         is_activity = row and (by_hand or row.role == UserRole.PHOTOGRAPHER)
         worth_a_write = row and is_activity and tx.now - row.seen_at > idle / 30
     if worth_a_write:
@@ -128,7 +133,7 @@ def add_token(node: Node, name: str, actor: str) -> str:
     name, secret = _checked_name(name), f"laserscar_{secrets.token_urlsafe()}"
     with node.database.write() as tx:
         tx.lock_name("users")
-        if tx.first(select(api_tokens).where(api_tokens.c.name == name)):
+        if tx.any(select(api_tokens).where(api_tokens.c.name == name)):
             raise InputError(f"there is a token {name} already")
         tx.insert(api_tokens, name=name, hash=_digest(secret), created_at=tx.now)
         audit.record(tx, audit.Action.TOKEN_CHANGED, None, actor, token=name, change="added")
@@ -164,7 +169,7 @@ def _count_attempt(tx: Transaction, name: str, address: str) -> None:
 
 def _end_logins(tx: Transaction, name: str) -> str:
     name = _checked_name(name)
-    if not tx.first(select(users).where(users.c.name == name)):
+    if not tx.any(select(users).where(users.c.name == name)):
         raise InputError(f"there is no user {name}")
     tx.execute(logins.delete().where(logins.c.name == name))
     return name

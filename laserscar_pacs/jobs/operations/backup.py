@@ -139,7 +139,7 @@ def _excuse_removed(node: Node, snapshot: Node, copied: Copied) -> None:
     for stored in [name for name in copied.faults if name.startswith("images/")]:
         named = objects.c.path == stored
         with node.database.read() as tx:
-            if tx.first(select(objects.c.id).where(named, KEPT_FILE)):
+            if tx.any(select(objects.c.id).where(named, KEPT_FILE)):
                 continue
         with snapshot.database.write() as tx:
             tx.execute(objects.update().where(named).values(deleted_at=tx.now))

@@ -16,7 +16,9 @@ def find_doubts(tx: Transaction) -> Iterator[Doubt]:
     """Yield the patients who may be one, and the images that were resent with either side."""
     pair = patient_pairs.c
     pairs = select(pair.id, pair.other_is_imported, studies.c.study_instance_uid)
-    for number, imported, uid in tx.all(pairs.join_from(patient_pairs, studies).order_by(pair.id)):
+    for number, imported, uid in tx.tuples(
+        pairs.join_from(patient_pairs, studies).order_by(pair.id)
+    ):
         other = "one in an imported list of treated eyes" if imported else "that of another visit"
         detail = f"its patient may be {other}, whose history raises doubt and settles nothing"
         remedy = (
@@ -37,7 +39,7 @@ def find_doubts(tx: Transaction) -> Iterator[Doubt]:
         .where(receipts.c.side_disputed == true(), receipts.c.state == ReceiptState.CURRENT)
         .where(~side_set, studies.c.state != StudyState.WITHDRAWN)
     )
-    for image, uid in tx.all(disputed):
+    for image, uid in tx.tuples(disputed):
         detail = (
             f"image {image} was sent as one eye, then the other, then the first again: "
             "a conflict, so its side is unknown"

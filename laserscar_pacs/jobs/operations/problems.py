@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import starmap
 from shlex import quote
 
 from sqlalchemy import exists, func, select
@@ -12,12 +13,13 @@ from laserscar_pacs.db import site
 from laserscar_pacs.db.audit import Action
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
-from laserscar_pacs.db.tables import audit_events, objects, queue, reports, studies
+from laserscar_pacs.db.tables import StudyRow, audit_events, objects, queue, reports, studies
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import heartbeats, outbox, runs
 from laserscar_pacs.dicom.network.spool import has_room
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.deliveries import Backlog, DestinationStatus, read_destinations
+from laserscar_pacs.jobs.operations.doubts import find_doubts
 from laserscar_pacs.jobs.operations.purge import unmet_limits
 from laserscar_pacs.support.captions import counted
 
@@ -39,6 +41,7 @@ class Problem:
 def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
     yield from _of_the_node(node, tx)
     yield from _held_studies(tx)
+    yield from starmap(Problem, find_doubts(tx))
     yield from _unscored_images(tx)
     yield from _unreported_studies(node, tx)
     yield from _deliveries(node, tx)
@@ -72,18 +75,19 @@ def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 
 def _held_studies(tx: Transaction) -> Iterator[Problem]:
-    for study in tx.all(select(studies).where(studies.c.state == StudyState.HELD)):
-        rows = tx.all(
-            select(outbox_table, reports.c.revision, reports.c.pathway)
+    for study in tx.rows(StudyRow, select(studies).where(studies.c.state == StudyState.HELD)):
+        rows = tx.tuples(
+            select(outbox_table.c.destination, outbox_table.c.delivered_at)
+            .add_columns(reports.c.revision, reports.c.pathway)
             .outerjoin(reports, reports.c.id == outbox_table.c.report_id)
             .where(outbox_table.c.study_id == study.id, outbox.MAY_HAVE_ARRIVED)
             .order_by(outbox_table.c.id)
         )
         sent = ", ".join(
             dict.fromkeys(
-                (f"revision {row.revision} ({row.pathway})" if row.revision else "a photograph")
-                + f" was {'already' if row.delivered_at else 'perhaps'} sent to {row.destination}"
-                for row in rows
+                (f"revision {revision} ({pathway})" if revision else "a photograph")
+                + f" was {'already' if delivered_at else 'perhaps'} sent to {destination}"
+                for destination, delivered_at, revision, pathway in rows
             )
         )
         uid = study.study_instance_uid
@@ -97,7 +101,7 @@ def _unscored_images(tx: Transaction) -> Iterator[Problem]:
         .where(queue.c.last_error.is_not(None))
         .group_by(queue.c.last_error)
     )
-    for error, images, study_id in tx.all(failing):
+    for error, images, study_id in tx.tuples(failing):
         uid = tx.scalar(select(studies.c.study_instance_uid).where(studies.c.id == study_id))
         remedy = "remove the cause, or send a lost image again; the node keeps trying"
         detail = f"{counted(images, 'image')} cannot be scored: {error}"
@@ -115,7 +119,7 @@ def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
     troubled = select(studies).where(
         studies.c.state == StudyState.IN_PROGRESS, late | studies.c.problem.is_not(None)
     )
-    for study in tx.execute(troubled.order_by(studies.c.state_since)):
+    for study in tx.rows(StudyRow, troubled.order_by(studies.c.state_since)):
         if study.problem:
             detail = f"its report cannot be made: {study.problem}"
             remedy = "see the reporter's log, and grade the study by hand meanwhile"
@@ -134,7 +138,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
             yield from _refusals(tx, backlog)
     name = outbox_table.c.destination
     stranded = select(name, func.count()).join(studies).where(*_UNFINISHED, name.not_in(known))
-    for gone, count in tx.all(stranded.group_by(name)):
+    for gone, count in tx.tuples(stranded.group_by(name)):
         detail = f"{counted(count, 'object')} waiting for {gone}, which is not in the settings"
         remedy = f"put it back, or: laserscar resend --cancel --destination {quote(gone)}"
         yield Problem("unknown_destination", detail, remedy)
@@ -181,7 +185,7 @@ def _refusals(tx: Transaction, backlog: Backlog) -> Iterator[Problem]:
     row = outbox_table.c
     alike = (row.destination == name, row.state == backlog.state, row.last_error == error)
     query = select(studies.c.study_instance_uid, row.report_id).join_from(outbox_table, studies)
-    for uid, report_id in tx.all(query.where(*_UNFINISHED, *alike).order_by(row.id)):
+    for uid, report_id in tx.tuples(query.where(*_UNFINISHED, *alike).order_by(row.id)):
         detail = f"{name} did not get its {'report' if report_id else 'photograph'}: {error}"
         yield Problem("refused", detail, remedy, uid, name)
 
@@ -189,7 +193,7 @@ def _refusals(tx: Transaction, backlog: Backlog) -> Iterator[Problem]:
 def _misrouted(tx: Transaction) -> Iterator[Problem]:
     names = (studies.c.study_instance_uid, outbox_table.c.destination)
     query = select(*names, func.count()).join_from(outbox_table, studies).group_by(*names)
-    for uid, name, count in tx.all(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
+    for uid, name, count in tx.tuples(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
         detail = f"{name} was sent {counted(count, 'photograph')} that it should no longer have"
         remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
         yield Problem("misrouted", detail, remedy, uid)
@@ -221,7 +225,7 @@ def _recent_events(tx: Transaction) -> Iterator[Problem]:
         (e["sop_instance_uid"], e["calling_ae"], e["reason"]) for e in recent(Action.OBJECT_REFUSED)
     }
     for uid, caller, reason in sorted(refusals):
-        if not tx.first(select(objects.c.id).where(objects.c.sop_instance_uid == uid)):
+        if not tx.any(select(objects.c.id).where(objects.c.sop_instance_uid == uid)):
             lost[caller, reason] += 1
     for (caller, reason), count in lost.items():
         detail = f"{counted(count, 'object')} from {caller} refused in the last day: {reason}"

@@ -57,7 +57,7 @@ def unmet_limits(node: Node, tx: Transaction) -> Iterator[str]:
         if count := tx.scalar(select(func.count()).select_from(needed)):
             yield f"studies past max_age_days that are {why}, and so are kept: {count}"
     excess = _excess_bytes(node, tx)
-    if excess > 0 and not tx.first(_files(~_STILL_NEEDED).limit(1)):
+    if excess > 0 and not tx.any(_files(~_STILL_NEEDED).limit(1)):
         yield f"images exceed max_gigabytes by {excess / GIGABYTE:.3g} GB, and all are {why}"
 
 
@@ -108,7 +108,7 @@ def _remove_pixels(node: Node, study_id: int) -> int:
     own = objects.c.study_id == study_id
     with node.database.write() as tx:
         studies.lock(tx, [study_id])
-        if not tx.first(_files(own, ~_STILL_NEEDED)):
+        if not tx.any(_files(own, ~_STILL_NEEDED)):
             return 0
         size = int(tx.scalar(select(func.sum(objects.c.size)).where(KEPT_FILE, own)))
         files = doom_files(tx, own)

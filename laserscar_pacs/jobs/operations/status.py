@@ -41,7 +41,7 @@ def read_status(node: Node) -> Status:
             ],
             queued_images=queued,
             oldest_wait_seconds=oldest and (tx.now - oldest).total_seconds(),
-            studies={row[0]: row[1] for row in tx.all(by_state.order_by(studies.c.state))},
+            studies=dict(tx.tuples(by_state.order_by(studies.c.state))),
             unsent=outbox.count_unsent(tx),
             problems=list(find_problems(node, tx)),
         )

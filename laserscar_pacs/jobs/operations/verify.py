@@ -29,18 +29,19 @@ def verify_store(node: Node) -> Iterator[Discrepancy]:
 
 
 def _faulty_files(node: Node) -> Iterator[Discrepancy]:
-    kept = select(objects).where(KEPT_FILE)
+    own = objects.c
+    kept = select(own.id, own.path, own.sha256, own.sop_instance_uid).where(KEPT_FILE)
     last = 0
     while True:
         with node.database.read() as tx:
-            rows = tx.all(kept.where(objects.c.id > last).order_by(objects.c.id).limit(PAGE))
+            rows = tx.tuples(kept.where(own.id > last).order_by(own.id).limit(PAGE))
         if not rows:
             return
-        for row in rows:
-            if node.store.fault(row.path, row.sha256):
-                kind = "damaged" if node.store.path(row.path).exists() else "missing"
-                yield Discrepancy(kind, row.path, row.sop_instance_uid)
-        last = rows[-1].id
+        for _, path, sha256, uid in rows:
+            if node.store.fault(path, sha256):
+                kind = "damaged" if node.store.path(path).exists() else "missing"
+                yield Discrepancy(kind, path, uid)
+        last = rows[-1][0]
 
 
 def _orphans(node: Node) -> Iterator[Discrepancy]:

@@ -73,18 +73,14 @@ def visits_of_patient(node: Node, tx: Transaction, study: StudyRow) -> list[Stud
 def _telling_visits(
     node: Node, tx: Transaction, key: str, study_id: int, model_hash: str, also: Collection[int]
 ) -> list[Visit]:
-    others = {row.id: row for row in tx.all(_TELLING, key=key, study_id=study_id, also=list(also))}
+    telling = tx.tuples(_TELLING, key=key, study_id=study_id, also=list(also))
+    others = {other_id for other_id, _, _ in telling}
     if not others:
         return []
     images, said = standing.photographs_by_study(tx, others), reviews.by_study(tx, others)
-    for other_id in others.keys() & also:
+    for other_id in others.intersection(also):
         images[other_id] = photographs(triage_images(node, tx, other_id, model_hash))
     return [
-        Visit(
-            studies.load_header(row.header),
-            images[row.id],
-            said[row.id],
-            is_held=row.state == StudyState.HELD,
-        )
-        for row in others.values()
+        Visit(studies.load_header(header), images[each], said[each], state == StudyState.HELD)
+        for each, header, state in telling
     ]

@@ -32,7 +32,7 @@ def obey(node: Node, tx: Transaction, header: Header, study_id: int, caller: str
     if not header.rejects or {"*", caller}.isdisjoint(node.settings.triage.rejections_from):
         return set()
     about = {"study_id": study_id, "sop_instance_uid": header.sop_instance_uid}
-    if tx.first(select(tables.corrections).filter_by(kind=CorrectionKind.REJECT, **about)):
+    if tx.any(select(tables.corrections).filter_by(kind=CorrectionKind.REJECT, **about)):
         return set()  # even if it was undone: a resend must not overrule a person
     number = corrections.record(tx, CorrectionKind.REJECT, caller, **about)
     rows = [asdict(image) | {"correction_id": number} for image in header.rejects]

@@ -38,14 +38,14 @@ def sampling_columns(node: Node, tx: Transaction, judgement: Judgement) -> dict[
 
 def read_sample(tx: Transaction, since: date, until: date) -> Sample:
     eye = standing_eyes.c
-    rows = tx.all(
+    rows = tx.tuples(
         select(studies.c.id, eye.verdict, eye.model_verdict)
         .join(standing_eyes)
         .where(studies.c.sampled, studies.c.photographed_on.between(since, until))
         .where(eye.decided_by == Decider.PERSON, eye.verdict != EyeVerdict.UNDETERMINED)
     )
     absent, present = (
-        rate([(row.id, row.verdict != said) for row in rows if row.model_verdict == said])
+        rate([(study, by_person != said) for study, by_person, model in rows if model == said])
         for said in (EyeVerdict.ABSENT, EyeVerdict.PRESENT)
     )
     return Sample(absent, present)

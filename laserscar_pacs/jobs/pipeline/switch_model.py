@@ -41,7 +41,7 @@ def has_failed(tx: Transaction, judgement: Judgement) -> bool:
         standing_images.c.study_id == judgement.study.id, standing_images.c.probability.is_not(None)
     )
     has = {(i.receipt.id, i.frame) for i in judgement.images if i.probability is not None}
-    return bool(judgement.unscored or {tuple(row) for row in tx.all(had)} - has)
+    return bool(judgement.unscored or {tuple(row) for row in tx.tuples(had)} - has)
 
 
 def would_revise(tx: Transaction, judgement: Judgement) -> bool:

@@ -16,7 +16,7 @@ TRACES = ["GONE", "Vanishing", "19311130"]
 
 def everything(site):
     with site.database.read() as tx:
-        return repr([tx.all(select(table)) for table in metadata.sorted_tables])
+        return repr([tx.tuples(select(table)) for table in metadata.sorted_tables])
 
 
 def without_pixels(site):

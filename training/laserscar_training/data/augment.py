@@ -3,6 +3,7 @@
 import io
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -72,9 +73,9 @@ def paper_view(rng: Generator, crop: Pixels) -> Pixels:
     return keep_field(np.asarray(image), placement.cut_mask(crop[..., 0]))
 
 
-def as_pixels(light: Floats) -> Pixels:
+def as_pixels(light: NDArray[np.floating[Any]]) -> Pixels:
     """Round light that runs from 0 to 1 to 8 bits."""
-    return (np.clip(light, 0, 1) * 255 + 0.5).astype(np.uint8)
+    return np.asarray(np.clip(light, 0, 1) * 255 + 0.5, np.uint8)
 
 
 def another_tint(rng: Generator, light: Floats) -> Floats:

@@ -50,7 +50,7 @@ def describe(examples: Sequence[Example], trunk: Trunk, folder: Path, seed: int)
             crops, lessons = zip(*make_views(rng, example.gate_crop(), label, variety), strict=True)
             found = torch.cat([trunk(to_gate_input([crop])) for crop in crops]).half()
             save_tensors({"views": found}, file, {"lessons": json.dumps(lessons)})
-        with safe_open(file, "pt") as saved:  # type: ignore[no-untyped-call]
+        with safe_open(file, "pt") as saved:
             listed = json.loads(saved.metadata()["lessons"])
             return saved.get_tensor("views").clone(), [Lesson(*lesson) for lesson in listed]
 

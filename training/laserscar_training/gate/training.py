@@ -143,7 +143,9 @@ def _opinions(
 ) -> dict[int, Opinion]:
     """Of the examples' unchanged views."""
     views = torch.tensor([described.plain[index] for index in indices], dtype=torch.long)
-    found = (read_opinions(network, described.descriptions[b].float()) for b in views.split(256))
+    found = (
+        read_opinions(network, described.descriptions[b].float()) for b in torch.split(views, 256)
+    )
     return dict(zip(indices, (opinion for batch in found for opinion in batch), strict=True))
 
 
