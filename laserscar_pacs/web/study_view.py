@@ -17,8 +17,8 @@ from laserscar_pacs.db.tables import corrections as corrections_table
 from laserscar_pacs.dicom.objects.summary import next_step
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import is_suspected
-from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
-from laserscar_pacs.rules.identity import same_patient
+from laserscar_pacs.jobs.pipeline.other_visits import visits_of_patient
+from laserscar_pacs.jobs.pipeline.study_triage import Judgement, standing_judgement
 from laserscar_pacs.rules.reviewing import Decider, Eye
 from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Side
 from laserscar_pacs.support.captions import EYE_TITLES
@@ -126,16 +126,11 @@ def image_address(study_instance_uid: str, receipt: int, frame: int) -> str:
 
 
 def read_study(node: Node, tx: Transaction, study: StudyRow) -> dict[str, Any]:
-    """Return the page's values. It is triaged afresh, so that a review shows before its report."""
+    """Return the values for the page's template."""
     made = reviews.rows_of_study(tx, study.id)  # first: a newer one must cause a conflict
-    judgement = triage_study(node, tx, study, study.model_hash)
+    judgement = standing_judgement(node, tx, study)
     patient = studies.load_header(study.header)
-    visits = [
-        visit
-        for visit in reversed(studies.of_patients(tx, [study.patient_id]))
-        if visit.id != study.id
-        and same_patient(patient, studies.load_header(visit.header), node.default_issuer)
-    ]
+    visits = visits_of_patient(node, tx, study)[::-1]
     visit_eyes = worklist.eyes_of(tx, (visit.id for visit in visits))
     earlier = [visit for visit in visits if _order(visit) < _order(study)]
     eyes = [_eye(node, tx, judgement, side, made, earlier, visit_eyes) for side in Side]

@@ -60,7 +60,7 @@ def visit(text, day=1, **patient):
         if word[1] == "=":
             reviews.append(whole_eye(images, side, word[2:]))
         else:
-            seen = OTHER_SIDE[side] if word.endswith("!") else None
+            seen = word.endswith("!")
             images.append(Image(str(len(images)), side, FINDINGS[word[2:].rstrip("!")], seen))
     return Visit(replace(ADA, study_date=f"202601{day:02}", **patient), images, reviews)
 
@@ -106,7 +106,7 @@ def written(eyes):
         ("R:scars L:clear!", "R:present L:undetermined?"),
         ("R:scars! L:clear R=present", "R:present L:absent"),
         ("R:scars! L:clear L=absent", "R:present? L:absent"),
-        ("R:scars! L:clear R=undetermined", "R:undetermined L:absent"),
+        ("R:scars! L:clear R=undetermined", "R:undetermined L:undetermined?"),
         ("L:scars L=present | R:clear!", "R:undetermined?"),
         ("L:scars L=present | R:clear! R=absent", "R:absent"),
         ("R:scars! | L:clear", "L:undetermined?"),
@@ -235,7 +235,7 @@ def test_later_visits_and_strangers_change_nothing(now, others):
 @given(visits(), st.lists(visits(), max_size=2), st.data())
 def test_the_side_from_the_pixels_only_ever_adds_doubt(now, others, data):
     seen = [
-        replace(each, seen_side=data.draw(st.sampled_from([None, *OTHER_SIDE])))
+        replace(each, looks_like_other_eye=each.side in OTHER_SIDE and data.draw(st.booleans()))
         for each in now.images
     ]
     for before, after in zip(
@@ -249,7 +249,7 @@ def test_the_side_from_the_pixels_only_ever_adds_doubt(now, others, data):
 @seeded
 @given(visits(), st.lists(visits(), max_size=3), treatments, st.sampled_from(EyeVerdict))
 def test_a_persons_answer_ends_the_wait(now, others, treated, verdict):
-    images = [replace(each, seen_side=OTHER_SIDE.get(each.side)) for each in now.images]
+    images = [replace(each, looks_like_other_eye=each.side in OTHER_SIDE) for each in now.images]
     answers = [whole_eye(images, side, verdict) for side in {each.side for each in images}]
     eyes = decide(replace(now, images=images, reviews=[*now.reviews, *answers]), others, treated)
     assert not any(eye.awaits_review for eye in eyes)

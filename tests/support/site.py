@@ -70,18 +70,22 @@ def read(content):
     return read_report(dcmread(BytesIO(content)))
 
 
+def simple_checks(photograph, side=None):
+    """A gate without a network. It finds a black picture."""
+    return SimpleNamespace(defect=photograph.defect, side=side)
+
+
 class PatchEnsemble:
     backend = "test"
     degraded = None
     pool = ThreadPoolExecutor(2)
 
-    def __init__(self, bundle, opinions):
-        self.bundle = bundle
+    def __init__(self, bundle, opinions, gate):
+        self.bundle, self._gate = bundle, gate
         self._opinions = opinions
 
     def inspect(self, photographs):
-        """The simple checks alone, which find a black picture."""
-        return [SimpleNamespace(defect=each.defect, side=None) for each in photographs]
+        return [self._gate(each) for each in photographs]
 
     def score(self, crops):
         from laserscar_pacs.inference.ensemble import Score
@@ -100,6 +104,7 @@ class Site:
         self.folder = folder
         self.now = datetime(2026, 3, 1, 12, tzinfo=UTC)
         self.opinions = {}  # model hash -> what it makes of the painted probability
+        self.gate = simple_checks
         self.loads = []  # the hash of each model, each time that it is loaded
         self._values = {"data_dir": folder / "data", "database_url": database_url}
         self._values["triage"] = {"sample_share": 0}
@@ -137,7 +142,7 @@ class Site:
     def new_scorer(self, **options):
         def load(bundle, _settings):
             self.loads.append(bundle.hash)
-            return PatchEnsemble(bundle, self.opinions)
+            return PatchEnsemble(bundle, self.opinions, lambda each: self.gate(each))
 
         return Scorer(self.node, load=load, **options)
 
@@ -201,6 +206,13 @@ class Site:
     def run(self, *arguments, **options):
         return laserscar(*arguments, env=self.environment(), **options)
 
+    def do(self, *arguments):
+        """Run a command that must succeed, and settle what follows from it."""
+        ran = self.run(*arguments)
+        assert ran.code == 0, ran.err
+        self.settle()
+        return ran
+
     def files(self):
         return sorted(self.node.store.names())
 
@@ -242,5 +254,6 @@ class Site:
         destinations = [each.model_dump(mode="json") for each in self.settings.destinations]
         return {
             "LASERSCAR_DATA_DIR": str(self.settings.data_dir),
+            "LASERSCAR_TRIAGE": json.dumps(self._values["triage"]),
             "LASERSCAR_DESTINATIONS": json.dumps(destinations),
         } | ({"LASERSCAR_DATABASE_URL": url} if (url := self._values["database_url"]) else {})

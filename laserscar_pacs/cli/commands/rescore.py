@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields, replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Annotated
@@ -43,7 +43,7 @@ def rescore(
         bool, typer.Option("--dry-run", help="Only count the work; with --rules, list the changes.")
     ] = False,
     rules: Annotated[
-        bool, typer.Option("--rules", help="Apply today's rules and settings to stored studies.")
+        bool, typer.Option("--rules", help="Apply today's rules and gate to stored studies.")
     ] = False,
     approve: Annotated[bool, typer.Option("--approve", help="Apply waiting changes.")] = False,
     stop: Annotated[
@@ -72,7 +72,7 @@ def rescore(
             rescore.stop(node, stop, actor())
             follow(node, [stop], format_, wait=False)
         elif rules:
-            _apply_rules(node, filters, format_, dry_run)
+            _apply_rules(node, filters, format_, dry_run, wait)
         elif dry_run:
             with node.database.read() as tx:
                 output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
@@ -86,22 +86,28 @@ def rescore(
             follow(node, [rescore.start_by_hand(node, filters, actor(), window)], format_, wait)
 
 
-def _apply_rules(node: "Node", filters: "Filters", format_: Format, dry_run: bool) -> None:
-    from laserscar_pacs.jobs.lifecycle import rescore
+def _apply_rules(
+    node: "Node", filters: "Filters", format_: Format, dry_run: bool, wait: bool
+) -> None:
+    from laserscar_pacs.jobs.lifecycle.rescore_gate import count_waiting, queue_for_gate
     from laserscar_pacs.jobs.lifecycle.rescore_rules import Change, apply_rules
 
+    def progress() -> str | None:
+        with node.database.read() as tx:
+            waiting = count_waiting(tx)
+        return f"Judging stored images again: {waiting:,} to go" if waiting else None
+
+    queue_for_gate(node, filters)
+    if wait:
+        _score_while(node, progress)
     changes = list(apply_rules(node, filters, actor(), dry_run=dry_run))
     output.write(format_, [each.name for each in fields(Change)], map(asdict, changes))
     with node.database.read() as tx:
-        waiting = rescore.count_work(tx, filters)["images"]
-    if waiting:
-        advice = "Run `laserscar rescore`, then this again"
-        print(
-            f"Images that today's model and gate have not scored: {waiting}. {advice}.",
-            file=sys.stderr,
-        )
+        if unjudged := count_waiting(tx) + count_waiting(tx, failing=True):
+            advice = "Repeat this when `laserscar status` shows none queued"
+            print(f"Images still waiting for today's gate: {unjudged}. {advice}.", file=sys.stderr)
     if dry_run:
-        print("Nothing was changed.", file=sys.stderr)
+        print("No result was changed.", file=sys.stderr)
     elif changes:
         print("The running node makes and sends the revised reports.", file=sys.stderr)
 
@@ -124,23 +130,33 @@ def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) ->
 
 
 def _work_until_done(node: "Node", last_run: int) -> None:
-    """Wait for a run to end, scoring here if no worker runs. Reports are left to the node."""
+    from laserscar_pacs.db.work import runs
+    from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+
+    def progress() -> str | None:
+        advance_runs(node)
+        with node.database.read() as tx:
+            busy = [run for run in runs.in_states(tx, runs.BUSY) if run.id <= last_run]
+        if not busy:
+            return None
+        return f"Rescoring: {runs.summary_of(busy[-1]).images_scored:,} images scored"
+
+    _score_while(node, progress)
+
+
+def _score_while(node: "Node", progress: Callable[[], str | None]) -> None:
+    """Show `progress` until it is None, scoring here if no worker runs. The node reports."""
     from rich.console import Console
 
-    from laserscar_pacs.db.work import heartbeats, runs
-    from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+    from laserscar_pacs.db.work import heartbeats
     from laserscar_pacs.jobs.pipeline.score import Scorer
 
     any_hour = node.settings.worker.model_copy(update={"cron": None})
     scorer = Scorer(replace(node, settings=node.settings.model_copy(update={"worker": any_hour})))
     with Console(stderr=True).status("Rescoring") as status:
-        while True:
-            advance_runs(node)
+        while text := progress():
+            status.update(text)
             with node.database.read() as tx:
-                busy = [run for run in runs.in_states(tx, runs.BUSY) if run.id <= last_run]
                 alone = "scorer" not in heartbeats.running(tx)
-            if not busy:
-                return
-            status.update(f"Rescoring: {runs.summary_of(busy[-1]).images_scored:,} images scored")
             if not (alone and scorer.run()):
                 time.sleep(POLL_SECONDS)

@@ -64,6 +64,7 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
             if run.filters.get("patient") in patient_ids:
                 runs.end(tx, run.id, RunState.ABANDONED)
         reconcile(node, tx, *(sharing - own))
+        studies.history_changed(tx, patient_ids)  # for those who were perhaps the same
         for key in set(map(id_key, patient_ids)):
             patient_pairs.refresh(tx, key, node.default_issuer)
         audit.record(tx, audit.Action.PATIENT_ERASED, None, actor, studies=len(own), files=files)

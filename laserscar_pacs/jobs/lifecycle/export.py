@@ -6,15 +6,17 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw
 from sqlalchemy import select
 
 from laserscar_pacs.db import audit, exports, site, studies
+from laserscar_pacs.db.reviews import rows_of_study
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.standing import StandingImage
-from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import reviews
+from laserscar_pacs.db.states import ReviewReason, StudyState
+from laserscar_pacs.db.tables import ReviewRow, reviews
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.errors import InputError, StorageError
 from laserscar_pacs.imaging.field import find_field
@@ -25,13 +27,33 @@ from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
 from laserscar_pacs.rules.reviewing import Decider
 from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Level
 
-COLUMNS = ("file", "laser", "patient", "study", "eye", "source", "label_by", "sampled")
+COLUMNS = (
+    "file",
+    "laser",
+    "patient",
+    "study",
+    "eye",
+    "source",
+    "label_by",
+    "sampled",
+    "quality",
+    "kind",
+)
 LONGEST_SIDE = 1536
 EXPORTED = "exported"
 
 
+class Label(NamedTuple):
+    """What is known of an image, as the labels file spells it. Empty means not known."""
+
+    laser: str = ""
+    quality: str = ""
+    kind: str = "fundus"
+    by: str = "person"
+
+
 def export_dataset(node: Node, folder: Path, filters: Filters, actor: str) -> Counter[str]:
-    """Counts the images: those exported, and those left out by the reason."""
+    """Write the images and labels. Returns the counts of those exported, and left out by reason."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} exists, and is not an empty folder")
     with node.database.read() as tx:
@@ -66,9 +88,10 @@ def _export(
         if not (study := studies.find(tx, study_id)):
             return
         judgement = triage_study(node, tx, study, study.model_hash)
+        latest = {key: row for row in rows_of_study(tx, study_id) for key in row.images}
     uid = study.study_instance_uid
     for image in judgement.reported_images:
-        label = _label(judgement, image)
+        label = _label(judgement, image, latest.get(image.key))
         if isinstance(label, str):
             counts[label] += 1
             continue
@@ -82,26 +105,35 @@ def _export(
         counts[EXPORTED] += 1
         patient = pseudonym("patient", study.issuer, study.patient_id or uid)
         camera = pseudonym("camera", image.receipt.camera)
-        lasered, label_by = label
         visit = pseudonym("study", uid)
-        yield name, int(lasered), patient, visit, image.side, camera, label_by, int(study.sampled)
+        about = patient, visit, image.side, camera, label.by, int(study.sampled)
+        yield name, label.laser, *about, label.quality, label.kind
 
 
-def _label(judgement: Judgement, image: StandingImage) -> tuple[bool, str] | str:
-    """Whether it shows scars, and who says so; or why that is not known."""
+def _label(judgement: Judgement, image: StandingImage, review: ReviewRow | None) -> Label | str:
+    """Return an image's label, given its latest review, or else why it has none."""
     assert image.finding and image.model_finding
-    verdict = image.finding.verdict
-    if image.decided_by is Decider.PERSON and verdict is ImageVerdict.PRESENT:
-        return True, "person"
+    verdict, by_person = image.finding.verdict, image.decided_by is Decider.PERSON
+    if by_person and verdict is ImageVerdict.PRESENT:
+        return Label("1")  # scars show through poor quality too
+    if by_person and verdict is ImageVerdict.ABSENT:
+        # An eye may have been cleared by another of its images.
+        passed = image.model_finding.verdict is not ImageVerdict.UNGRADABLE
+        seen_alone = review and review.verdict == EyeVerdict.ABSENT and len(review.images) == 1
+        return Label("0", "usable") if passed or seen_alone else "they are ungradable"
+    if review and review.verdict == EyeVerdict.UNDETERMINED:
+        if review.reason == ReviewReason.OTHER:
+            return "they could not be judged, for another reason than their quality"
+        is_retina = review.reason != ReviewReason.NOT_RETINA
+        return Label(quality="reject") if is_retina else Label(kind="other")
     if ImageVerdict.UNGRADABLE in (verdict, image.model_finding.verdict):
         return "they are ungradable"
-    if image.decided_by is Decider.PERSON and verdict is ImageVerdict.ABSENT:
-        return False, "person"
     confirmed = (image.side, EyeVerdict.PRESENT, Decider.PERSON)
     if confirmed not in [(eye.side, eye.verdict, eye.decided_by) for eye in judgement.eyes]:
         return "nobody reviewed them"
     # A person saw scars in this eye, and only the model says that they are in this image.
-    return (True, "model") if verdict is ImageVerdict.PRESENT else "only their eye was marked"
+    in_this = verdict is ImageVerdict.PRESENT
+    return Label("1", by="model") if in_this else "only their eye was marked"
 
 
 def _only_the_retina(picture: Image.Image) -> bytes:

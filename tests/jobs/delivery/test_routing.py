@@ -221,6 +221,8 @@ def test_a_file_that_is_known_to_be_wrong_is_held_back_or_shown(
 def test_scars_of_unknown_side_hold_the_other_eyes_back_visibly(site, grader, pacs):
     header = study()
     site.settle(photograph(header, "R"), unplaced := photograph(header, "U", SCARRED))
+    assert (grader.received, site.eyes(header)["R"]) == ([], "undetermined")
+    site.do("studies", "review", header.study_instance_uid, "R", "absent")
     assert (grader.received, "set-side" in site.problems()[0].detail) == ([], True)
     site.run("studies", "set-side", unplaced.SOPInstanceUID, "L")
     site.settle()

@@ -1,7 +1,9 @@
+import pytest
 from PIL import Image, ImageDraw
 
 from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
+from laserscar_training.data.labels import read_labels
 from tests.support.labelled import read_rows
 from tests.support.photographs import healthy_eye
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
@@ -63,3 +65,22 @@ def test_the_sample_is_marked_and_measured(site):
     overturned = site.run("stats", "--format", "json").json["sample"]["absent_overturned"]
     assert (overturned["count"], overturned["of"]) == (1, 2)
     assert {row["sampled"] for row in export(site, "out")[0]} == {"1"}
+
+
+@pytest.mark.parametrize(
+    ("reason", "labels"),
+    [
+        ([], [("", "reject", "fundus")]),
+        (["--reason", "blurred"], [("", "reject", "fundus")]),
+        (["--reason", "not_retina"], [("", "", "other")]),
+        (["--reason", "other"], []),
+    ],
+)
+def test_cannot_judge_reaches_the_quality_column(sqlite_site, reason, labels):
+    site, header = sqlite_site, sqlite_site.visit(left=DOUBTFUL)
+    site.do("studies", "review", header.study_instance_uid, "L", "undetermined", *reason)
+    review(site, header, "R", "absent")
+    rows, _ = export(site, "out")
+    found = sorted((row["laser"], row["quality"], row["kind"]) for row in rows)
+    assert found == [*labels, ("0", "usable", "fundus")]
+    assert len(read_labels(site.folder / "out/labels.csv")) == len(rows)

@@ -99,7 +99,7 @@ def test_one_object_from_many_senders_at_once_is_filed_once(site):
 
 def test_corrected_demographics_reach_the_pacs_in_a_revision(site, pacs):
     site.send_to(pacs)
-    header = study()
+    header = study(accession_number="A1")
     right, left = photograph(header, "R"), photograph(header, "L")
     site.settle(right, left)
     left.PatientName, left.AccessionNumber = "Doe^Janet", "A2"
@@ -115,13 +115,13 @@ def test_a_corrected_side_moves_the_finding_to_the_other_eye(site):
     site.settle(image)
     corrected = copy.deepcopy(image)
     corrected.ImageLaterality = "L"
-    site.settle(corrected, image)  # the first version, sent once more, is only a resend
+    site.settle(corrected, corrected)
     assert site.eyes(header) == {"L": "present"}
     assert site.study(header)["revision"] == 2
 
 
 def test_an_image_with_a_gap_in_its_header_blanks_nothing(site):
-    header = study()
+    header = study(accession_number="A1")
     site.settle(photograph(replace(header, accession_number=""), "R"), photograph(header, "L"))
     site.settle(photograph(replace(header, accession_number="", birth_date=""), "L"))
     assert site.study(header)["accession_number"] == "A1"
@@ -197,11 +197,11 @@ def test_a_refusal_stops_being_a_problem_when_the_object_arrives(site):
     assert site.problems() == []
 
 
-def test_a_correction_that_is_put_back_is_not_lost(site):
+def test_a_correction_that_is_put_back_is_a_conflict(site):
     header = study()
     image = photograph(header, "R", SCARRED)
-    for side, comment in [("R", "first"), ("L", "second"), ("R", "third")]:
-        image.ImageLaterality, image.ImageComments = side, comment
+    for sent, comment, side in [("R", "first", "R"), ("L", "second", "L"), ("R", "third", "U")]:
+        image.ImageLaterality, image.ImageComments = sent, comment
         site.settle(image)
         assert site.eyes(header) == {side: "present"}
 

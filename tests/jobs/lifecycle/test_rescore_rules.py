@@ -1,0 +1,43 @@
+from types import SimpleNamespace
+
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.jobs.lifecycle import rescore_gate
+from laserscar_pacs.jobs.pipeline import frame_scores
+from laserscar_pacs.rules.triage import Defect, DefectKind
+from tests.support.site import DOUBTFUL, read
+
+
+def changes(site, *options):
+    rows = site.do("rescore", "--rules", "--format", "json", *options).json
+    return [(row["study_instance_uid"], row["pathway_after"]) for row in rows]
+
+
+def test_new_thresholds_revise_nothing_until_they_are_applied(site, pacs):
+    site.send_to(pacs)
+    doubtful, _ = site.visit("P1", left=DOUBTFUL), site.visit("P2")
+    site.restart(triage={"present_from": 0.4})
+    site.settle()
+    expected = [(doubtful.study_instance_uid, "stability_check")]
+    assert changes(site, "--dry-run") == expected
+    assert (site.eyes(doubtful)["L"], len(pacs.received)) == ("undetermined", 2)
+    assert changes(site) == expected
+    assert [read(each).pathway for each in pacs.received[2:]] == ["stability_check"]
+    assert changes(site) == []
+
+
+def test_a_new_gate_revises_nothing_until_it_is_applied(site, pacs, monkeypatch):
+    site.send_to(pacs)
+    with monkeypatch.context() as before:
+        before.setattr(frame_scores, "gate_hash", lambda _: None)
+        header = site.visit()
+    hazy = Defect(DefectKind.BLURRED, "the image is hazy or blurred")
+    site.gate = lambda _: SimpleNamespace(defect=hazy, side=None)
+    rescore_gate.queue_for_gate(site.node, Filters())
+    site.settle()
+    expected = [(header.study_instance_uid, "manual_review")]
+    assert changes(site, "--dry-run") == expected
+    assert (site.study(header)["pathway"], len(pacs.received)) == ("dr_grading", 1)
+    assert changes(site) == expected
+    assert (site.study(header)["pathway"], len(pacs.received)) == ("manual_review", 2)
+    assert all(row["gate_hash"] for row in site.rows("image"))
+    assert (changes(site), site.count("scores"), site.count("queue")) == ([], 4, 0)
