@@ -12,6 +12,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import StudyRow, queue, studies
+from laserscar_pacs.db.work import leases
 from laserscar_pacs.db.work.queue import AWAITS_FIRST_SCORE
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.header import StudyHeader
@@ -244,6 +245,7 @@ def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
 
 
 def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:
+    quiet_from = tx.now - timedelta(seconds=quiet_seconds, microseconds=-1)
     unscored = exists().where(
         queue.c.study_id == studies.c.id,
         queue.c.model_hash == studies.c.model_hash,
@@ -251,7 +253,7 @@ def _ready(tx: Transaction, quiet_seconds: float) -> Select[Any]:
     )
     return select(studies.c.id).where(
         studies.c.state == StudyState.IN_PROGRESS,
-        studies.c.last_received_at <= tx.now - timedelta(seconds=quiet_seconds),
-        or_(studies.c.retry_at.is_(None), studies.c.retry_at <= tx.now),
+        ~studies.c.last_received_at.between(quiet_from, tx.now + leases.CLOCK_SLACK),
+        studies.c.retry_at.is_(None) | leases.has_come(studies.c.retry_at, tx.now),
         ~unscored,
     )

@@ -9,12 +9,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
-
-from apscheduler.executors.pool import ThreadPoolExecutor
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from laserscar_pacs.config import Settings
 from laserscar_pacs.db.search import changes
@@ -55,7 +51,7 @@ def run(
 
         _attempt("heartbeat", beat, {})
         announce()
-        with _scheduled(part, failures):
+        with _repeating(part, failures):
             beat_failures: dict[str, str] = {}
             while not stopping.wait(heartbeats.INTERVAL_SECONDS):
                 _attempt("heartbeat", beat, beat_failures)
@@ -64,23 +60,25 @@ def run(
 
 
 @contextmanager
-def _scheduled(part: Part, failures: dict[str, str]) -> Iterator[None]:
-    pool = ThreadPoolExecutor(len(part.jobs) + 1)
-    scheduler = BackgroundScheduler(timezone=UTC, executors={"default": pool})
-    for name, job in part.jobs.items():
-        scheduler.add_job(
-            partial(_attempt, name, job.work, failures),
-            "interval",
-            seconds=job.interval_seconds,
-            next_run_time=datetime.now(UTC) + timedelta(seconds=job.delay_seconds),
-            coalesce=True,
-            misfire_grace_time=None,
-        )
-    scheduler.start()
+def _repeating(part: Part, failures: dict[str, str]) -> Iterator[None]:
+    """Repeat each job in a thread. Waits go by elapsed time, so setting the clock stalls none."""
+    done = threading.Event()
+
+    def repeat(name: str, job: Job) -> None:
+        wait = job.delay_seconds
+        while not done.wait(wait):
+            _attempt(name, job.work, failures)
+            wait = job.interval_seconds
+
+    threads = [threading.Thread(target=repeat, args=each) for each in part.jobs.items()]
+    for thread in threads:
+        thread.start()
     try:
         yield
     finally:
-        scheduler.shutdown(wait=True)
+        done.set()
+        for thread in threads:
+            thread.join()
 
 
 def _attempt(name: str, job: Callable[[], object], failures: dict[str, str]) -> None:

@@ -5,9 +5,10 @@ import threading
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
-from sqlalchemy import Table
+from sqlalchemy import ColumnElement, FromClause, Table
 
 from laserscar_pacs.db.database import Database, Transaction
 from laserscar_pacs.errors import DatabaseError
@@ -15,10 +16,22 @@ from laserscar_pacs.errors import DatabaseError
 log = logging.getLogger(__name__)
 
 LONGEST_BACK_OFF = timedelta(minutes=5)
+CLOCK_SLACK = timedelta(seconds=30)  # a transaction reads the clock once, at its start
 
 
 def back_off(failures: int) -> timedelta:
     return min(timedelta(seconds=2 ** min(failures, 16)), LONGEST_BACK_OFF)
+
+
+def is_due(table: FromClause, now: datetime) -> ColumnElement[bool]:
+    """Return whether a row's time has come, or the clock has been set back since it was given."""
+    from_the_future = (table.c.queued_at > now + CLOCK_SLACK) & table.c.lease_token.is_(None)
+    return has_come(table.c.due_at, now) | from_the_future
+
+
+def has_come(moment: ColumnElement[Any], now: datetime) -> ColumnElement[bool]:
+    """Return whether a moment has passed, or lies further ahead than anything is ever put off."""
+    return (moment <= now) | (moment > now + LONGEST_BACK_OFF + CLOCK_SLACK)
 
 
 def take(tx: Transaction, table: Table, ids: Sequence[int], seconds: float) -> str:

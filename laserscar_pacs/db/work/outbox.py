@@ -127,7 +127,7 @@ def _next_due(tx: Transaction, destination: str, state: OutboxState) -> Select[A
         other.c.study_id == outbox.c.study_id,
         other.c.destination == destination,
         other.c.lease_token.is_not(None),
-        other.c.due_at > tx.now,
+        ~leases.has_come(other.c.due_at, tx.now),
     )
     # Only a study at rest is sent: the report of one that is changing may be about to be replaced.
     at_rest = studies_table.c.state.in_(AT_REST)
@@ -135,7 +135,7 @@ def _next_due(tx: Transaction, destination: str, state: OutboxState) -> Select[A
         select(outbox.c.id)
         .join(studies_table, studies_table.c.id == outbox.c.study_id)
         .where(outbox.c.state == state, outbox.c.destination == destination)
-        .where(outbox.c.due_at <= tx.now, at_rest, ~study_in_flight)
+        .where(leases.is_due(outbox, tx.now), at_rest, ~study_in_flight)
         .order_by(outbox.c.due_at, outbox.c.id)
         .limit(1)
     )

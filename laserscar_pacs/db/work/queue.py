@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from sqlalchemy import ColumnElement, bindparam, exists, select
+from sqlalchemy import ColumnElement, exists, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Priority
@@ -14,7 +14,7 @@ from laserscar_pacs.db.work import leases
 AWAITS_FIRST_SCORE = ~exists().where(
     scores.c.object_id == queue.c.object_id, scores.c.model_hash == queue.c.model_hash
 )
-_ANY_DUE = select(queue.c.id).where(queue.c.due_at <= bindparam("now")).limit(1)
+_ANY = select(queue.c.id).limit(1)
 
 
 class Item(QueueRow):
@@ -63,7 +63,7 @@ def drop(tx: Transaction, *which: ColumnElement[bool]) -> None:
 
 
 def any_due(tx: Transaction) -> bool:
-    return tx.any(_ANY_DUE, now=tx.now)
+    return tx.any(_ANY) and tx.any(_ANY.where(leases.is_due(queue, tx.now)))
 
 
 def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
@@ -72,7 +72,7 @@ def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
         Item,
         select(queue, objects.c.sop_instance_uid, objects.c.path, objects.c.sha256)
         .join(objects, objects.c.id == queue.c.object_id)
-        .where(queue.c.due_at <= tx.now)
+        .where(leases.is_due(queue, tx.now))
         .order_by(queue.c.priority, queue.c.id)
         .limit(size)
         .with_for_update(skip_locked=True, of=queue),

@@ -17,8 +17,10 @@ def check_if_due(node: Node, destination: Destination) -> None:
         return
     with node.database.read() as tx:
         last = contacts.by_destination(tx).get(destination.name)
-        fresh_from = tx.now - timedelta(minutes=destination.check_minutes)
-    if not last or last.error or last.tried_at <= fresh_from:
+        age = (
+            abs(tx.now - last.tried_at) if last else timedelta.max
+        )  # the clock may have been set back
+    if (last and last.error) or age >= timedelta(minutes=destination.check_minutes):
         with suppress(NetworkError, SettingsError):  # it is recorded, and shown as a problem
             _check(node, destination)
 

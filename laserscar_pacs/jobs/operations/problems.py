@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from itertools import starmap
 from shlex import quote
 
@@ -25,6 +25,7 @@ from laserscar_pacs.support.captions import counted
 
 PROCESSES = ("listener", "scorer", "reporter")
 EVENTS_SHOWN_FOR = timedelta(hours=24)
+SET_BACK = timedelta(minutes=1)  # a wait that began further ahead is of unknown length
 NAMED_REFUSALS = 5  # of one destination and cause; more are summed up in one problem
 _UNFINISHED = (outbox.UNFINISHED, studies.c.state != StudyState.HELD)
 
@@ -111,7 +112,7 @@ def _unscored_images(tx: Transaction) -> Iterator[Problem]:
 def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
     deadline = timedelta(minutes=node.settings.report.deadline_minutes)
     quiet = timedelta(seconds=node.settings.triage.study_quiet_seconds)
-    late = studies.c.state_since < tx.now - quiet - deadline
+    late = ~studies.c.state_since.between(tx.now - quiet - deadline, tx.now + quiet + SET_BACK)
     # An archive's studies wait behind live work on purpose.
     late &= (studies.c.origin != Origin.BACKFILL) | ~exists().where(
         queue.c.study_id == studies.c.id
@@ -148,27 +149,31 @@ def _of_destination(node: Node, tx: Transaction, status: DestinationStatus) -> I
     """An outage is one problem, however many studies wait."""
     name, remedy = status.destination.name, "laserscar doctor; the node keeps trying"
     late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
+
+    def is_late(queued_at: datetime) -> bool:
+        return not late_before <= queued_at <= tx.now + SET_BACK
+
     answered = status.answered_at
     contact = f"Last contact: {f'{answered:%Y-%m-%d %H:%M} UTC' if answered else 'none'}"
     pending, committing = status.of(OutboxState.PENDING), status.of(OutboxState.COMMITTING)
-    if pending.oldest and (pending.oldest < late_before or pending.failing):
+    if pending.oldest and (is_late(pending.oldest) or pending.failing):
         idle = "the node is in silent mode" if node.settings.mode == "silent" else "not yet tried"
         detail = (
             f"{counted(pending.waiting, 'object')} waiting for {name}, the oldest since "
             f"{pending.oldest:%Y-%m-%d %H:%M} UTC: {pending.delivery_error or idle}. {contact}"
         )
-        kind = "undelivered" if pending.oldest < late_before else "delivery_failing"
+        kind = "undelivered" if is_late(pending.oldest) else "delivery_failing"
         yield Problem(kind, detail, remedy, destination=name)
     elif status.check_error:
         detail = f"{name} does not answer: {status.check_error}. {contact}"
         yield Problem("destination_down", detail, remedy, destination=name)
-    if committing.oldest and (committing.oldest < late_before or committing.failing):
+    if committing.oldest and (is_late(committing.oldest) or committing.failing):
         cause = committing.delivery_error or "no answer"
         detail = (
             f"{name} has not committed to {counted(committing.waiting, 'object')}, the oldest "
             f"since {committing.oldest:%Y-%m-%d %H:%M} UTC: {cause}"
         )
-        kind = "uncommitted" if committing.oldest < late_before else "delivery_failing"
+        kind = "uncommitted" if is_late(committing.oldest) else "delivery_failing"
         yield Problem(kind, detail, "check that it can call the listener back", destination=name)
 
 
