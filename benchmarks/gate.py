@@ -7,6 +7,9 @@ from collections import Counter
 from pathlib import Path
 
 from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.imaging.quality import GATE_SIZE
+from laserscar_pacs.inference.bundle import shipped_gate_owner
+from laserscar_pacs.inference.gate import Gate
 from laserscar_pacs.rules.triage import OUTRANKED_BY_CLEAR_SCARS
 from laserscar_training.data.labels import read_labels
 
@@ -18,9 +21,10 @@ def main(labels: Path) -> None:
     grave: Counter[str] = Counter()
     reasons: Counter[str] = Counter()
     seconds = []
+    gate = Gate(shipped_gate_owner())
     for label in read_labels(labels):
         start = time.process_time()
-        defect = next(read_photographs(label.path, 448)).defect
+        defect = gate.inspect(next(read_photographs(label.path, GATE_SIZE))).defect
         seconds.append(time.process_time() - start)
         groups = ["all", label.source or "no source", *["lasered"] * label.laser]
         images.update(groups)

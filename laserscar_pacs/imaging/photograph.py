@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -98,11 +98,16 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
         if affordable >= shrink:
             break
         shrink = affordable  # a small field in a large frame
+    return replace(photograph_of(image, size, field), frame=number, appended=frame.appended)
+
+
+def photograph_of(image: Image.Image, size: int, field: Field | None = None) -> Photograph:
+    """Crop a decoded image and put it through the simple checks. `field` saves finding it again."""
+    field = field or find_field(image)
     gate_crop = crop_field(image, field, GATE_SIZE)
     crop = gate_crop if size == GATE_SIZE else crop_field(image, field, size)
     defect = _find_unseen_part(image, field) or find_defect(image, field, gate_crop)
-    suspicion = find_suspicion(field, gate_crop)
-    return Photograph(number, crop, field, defect, gate_crop, suspicion, frame.appended)
+    return Photograph(1, crop, field, defect, gate_crop, find_suspicion(field, gate_crop))
 
 
 def _decode(frame: Frame, shrink: int) -> Image.Image:

@@ -29,7 +29,9 @@ UNJUDGED_APPENDED = Defect(
 )
 
 VERY_DARK_BELOW = 24  # the median level, of 255, under which rounding and noise pass for scars
-NOISY_SHARE = 0.3  # of the causes' probability; noise need not be the chief one to mislead
+DARK_BELOW = 45  # and under which more light is the first thing to try
+NAMED_SHARE = 0.05  # of the causes' probability
+NOISY_SHARE = 0.3  # noise need not be the chief one to mislead
 
 # What the simple checks also find in a retina that is dark, hazy or partly hidden.
 _EXPLAINED_BY_POOR_QUALITY = (quality.NO_FIELD, quality.NOT_ROUND, quality.ONE_COLOUR)
@@ -91,14 +93,15 @@ def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Insp
     found = photograph.defect
     if found and found not in (quality.SMALL, *_EXPLAINED_BY_POOR_QUALITY):
         return Inspection(found)
-    if quality.median_light(photograph.gate_crop) < VERY_DARK_BELOW:
+    light = quality.median_light(photograph.gate_crop)
+    if light < VERY_DARK_BELOW:
         return Inspection(VERY_DARK)
     alien = found if found != quality.SMALL else None
     if not opinion["retina"] >= limits.retina_from:
         recoloured = opinion["wrong_colour"] > opinion["other"]
         return Inspection(alien or (WRONG_COLOUR if recoloured else quality.NOT_RETINA))
 
-    poor = None if opinion["seen"] >= limits.seen_from else _cause(opinion)
+    poor = None if opinion["seen"] >= limits.seen_from else _cause(opinion, light)
     if not alien and opinion["retina"] < limits.sure_retina_from:
         alien = photograph.suspicion
     if alien:  # scars do not outrank it, but the photographer hears what can be put right
@@ -107,8 +110,15 @@ def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Insp
     return Inspection(poor if poor is NOISY else found or poor, sides[0] if sides else None)
 
 
-def _cause(opinion: Opinion) -> Defect:
-    if not opinion["noisy"] < NOISY_SHARE * (1 - opinion["seen"]):
+def _cause(opinion: Opinion, light: float) -> Defect:
+    """Return what the photographer should put right.
+
+    Graders' rejects name no cause, and the network puts most of them down to a hidden field. So
+    that is the answer only when it sees no sign of another.
+    """
+    unseen = 1 - opinion["seen"]
+    if not opinion["noisy"] < NOISY_SHARE * unseen:
         return NOISY
-    causes = {"dark": DARK, "blurred": BLURRED, "hidden": HIDDEN}
-    return causes[max(causes, key=opinion.__getitem__)]
+    if light < DARK_BELOW or opinion["dark"] > max(opinion["blurred"], NAMED_SHARE * unseen):
+        return DARK
+    return BLURRED if opinion["blurred"] > NAMED_SHARE * unseen else HIDDEN

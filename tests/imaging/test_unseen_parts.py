@@ -11,6 +11,7 @@ from laserscar_pacs.imaging.field import find_field, search_copy
 from laserscar_pacs.imaging.second_picture import find_second_picture
 from laserscar_pacs.imaging.wholeness import find_damage
 from laserscar_pacs.rules.triage import DefectKind
+from tests.support.bundles import shipped_gate
 from tests.support.photographs import as_compressed_dicom, as_dicom, encode, healthy_eye
 
 EYE = ImageOps.expand(healthy_eye(400), (100, 0))
@@ -105,7 +106,8 @@ def test_an_appended_picture_is_judged_and_a_thumbnail_is_not(read, name, wrap):
     _, second = read(wrap(APPENDED[name](OTHER)))
     assert difference(second, read(OTHER)[0]) < 2
     assert kinds(read(wrap(APPENDED[name](EYE.reduce(4)))))[1:] == []
-    assert kinds(read(wrap(APPENDED[name](OTHER.reduce(4)))))[1:] == [DefectKind.SECOND_PICTURE]
+    _, too_small = read(wrap(APPENDED[name](OTHER.reduce(4))))
+    assert shipped_gate().inspect(too_small).defect.kind is DefectKind.SECOND_PICTURE
 
 
 def test_an_appended_jpeg_2000_is_judged(read):

@@ -63,7 +63,7 @@ def test_weights_change_the_hash_and_descriptions_do_not(folder, tmp_path):
         (lambda f: (f / "manifest.json").write_text("[]"), "names no format_version"),
         (lambda f: (f / "tiny-2.safetensors").unlink(), "cannot read tiny-2.safetensors"),
         (lambda f: (f / "tiny-1.safetensors").write_bytes(b"x"), "tiny-1.* does not match"),
-        (lambda f: edit(f, format_version=2), "format version 2"),
+        (lambda f: edit(f, format_version=3), "format version 3"),
         (lambda f: edit(f, members=[]), "members"),
         (lambda f: edit(f, thresholds={"absent_below": 0.9, "present_from": 0.1}), "absent_below"),
         (

@@ -1,12 +1,14 @@
 """Valid, untrained bundles that cost almost nothing to run."""
 
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import safetensors.torch
 import torch
 
-from laserscar_pacs.inference.bundle import write_manifest
+from laserscar_pacs.inference.bundle import shipped_gate_owner, write_manifest
+from laserscar_pacs.inference.gate import Gate
 from laserscar_pacs.inference.manifest import Manifest, Member, Preprocessing
 from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.rules.triage import Thresholds
@@ -34,6 +36,11 @@ def write_tiny_bundle(
         "thresholds": Thresholds(0.2, 0.8),
     }
     return write_manifest(folder, Manifest(**defaults | manifest)).path
+
+
+@cache
+def shipped_gate():
+    return Gate(shipped_gate_owner())
 
 
 @contextmanager

@@ -65,7 +65,7 @@ class GateRecipe(Record):
     folds: int = Field(default=4, ge=2)
     usable_refused: float = Field(default=0.03, gt=0, lt=1)  # of good and usable photographs
     # The range of the limit. Its lower end outranks usable_refused.
-    seen_from: tuple[Probability, Probability] = (0.2, 0.7)
+    seen_from: tuple[Probability, Probability] = (0.2, 0.9)
 
 
 class Recipe(Record):

@@ -88,27 +88,23 @@ def another_tint(rng: Generator, light: Floats) -> Floats:
 
 
 def another_camera(rng: Generator, light: Floats) -> Pixels:
-    """Vary colour, haze, light, focus, noise and compression. `light` runs from 0 to 1."""
+    """Vary colour, haze, focus, noise and compression. `light` runs from 0 to 1."""
     size, light = len(light), another_tint(rng, light)
-    if rng.random() < 0.3:
-        haze = np.clip(rng.uniform(0.1, 0.62) + 0.1 * smooth_noise(rng, size, 3), 0, 0.75)
-        own = light[size // 2, size // 2]
-        veil = own + rng.uniform(0, 0.6) * (rng.uniform(0.2, 0.7) - own)
+    if rng.random() < 0.2:
+        haze = np.clip(rng.uniform(0.1, 0.5) + 0.12 * smooth_noise(rng, size, 3), 0, 0.7)
+        veil = (light[size // 2, size // 2] + rng.uniform(0.2, 0.6)) / 2
         light = light + (veil - light) * haze[..., None]
-    if rng.random() < 0.12:  # dim, so that rounding and noise are not taken for scars
-        light = light * log_uniform(rng, 0.2, 0.7)
-    if rng.random() < 0.25:
-        grain = rng.standard_normal((size, size, rng.choice([1, 3])), dtype=np.float32)
-        light = light + log_uniform(rng, 0.002, 0.018) * grain
+    if rng.random() < 0.2:
+        light = light + rng.uniform(0, 0.007) * rng.standard_normal(light.shape, dtype=np.float32)
     image = Image.fromarray(as_pixels(light))
 
     focus = rng.random()
-    if focus < 0.3:
-        image = image.filter(ImageFilter.GaussianBlur(log_uniform(rng, 0.4, 1.8)))
-    elif focus < 0.55:  # full-size camera files are sharper, once shrunk, than small copies
+    if focus < 0.25:
+        image = image.filter(ImageFilter.GaussianBlur(log_uniform(rng, 0.4, 1.5)))
+    elif focus < 0.5:  # full-size camera files are sharper, once shrunk, than small copies
         image = ImageEnhance.Sharpness(image).enhance(rng.uniform(1.3, 2.5))
-    if rng.random() < 0.15:
+    if rng.random() < 0.1:
         file = io.BytesIO()
-        image.save(file, "JPEG", quality=int(rng.integers(35, 96)))
+        image.save(file, "JPEG", quality=int(rng.integers(75, 96)))
         image = Image.open(file)
     return np.asarray(image)

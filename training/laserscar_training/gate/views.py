@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
-from PIL import Image, ImageEnhance
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 from scipy import ndimage
 
 from laserscar_pacs.imaging.field import Pixels
@@ -73,6 +73,23 @@ def make_views(rng: Generator, crop: Pixels, label: Label, variety: float) -> It
         yield pixels, Lesson("other", teaches_sight=False)
     if side and rng.random() < 0.9:
         yield _around_the_disc(rng, crop, side)
+    yield from spotted_views(rng.spawn(1)[0], crop, variety)
+
+
+def spotted_views(rng: Generator, crop: Pixels, variety: float) -> Iterator[View]:
+    """Yield, now and then, the crop with spots. Whatever lies on a retina, it stays one."""
+    if rng.random() > 0.3 * variety:
+        return
+    image = Image.fromarray(_vary(rng, crop, "")[0] if rng.random() < 0.5 else crop)
+    inside, radius = np.asarray(image)[..., 0] > 0, log_uniform(rng, 2, 10)
+    for pale in (True, False)[: rng.integers(1, 3)]:
+        spots = Image.new("L", image.size)
+        for centre in rng.uniform(0, len(crop), (round(log_uniform(rng, 8, 1200 / radius)), 2)):
+            ImageDraw.Draw(spots).circle(tuple(centre), radius * rng.uniform(0.7, 1.2), 255)
+        colour = np.sort(rng.uniform((215, 160, 70), 255) if pale else rng.uniform(10, 90, 3))
+        soft = spots.filter(ImageFilter.GaussianBlur(float(rng.choice([0, 0.6, 1.5]))))
+        image.paste(tuple(colour[::-1].astype(int).tolist()), mask=soft)
+    yield keep_field(np.asarray(image), inside), Lesson("spotted", teaches_sight=False)
 
 
 def _degraded(rng: Generator, crop: Pixels, side: str) -> View:

@@ -1,0 +1,67 @@
+"""A site teaches the gate what its graders cannot judge."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
+
+from laserscar_pacs.cli.commands.training import train
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.imaging.photograph import photograph_of
+from laserscar_pacs.imaging.quality import GATE_SIZE
+from laserscar_pacs.inference.bundle import gate_hash, read_bundle
+from laserscar_pacs.inference.gate import Gate
+from laserscar_training.gate.degrade import DEGRADATIONS, degrade
+from tests.support.bundles import shipped_gate
+from tests.support.labelled import write_rows
+from tests.support.photographs import healthy_eye
+
+
+def eye(seed, reject):
+    """This site's graders reject a small flare that the shipped gate lets through."""
+    rng = np.random.default_rng(seed)
+    picture = ImageEnhance.Brightness(healthy_eye(400)).enhance(rng.uniform(0.7, 1))
+    picture = picture.rotate(rng.uniform(-20, 20))
+    picture = ImageOps.mirror(picture) if rng.random() < 0.5 else picture
+    if reject:
+        flare = Image.new("L", picture.size)
+        ImageDraw.Draw(flare).circle(rng.uniform(150, 250, 2).tolist(), 28, 200)
+        picture.paste((150, 220, 255), mask=flare.filter(ImageFilter.GaussianBlur(6)))
+    return picture
+
+
+def write_graded(folder, count):
+    rows = []
+    for number in range(count):
+        eye(number, number % 2).save(file := folder / f"{number}.png", compress_level=1)
+        quality = "reject" if number % 2 else "good"
+        rows.append({"file": file, "quality": quality, "patient": number})
+    return write_rows(folder / "labels.csv", rows)
+
+
+def test_the_gate_learns_a_sites_rejects_and_the_scar_networks_stay(tmp_path, tiny_bundle, capsys):
+    labels, base = write_graded(tmp_path, 16), read_bundle(tiny_bundle)
+    train(labels, tmp_path / "out", base=tiny_bundle, steps=60, device="cpu", output="json")
+    said, bundle = capsys.readouterr(), read_bundle(tmp_path / "out")
+    assert "Training the gate: about" in said.err
+    assert (bundle.manifest.members, bundle.thresholds) == (base.manifest.members, base.thresholds)
+    assert gate_hash(bundle) != gate_hash(base)
+    assert json.loads(said.out)["gate"]["Reject photographs refused"]["all"]["count"] >= 7
+    good, flared = (photograph_of(eye(99, reject), GATE_SIZE) for reject in (False, True))
+    assert shipped_gate().inspect(flared).defect is None
+    assert [bool(Gate(bundle).inspect(each).defect) for each in (good, flared)] == [False, True]
+
+
+def test_too_few_rejects_are_refused_before_any_work(tmp_path):
+    with pytest.raises(InputError, match="has 2 reject and 2 good or usable"):
+        train(write_graded(tmp_path, 4), tmp_path / "out", device="cpu")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", DEGRADATIONS)
+def test_a_degradation_grows_with_its_strength_and_keeps_the_field(name):
+    crop = photograph_of(healthy_eye(400), GATE_SIZE).crop
+    mild, severe = (degrade(np.random.default_rng(0), crop, name, each) for each in (0.1, 0.9))
+    assert np.abs(mild - crop.astype(int)).mean() < np.abs(severe - crop.astype(int)).mean()
+    assert np.array_equal(severe[..., 0] > 0, crop[..., 0] > 0)
