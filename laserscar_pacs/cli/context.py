@@ -39,7 +39,7 @@ def node_of(context: typer.Context) -> "AbstractContextManager[Node]":
 
 
 def actor() -> str:
-    """The user's name for the audit trail: the person behind `sudo`, if there is one."""
+    """Return the user's name for the audit trail: the person behind `sudo`, if there is one."""
     try:
         return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # a container's user may have no name
@@ -47,7 +47,7 @@ def actor() -> str:
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:
-    """Each file that is named, and the images in each folder."""
+    """Return each file that is named, and the images in each folder."""
     if missing := [str(path) for path in paths if not path.exists()]:
         raise InputError(f"no such file or folder: {', '.join(missing)}")
     files = [
@@ -70,7 +70,7 @@ def _images_in(folder: Path) -> Iterator[Path]:
 
 
 def _is_image(file: Path) -> bool:
-    """Guess from its name. DICOM files often have no suffix, or a UID's last number for one."""
+    """Guess from its name whether a file is an image. DICOM files often have no suffix."""
     from laserscar_pacs.imaging.decoding.dataset import is_dicom
 
     if file.suffix.lower() in IMAGE_SUFFIXES:

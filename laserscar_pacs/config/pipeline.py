@@ -45,7 +45,7 @@ class TriageSettings(Section):
     sample_share: Probability = 0.02
 
     def override(self, fitted: Thresholds) -> Thresholds:
-        """The bundle's thresholds with the site's in their place."""
+        """Return the bundle's thresholds with the site's in their place."""
         try:
             return Thresholds(
                 fitted.absent_below if self.absent_below is None else self.absent_below,

@@ -50,7 +50,7 @@ def lock(tx: Transaction) -> None:
 
 
 def standing(tx: Transaction, *which: ColumnElement[bool]) -> list[CorrectionRow]:
-    """The corrections that were not undone, oldest first."""
+    """Return the corrections that were not undone, oldest first."""
     return tx.rows(CorrectionRow, _STANDING.where(*which))
 
 
@@ -76,7 +76,7 @@ def parted(tx: Transaction, patient_ids: Collection[str]) -> list[Pair]:
 def corrected(
     tx: Transaction, header: StudyHeader, study_id: int | None, default_issuer: str
 ) -> StudyHeader:
-    """The header after this study's latest move, and after each merge in the order of making."""
+    """Return the header after this study's latest move, and after each merge in turn."""
     merged = _merged(tx, header, 0, default_issuer)
     own = of_study(tx, study_id) if study_id else ()
     for move in reversed([each for each in own if each.kind == CorrectionKind.MOVE]):
@@ -97,7 +97,7 @@ def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: st
 
 
 def former_ids(tx: Transaction, patient_id: str) -> set[str]:
-    """This ID, and each that was merged into it."""
+    """Return this ID, and each that was merged into it."""
     found, newest = {patient_id}, {patient_id}
     while newest:
         merged = standing(tx, IS_MERGE, corrections.c.target_id.in_(newest))
@@ -107,7 +107,7 @@ def former_ids(tx: Transaction, patient_id: str) -> set[str]:
 
 
 def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
-    """These IDs, and each that a merge or a move leads to from them."""
+    """Return these IDs, and each that a merge or a move leads to from them."""
     found = set(patient_ids)
     for each in standing(tx, corrections.c.target_id.is_not(None)):
         if each.source_id in found and each.target_id is not None:

@@ -57,13 +57,13 @@ def refresh(tx: Transaction, key: str | None, default_issuer: str) -> None:
 
 
 def refresh_if_listed(tx: Transaction, key: str | None, default_issuer: str) -> None:
-    """The same after a study has left a key, which can only shorten its list."""
+    """Refresh the pairs under a key that a study has left, unless it has none."""
     if tx.any(_OF_KEY, key=key):
         refresh(tx, key, default_issuer)
 
 
 def refresh_imported(tx: Transaction, correction_id: int, default_issuer: str) -> None:
-    """The same after an import, or its undoing, passing over the rows that match exactly."""
+    """Refresh the pairs that an import, or its undoing, can have changed."""
     row = treated_eyes.c
     matches = (
         (studies.c.patient_id == row.patient_id)

@@ -50,7 +50,7 @@ def header_columns(header: Header, default_issuer: str) -> dict[str, Any]:
 
 
 def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[ReceiptRow]:
-    """Receipts with their objects, oldest first."""
+    """Return the matching receipts with their objects, oldest first."""
     return tx.rows(ReceiptRow, _ALL.where(*conditions))
 
 
@@ -67,7 +67,7 @@ def with_uid(tx: Transaction, sop_instance_uid: str) -> list[ReceiptRow]:
 
 
 def current_with_same_uid(tx: Transaction, receipt: ReceiptRow) -> list[ReceiptRow]:
-    """Other current receipts with its SOP Instance UID, in any study."""
+    """Return other current receipts with its SOP Instance UID, in any study."""
     same_uid = with_uid(tx, receipt.sop_instance_uid)
     return [
         each for each in same_uid if each.state == ReceiptState.CURRENT and each.id != receipt.id
@@ -75,7 +75,7 @@ def current_with_same_uid(tx: Transaction, receipt: ReceiptRow) -> list[ReceiptR
 
 
 def studies_sharing_uids(tx: Transaction, study_id: int) -> set[int]:
-    """Other studies that hold one of this study's SOP Instance UIDs."""
+    """Return other studies that hold one of this study's SOP Instance UIDs."""
     other = objects.alias("other")
     query = select(other.c.study_id).join(
         objects, objects.c.sop_instance_uid == other.c.sop_instance_uid
@@ -84,7 +84,7 @@ def studies_sharing_uids(tx: Transaction, study_id: int) -> set[int]:
 
 
 def studies_naming(tx: Transaction, patient_ids: Collection[str]) -> set[int]:
-    """The studies with an object that came under one of these IDs, or has been given one."""
+    """Return the studies with an object that came under one of these IDs, or has been given one."""
     named = receipts.c.patient_id.in_(patient_ids) | receipts.c.sent_patient_id.in_(patient_ids)
     return set(tx.execute(select(objects.c.study_id).join(receipts).where(named)).scalars())
 
@@ -94,7 +94,7 @@ def update(tx: Transaction, object_id: int, **values: object) -> None:
 
 
 def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
-    """The distinct headers in a study: the newest correction first, then photographs by age."""
+    """Return a study's distinct headers: the newest correction first, then photographs by age."""
     newest_correction = func.max(case((receipts.c.corrects, objects.c.id), else_=0))
     no_photograph = func.min(case((receipts.c.skip_reason.is_(None), 0), else_=1))
     # A rejection note may well name the wrong patient that it is there to take away.
@@ -112,7 +112,7 @@ def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
 
 
 def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:
-    """Another current object that claims one of this study's SOP Instance UIDs."""
+    """Return another current object that claims one of this study's SOP Instance UIDs."""
     other, other_receipt = objects.alias("other"), receipts.alias("other_receipt")
     withdrawn = _is_withdrawn(other.c.study_id)
     return tx.row(

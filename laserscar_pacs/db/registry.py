@@ -81,7 +81,7 @@ def shadow_hash(tx: Transaction) -> str | None:
 
 
 def lineage(tx: Transaction) -> list[str]:
-    """The models that were activated and not rolled back, with the active one last."""
+    """Return the models that were activated and not rolled back, with the active one last."""
     line: list[str] = []
     for model_hash, is_rollback in tx.tuples(_ACTIVATIONS):
         line = line[:-1] if is_rollback else [*line, model_hash]
@@ -89,7 +89,7 @@ def lineage(tx: Transaction) -> list[str]:
 
 
 def rejected(tx: Transaction) -> set[str]:
-    """The models that were rolled back, and have not been active since."""
+    """Return the models that were rolled back, and have not been active since."""
     found: set[str] = set()
     for (before, _), (model_hash, is_rollback) in pairwise(tx.tuples(_ACTIVATIONS)):
         if is_rollback:

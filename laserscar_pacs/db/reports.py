@@ -54,7 +54,7 @@ def add_object(
 
 
 def objects_of(tx: Transaction, report_id: int) -> list[ObjectRow]:
-    """A report's structured reports: the original first, then its copies in other SR classes."""
+    """Return a report's structured reports: the original, then its copies in other classes."""
     query = select(objects).where(objects.c.report_id == report_id, _STRUCTURED)
     return tx.rows(ObjectRow, query.order_by(objects.c.id))
 
@@ -69,7 +69,7 @@ def is_ours(tx: Transaction, sop_instance_uid: str) -> bool:
 
 
 def predecessors(tx: Transaction, previous: ReportRow) -> list[ObjectRow]:
-    """What a revision replaces: the report before it, and the last that each destination got.
+    """Return the reports that a revision replaces: the last, and each destination's last.
 
     They differ when a revision was superseded unsent, or went out in another SR class.
     """

@@ -20,7 +20,7 @@ def key_for(tx: Transaction, purpose: str) -> bytes:
 
 
 def held_since(tx: Transaction) -> datetime | None:
-    """When a restore put the node on hold, or None. A held node sends and offers nothing."""
+    """Return when a restore put the node on hold, or None. Such a node sends nothing."""
     since: datetime | None = tx.scalar(select(site.c.held_since))
     return since
 

@@ -75,7 +75,7 @@ def get(tx: Transaction, study_id: int) -> StudyRow:
 
 
 def find(tx: Transaction, study_id: int) -> StudyRow | None:
-    """A study's row, or None when its patient has been erased meanwhile."""
+    """Return a study's row, or None when its patient has been erased meanwhile."""
     return tx.row(StudyRow, _BY_ID, study_id=study_id)
 
 
@@ -160,7 +160,7 @@ def changing(tx: Transaction, study_id: int, *, by_rescoring: bool = False) -> I
 def changing_all(
     tx: Transaction, study_ids: Collection[int], *, by_rescoring: bool = False
 ) -> Iterator[list[StudyRow]]:
-    """The same for several studies, at a cost that grows only with their number."""
+    """Do as `changing` for several studies, at a cost that grows only with their number."""
     lock(tx, study_ids)
     before = [get(tx, study_id) for study_id in sorted(study_ids)]
     yield before
@@ -224,13 +224,13 @@ def held_with_same_accession(tx: Transaction, study_ids: Collection[int]) -> set
 
 
 def of_patients(tx: Transaction, patient_ids: Collection[str]) -> list[StudyRow]:
-    """The studies under these patient IDs, whatever the issuer and birth date, oldest first."""
+    """Return the studies under these patient IDs, of any issuer and birth date, oldest first."""
     named = select(studies).where(studies.c.patient_id.in_({*patient_ids} - {""}))
     return tx.rows(StudyRow, named.order_by(*OLDEST_FIRST))
 
 
 def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int]:
-    """Changed studies that have gone quiet and are wholly scored by their standing model."""
+    """Return changed studies that have gone quiet and are wholly scored by their standing model."""
     if not tx.any(_ANY_IN_PROGRESS):  # all that an idle node asks
         return []
     # Fresh arrivals go before old studies that were changed in bulk.
@@ -239,7 +239,7 @@ def ready_ids(tx: Transaction, quiet_seconds: float, limit: int) -> Sequence[int
 
 
 def is_ready(tx: Transaction, study: StudyRow, quiet_seconds: float) -> bool:
-    """Whether a study is ready for triage, and still at the version that `study` shows."""
+    """Return whether a study is ready for triage, and still at the version that `study` shows."""
     unchanged = (studies.c.id == study.id, studies.c.version == study.version)
     return tx.any(_ready(tx, quiet_seconds).where(*unchanged))
 

@@ -10,7 +10,7 @@ OPTIC_DISC = (0.16, 0.46)
 
 
 def healthy_eye() -> Image.Image:
-    """A normal left eye, by Mikael Häggström (CC0), as scikit-image ships it."""
+    """Return a normal left eye, by Mikael Häggström (CC0), as scikit-image ships it."""
     return Image.fromarray(skimage.data.retina())  # type: ignore[no-untyped-call]
 
 

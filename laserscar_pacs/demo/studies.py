@@ -42,7 +42,10 @@ def sample_studies() -> Iterator[Shipment]:
 
 
 def own_studies(files: Sequence[Path]) -> Iterator[Shipment]:
-    """DICOM files go as they are. Any other picture is a study of its own, of unknown side."""
+    """Make the demo's studies from a user's own files.
+
+    DICOM files go as they are. Any other picture is a study of its own, of unknown side.
+    """
     for number, file in enumerate(files, 1):
         try:
             yield _shipment(file, number)

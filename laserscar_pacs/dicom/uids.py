@@ -12,5 +12,5 @@ def new_uid() -> UID:
 
 
 def derived_uid(*parts: str) -> UID:
-    """The same parts always give the same UID."""
+    """Return a UID that is always the same for the same parts."""
     return UID(f"2.25.{uuid.uuid5(NAMESPACE, '/'.join(parts)).int}")

@@ -36,7 +36,7 @@ class Aperture:
 
 
 def fit_aperture(lit: Mask) -> Aperture | None:
-    """None unless a quarter of the rim, at least, is there."""
+    """Fit an ellipse to the field's rim. None unless a quarter of the rim is there."""
     points = _edge_points(lit)
     if len(points) < 24:
         return None
@@ -75,7 +75,7 @@ def fit_aperture(lit: Mask) -> Aperture | None:
 
 
 def _edge_points(lit: Mask) -> Points:
-    """The ends of each row and column, unless the frame is what ends them."""
+    """Return the ends of each row and column, unless the frame is what ends them."""
     points = []
     for lines, order in ((lit, 1), (lit.T, -1)):
         index = np.flatnonzero(lines.any(axis=1))
@@ -102,7 +102,7 @@ def _ellipses_through(quadruples: Points) -> tuple[Points, Points]:
 def _distance(
     shape: tuple[int, ...], centre: tuple[float, float], radii: tuple[float, float]
 ) -> Points:
-    """Of each pixel from the centre, in radii."""
+    """Return each pixel's distance from the centre, in radii."""
     x = (np.arange(shape[1]) + 0.5 - centre[0]) / radii[0]
     y = (np.arange(shape[0]) + 0.5 - centre[1]) / radii[1]
     distance: Points = np.sqrt(x * x + (y * y)[:, None])

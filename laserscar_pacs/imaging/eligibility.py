@@ -95,7 +95,7 @@ FREE_TEXT = ("SeriesDescription", "ProtocolName", "BodyPartExamined", "ImageComm
 
 
 def skip_reason(header: Dataset) -> str | None:
-    """Why this is no colour fundus photograph, in fixed words; None if it may be one."""
+    """Return why this is no colour fundus photograph, in fixed words; None if it may be one."""
     silence_libraries()
     sop_class = _sop_class(header)
     if sop_class and sop_class not in PHOTOGRAPH_CLASSES:
@@ -117,7 +117,7 @@ def read_side(header: Dataset) -> Side:
 
 
 def may_be_document(header: Dataset) -> bool:
-    """Whether the pixels alone may have it skipped: a general class, and no word of any eye."""
+    """Return whether the pixels alone may have it skipped: a general class, and no side."""
     silence_libraries()
     return _sop_class(header) in GENERAL_CLASSES and not any(_stated_sides(header))
 

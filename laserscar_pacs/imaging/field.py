@@ -33,7 +33,7 @@ class Field:
 
 
 def find_field(image: Image.Image) -> Field:
-    """The convex outline of the largest lit region; the whole frame where nothing stands out."""
+    """Return the convex outline of the largest lit region, or else the whole frame."""
     small = search_copy(image)
     height, width = small.shape[:2]
     corners = np.concatenate([small[:8], small[-8:]])
@@ -71,7 +71,10 @@ def search_copy(image: Image.Image) -> Pixels:
 
 
 def _find_lit(guesses: Iterator[Mask]) -> tuple[Mask, Aperture | None]:
-    """The first guess that is round, or else the roundest; a later one must be clearly better."""
+    """Return the lit region of a picture.
+
+    The first guess that is round, or else the roundest; a later one must be clearly better.
+    """
     best: tuple[Mask, Aperture | None] | None = None
     least = np.inf
     for guess in guesses:
@@ -112,7 +115,7 @@ def _between_ends(lit: Mask) -> Mask:
 
 
 def cut_square(image: Image.Image, field: Field, size: int) -> Image.Image:
-    """The field's box at `size` pixels, black where it overhangs. Also cuts a mask to match."""
+    """Cut out the field's box at `size` pixels, black where it overhangs. It cuts masks too."""
     left, top, right, bottom = (
         round(edge * side) for edge, side in zip(field.box, image.size * 2, strict=True)
     )
@@ -127,7 +130,7 @@ def cut_square(image: Image.Image, field: Field, size: int) -> Image.Image:
 
 
 def crop_field(image: Image.Image, field: Field, size: int) -> Pixels:
-    """`size` x `size` x RGB: exactly 0 outside the field, and at least 1 inside it."""
+    """Return the field as `size` x `size` x RGB: exactly 0 outside it, and at least 1 inside."""
     left, top, right, bottom = field.box
     inside = Image.new("1", (size, size))
     ImageDraw.Draw(inside).polygon(

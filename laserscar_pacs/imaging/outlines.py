@@ -44,7 +44,7 @@ def trace(
 
 
 def _colour_weights(picture: Image.Image, field_box: Sequence[float]) -> Grid:
-    """Over 1 where the picture is less red than around it, under 1 elsewhere, 0 off the retina."""
+    """Return weights over 1 where the picture is less red than around it, 0 off the retina."""
     from scipy.ndimage import binary_erosion, gaussian_filter
 
     left, top, right, bottom = np.multiply(field_box, picture.size * 2).round().tolist()

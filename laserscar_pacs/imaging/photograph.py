@@ -64,7 +64,7 @@ def read_photographs(path: Path, size: int) -> Iterator[Photograph]:
 
 
 def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:
-    """One frame for a person to look at, no larger than `longest`. None if it cannot be decoded."""
+    """Return one frame to look at, no larger than `longest`; None if it cannot be decoded."""
     frames = _find_frames(path)
     if isinstance(frames, Defect) or not 1 <= frame <= len(frames):
         return None

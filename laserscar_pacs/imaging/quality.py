@@ -57,7 +57,7 @@ def median_light(crop: Pixels) -> float:
 
 
 def _is_document(image: Image.Image) -> bool:
-    """Sharp marks on a plain ground, and hardly anything of the colour of a retina or of skin."""
+    """Return whether it has sharp marks on a plain ground, and little colour of retina or skin."""
     small = search_copy(image).astype(np.int16)
     red, green, blue = small.transpose(2, 0, 1)
     ground = np.abs(small - np.median(small, axis=(0, 1))).max(axis=2) < 8
@@ -83,13 +83,13 @@ def _shape_defect(image: Image.Image, field: Field) -> Defect | None:
 
 
 def _patches(crop: Pixels) -> NDArray[np.float64]:
-    """The mean colours of small squares inside the field."""
+    """Return the mean colours of small squares inside the field."""
     inside = ndimage.minimum_filter(crop[4::8, 4::8, 0], 5, mode="constant") > 0
     return np.asarray(np.asarray(Image.fromarray(crop).reduce(8))[inside], float)
 
 
 def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:
-    """In a grey picture, tinted or not, brightness alone predicts the colour."""
+    """Return a defect if brightness alone predicts the colour, as in a grey or tinted picture."""
     scale = min(1, float(np.median(patches.max(axis=1))) / 80)  # differences shrink with the light
     brightness = patches.sum(axis=1, keepdims=True)
     knots = np.percentile(brightness, [0, 3, 15, 40, 70, 90, 97, 99])
@@ -102,7 +102,7 @@ def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:
 
 
 def _red_detail(crop: Pixels) -> tuple[float, float]:
-    """The strength of edges in red, and how far fine detail in red and in green agree."""
+    """Return the strength of edges in red, and how far fine detail in red and in green agree."""
     small = Image.fromarray(crop).resize((224, 224), Image.Resampling.BOX)
     planes = np.asarray(small, np.float32).transpose(2, 0, 1)[:2]
     inside = ndimage.minimum_filter(planes[0], 17, mode="constant") > 0

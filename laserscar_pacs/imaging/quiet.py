@@ -8,7 +8,10 @@ LIBRARIES = re.compile(r"(pydicom|PIL|openjpeg|jpeg_ls|laserscar_pacs\.imaging)\
 
 
 def silence_libraries() -> None:
-    """For the whole process, since `catch_warnings` is not safe among the listener's threads."""
+    """Silence the decoders' warnings and logs.
+
+    For the whole process, since `catch_warnings` is not safe among the listener's threads.
+    """
     if not warnings.filters or warnings.filters[0][3] != LIBRARIES:
         warnings.filterwarnings("ignore", module=LIBRARIES.pattern)
     for name in ("pydicom", "PIL", "openjpeg", "jpeg_ls"):

@@ -7,7 +7,10 @@ MEGABYTE = 1 << 20
 
 
 def reuse_freed_memory() -> None:
-    """Or each image's buffers are asked of the kernel anew, which costs a tenth of its time."""
+    """Have the C allocator keep freed memory for reuse.
+
+    Or each image's buffers are asked of the kernel anew, which costs a tenth of its time.
+    """
     libc = ctypes.CDLL(None)
     libc.mallopt(MMAP_THRESHOLD, 32 * MEGABYTE)
     libc.mallopt(TRIM_THRESHOLD, 64 * MEGABYTE)

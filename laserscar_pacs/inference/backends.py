@@ -39,7 +39,7 @@ def in_floats(networks: Sequence[Network], device: torch.device, dtype: torch.dt
 
 
 def fastest(networks: Sequence[Network], device: torch.device, size: int) -> Backend | None:
-    """None where nothing beats float32."""
+    """Return the fastest back end for this device, or None where nothing beats float32."""
     if device.type == "cuda":
         return in_floats(networks, device, torch.float16)
     flags = processor_flags()
@@ -61,7 +61,7 @@ def processor_flags() -> set[str]:
 
 
 def batch_size_for(device: torch.device, size: int) -> int:
-    """Half of the free memory is left to others."""
+    """Return how many images fit in half of the GPU's free memory."""
     if device.type != "cuda":
         return LARGEST_CUDA_BATCH
     free, _ = torch.cuda.mem_get_info(device)

@@ -47,7 +47,7 @@ def shipped_bundle_path() -> Path:
 
 
 def fingerprint(content: bytes) -> str:
-    """How a manifest names a training image: by its file, and by its crop."""
+    """Return the short hash by which a manifest names a training image's file or crop."""
     return hashlib.sha256(content).hexdigest()[:FINGERPRINT_LENGTH]
 
 
@@ -118,7 +118,7 @@ def _read_manifest(path: Path) -> Manifest:
 
 
 def write_manifest(path: Path, manifest: Manifest) -> Bundle:
-    """The last step of making a bundle: until the manifest is whole, the folder is not one."""
+    """Write the manifest, as the last step: until it is whole, the folder is no bundle."""
     partial = path / f"{MANIFEST_FILE}.partial"
     partial.write_text(manifest.model_dump_json(indent=1) + "\n", encoding="utf-8")
     partial.replace(path / MANIFEST_FILE)

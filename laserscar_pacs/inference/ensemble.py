@@ -88,7 +88,7 @@ class Ensemble:
         return scores
 
     def try_out(self) -> None:
-        """Raises unless a plain picture gets a score."""
+        """Score a plain picture, and raise if that fails."""
         size = self.bundle.input_size
         raw = self.score([np.full((size, size, 3), 128, np.uint8)])[0].logit
         opinion = self.gate.look(np.full((GATE_SIZE, GATE_SIZE, 3), 128, np.uint8))
@@ -109,7 +109,10 @@ class Ensemble:
             torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
 
     def _recover(self, error: Exception, failed_batch: int) -> None:
-        """A GPU's other faults spoil it for the whole process, so the CPU takes over."""
+        """Go on after a fault of the GPU.
+
+        A GPU's other faults spoil it for the whole process, so the CPU takes over.
+        """
         cause = str(error).partition("\n")[0]
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(
             re.search("out of memory|ALLOC(ATION)?_FAILED", cause)
@@ -135,7 +138,7 @@ class Ensemble:
         ]
 
     def _is_close_call(self, score: Score) -> bool:
-        """Near a threshold, or an overflow of half precision: float32 settles both."""
+        """Return whether float32 must settle a score: it is near a threshold, or has overflowed."""
         if not self._fast:
             return False
         calibration = self.bundle.manifest.calibration
@@ -171,8 +174,9 @@ class Ensemble:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    """A core for each image is faster than all cores for one, and its scores repeat exactly.
+    """Return the threads that decode and score.
 
+    A core for each image is faster than all cores for one, and its scores repeat exactly.
     Models share it, since each thread keeps buffers of its own.
     """
     reuse_freed_memory()

@@ -36,7 +36,7 @@ class Trunk(nn.Module):
         self.blocks = torchvision.models.mobilenet_v3_large(norm_layer=nn.BatchNorm2d).features[:13]
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """N x CHANNELS x CELLS x CELLS. The first channel is the share of a cell in the field."""
+        """Return N x CHANNELS x CELLS x CELLS. The first channel is a cell's share in the field."""
         contrast = local_contrast(pixels)
         parts = [_mean((pixels[:, :1] > 0).float()), _mean(pixels).add(0.02).log()]
         parts.append(_mean(contrast.abs()).add(0.02).log())
@@ -92,7 +92,7 @@ class GateNetwork(nn.Module):
 
 
 def to_gate_input(crops: Sequence[Pixels]) -> Tensor:
-    """N x 3 x INPUT_SIZE x INPUT_SIZE, from 0 to 1, and still 0 outside the field."""
+    """Return crops as N x 3 x INPUT_SIZE x INPUT_SIZE, from 0 to 1, and 0 outside the field."""
     size, shrunk = (INPUT_SIZE, INPUT_SIZE), []
     for crop in crops:
         inside = Image.fromarray(crop[..., 0]).resize(size, Image.Resampling.NEAREST)

@@ -107,7 +107,7 @@ class _Convolution:
 
 
 def _first_norm(network: Network) -> tuple[Tensor, Tensor]:
-    """Its gain and its shift, each as channels x 1 x 1."""
+    """Return the first batch norm's gain and shift, each as channels x 1 x 1."""
     norm = network.backbone.get_submodule("bn1")
     assert isinstance(norm, nn.BatchNorm2d)
     assert norm.running_mean is not None and norm.running_var is not None
@@ -117,7 +117,10 @@ def _first_norm(network: Network) -> tuple[Tensor, Tensor]:
 
 
 def _round_keeping_sums(weight: Tensor, levels: int) -> Tensor:
-    """Neighbouring pixels are alike, so errors that cancel within a kernel hardly show."""
+    """Round weights so that each kernel's sum stays the same.
+
+    Neighbouring pixels are alike, so errors that cancel within a kernel hardly show.
+    """
     taps = weight.flatten(2)
     nearest = taps.round()
     lost = taps - nearest
@@ -128,7 +131,7 @@ def _round_keeping_sums(weight: Tensor, levels: int) -> Tensor:
 
 
 def _quantise(features: Tensor) -> Quantised:
-    """They follow a ReLU, so none is negative."""
+    """Quantise activations, which follow a ReLU and so are never negative."""
     return _to_bytes(features, max(float(features.amax()), 1e-6) / 255, 0)
 
 

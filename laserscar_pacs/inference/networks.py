@@ -29,7 +29,7 @@ class Network(nn.Module):
         return self.read(self.backbone(pixels))
 
     def read(self, features: Tensor) -> Logits:
-        """From the backbone's output."""
+        """Return the logits for the backbone's output."""
         raise NotImplementedError
 
 
@@ -69,7 +69,7 @@ class PooledNetwork(Network):
 
 
 def build_network(architecture: Architecture) -> Network:
-    """With arbitrary weights: the caller loads or initialises them."""
+    """Build a network with arbitrary weights, which the caller loads or initialises."""
     name = architecture.removeprefix("scarmap-")
     if name == "tiny":
         return ScarMapNetwork(_tiny_backbone(), 16)
@@ -105,7 +105,7 @@ def _layers_before(model: nn.Module, stop: str) -> nn.Sequential:
 
 
 def _tiny_backbone() -> nn.Sequential:
-    """For rehearsing a pipeline in seconds. It is too small to find real scars."""
+    """Build a backbone for rehearsing a pipeline in seconds, too small to find real scars."""
     layers = nn.Sequential()
     for number, (inputs, outputs) in enumerate([(3, 8), (8, 16)], 1):
         layers.add_module(f"conv{number}", nn.Conv2d(inputs, outputs, kernel_size=4, stride=4))

@@ -21,7 +21,7 @@ FAINT_CONTRAST = 0.04  # weaker contrast passes linearly, and stronger is compre
 def to_tensor(
     crops: Sequence[Pixels], preprocessing: Preprocessing, device: torch.device
 ) -> Tensor:
-    """N x 3 x H x W float32, channels last. No image affects another."""
+    """Return crops as N x 3 x H x W float32, channels last. No image affects another."""
     pixels = torch.from_numpy(np.stack(crops))
     if device.type == "cuda":
         pixels = pixels.pin_memory().to(device, non_blocking=True)
@@ -35,7 +35,7 @@ def to_tensor(
 
 
 def local_contrast(pixels: Tensor) -> Tensor:
-    """Each pixel against the retina around it, which removes most of the camera and lighting."""
+    """Set each pixel against the retina around it, which removes most of camera and lighting."""
     inside = _erode(pixels[:, :1] > 0).float()
     background = local_mean(pixels, inside)
     # Half of the divisor is the overall brightness, since some cameras record almost no blue.
@@ -45,7 +45,7 @@ def local_contrast(pixels: Tensor) -> Tensor:
 
 
 def local_mean(pixels: Tensor, weight: Tensor) -> Tensor:
-    """The weighted mean over a box of 56 pixels, found on a copy an eighth of the size."""
+    """Return the weighted mean over a box of 56 pixels, found on a copy an eighth of the size."""
 
     def box(values: Tensor) -> Tensor:
         return functional.avg_pool2d(functional.avg_pool2d(values, 8), 7, stride=1, padding=3)
@@ -55,7 +55,10 @@ def local_mean(pixels: Tensor, weight: Tensor) -> Tensor:
 
 
 def _erode(inside: Tensor) -> Tensor:
-    """The field is convex, so four shifted copies are enough. The frame's own edge stays."""
+    """Shrink the field's mask.
+
+    The field is convex, so four shifted copies are enough. The frame's own edge stays.
+    """
     eroded = inside.clone()
     eroded[..., RIM:, :] &= inside[..., :-RIM, :]
     eroded[..., :-RIM, :] &= inside[..., RIM:, :]

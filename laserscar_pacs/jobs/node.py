@@ -52,7 +52,7 @@ def open_node(settings: Settings) -> Iterator[Node]:
 
 
 def runs_here(node: Node, process: str) -> bool:
-    """Whether such a process of this node has a fresh heartbeat on this machine."""
+    """Return whether such a process of this node has a fresh heartbeat on this machine."""
     if migrate.stored_revision(node.database) != migrate.REVISION:
         return False
     with node.database.read() as tx:

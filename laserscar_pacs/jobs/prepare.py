@@ -25,7 +25,7 @@ def prepare(node: Node) -> None:
 
 
 def bundle_to_serve(node: Node) -> Bundle:
-    """The bundle that the settings name, else the active one, else the shipped one."""
+    """Return the bundle that the settings name, else the active one, else the shipped one."""
     if node.settings.worker.model:
         return read_bundle(node.settings.worker.model)
     if migrate.stored_revision(node.database) is not None:

@@ -53,7 +53,7 @@ class Store:
 
     @contextmanager
     def scratch_file(self, content: bytes) -> Iterator[Path]:
-        """A temporary file on the store's own file system, so that it can be moved in."""
+        """Yield a temporary file on the store's own file system, so that it can be moved in."""
         with tempfile.TemporaryDirectory(dir=self.root / "incoming") as folder:
             file = Path(folder, "scratch")
             file.touch(mode=0o600)
@@ -68,7 +68,7 @@ class Store:
             sync(folder)
 
     def fault(self, stored: str, sha256: str) -> str | None:
-        """Why the file is not as it was kept, or None when it is."""
+        """Return why the file is not as it was kept, or None when it is."""
         try:
             intact = file_sha256(self.path(stored)) == sha256
         except OSError as error:
@@ -79,7 +79,7 @@ class Store:
         return (file.relative_to(self.root).as_posix() for file in self.root.glob("images/*/*"))
 
     def leftovers(self, before: datetime) -> Iterator[str]:
-        """The half-received files of killed processes that no later one has cleared up."""
+        """Yield the half-received files of killed processes that no later one has cleared up."""
         for file in self.root.glob("incoming/**/*"):
             with suppress(FileNotFoundError):  # one that has just been filed
                 if file.is_file() and file.stat().st_mtime < before.timestamp():

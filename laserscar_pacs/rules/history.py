@@ -18,7 +18,7 @@ class Moment:
     time: str = ""  # HHMMSS, with any fraction
 
     def precedes(self, other: "Moment") -> bool:
-        """Whether this is known to be the earlier of the two."""
+        """Return whether this is known to be the earlier of the two."""
         if not (self.day and other.day):
             return False
         if self.day != other.day:
@@ -100,7 +100,10 @@ class History:
                 yield _describe(each)
 
     def _sightings(self, side: Side) -> list[Sighting]:
-        """A visit whose order is unknown counts too: it can raise doubt, and settles nothing."""
+        """Return what earlier visits showed of this eye.
+
+        A visit whose order is unknown counts too: it can raise doubt, and settles nothing.
+        """
         return [s for s in self.sightings if s.side is side and not self.when.precedes(s.when)]
 
     def _treatments(self, side: Side) -> list[Treatment]:

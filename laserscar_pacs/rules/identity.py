@@ -34,7 +34,7 @@ def without_placeholder(header: StudyHeader, placeholder_ids: Collection[str]) -
 
 
 def same_patient(one: StudyHeader, other: StudyHeader, default_issuer: str) -> bool:
-    """Whether both have the same ID, never an empty one, and issuer, and nothing conflicts."""
+    """Return whether both have the same issuer and ID, never an empty one, and no conflict."""
     return bool(one.patient_id) and not identities_conflict(one, other, default_issuer)
 
 
@@ -57,7 +57,7 @@ def likeness(
 def likeness_to_listed(
     patient: StudyHeader, listed: StudyHeader, default_issuer: str, parted: Collection[Pair] = ()
 ) -> Likeness:
-    """The same for a patient in a treatment register, where an issuer is easily left out."""
+    """Return the `likeness` to a patient in a register, where an issuer is easily left out."""
     found = likeness(patient, listed, default_issuer, parted)
     both_issued = listed.issuer and (patient.issuer or default_issuer)
     if found is not Likeness.OTHER or both_issued:
@@ -68,7 +68,7 @@ def likeness_to_listed(
 
 
 def is_among(pair: Pair, pairs: Collection[Pair], default_issuer: str) -> bool:
-    """Whether one of `pairs` is of the same two patients, in either order."""
+    """Return whether one of `pairs` is of the same two patients, in either order."""
     return any(
         same_patient(one, first, default_issuer) and same_patient(other, second, default_issuer)
         for one, other in (pair, pair[::-1])
@@ -99,7 +99,7 @@ def doubtful_pairs(
 
 
 def follows(header: StudyHeader, correction: Pair, default_issuer: str) -> bool:
-    """Whether a merge or a move, from one patient to another, applies to this header.
+    """Return whether a merge or a move, from one patient to another, applies to this header.
 
     It may already bear the right name, but somebody else under the old ID does not follow.
     """
@@ -109,12 +109,12 @@ def follows(header: StudyHeader, correction: Pair, default_issuer: str) -> bool:
 
 
 def identities_conflict(one: StudyHeader, other: StudyHeader, default_issuer: str) -> bool:
-    """Whether two headers may name different people."""
+    """Return whether two headers may name different people."""
     return identifiers_conflict(one, other, default_issuer) or _is_another_person(one, other)
 
 
 def identifiers_conflict(one: StudyHeader, other: StudyHeader, default_issuer: str) -> bool:
-    """Whether the ID, the issuer or the birth date differs. Without an ID, the name counts too."""
+    """Return whether the ID, issuer or birth date differs; without an ID, the name too."""
     born, other_born = one.possible_birth_dates, other.possible_birth_dates
     return (
         one.patient_id != other.patient_id
@@ -125,7 +125,7 @@ def identifiers_conflict(one: StudyHeader, other: StudyHeader, default_issuer: s
 
 
 def several_patients(headers: Sequence[StudyHeader], default_issuer: str) -> bool:
-    """Whether any two of these headers conflict."""
+    """Return whether any two of these headers conflict."""
     pairs = combinations(set(map(patient_only, headers)), 2)
     return any(identities_conflict(one, other, default_issuer) for one, other in pairs)
 
@@ -159,7 +159,7 @@ def patient_only(header: StudyHeader) -> StudyHeader:
 
 
 def _is_another_person(one: StudyHeader, other: StudyHeader) -> bool:
-    """Whether two of family name, given name and sex have changed, and not just their spelling."""
+    """Return whether two of family name, given name and sex differ by more than spelling."""
     if one.patient_name == other.patient_name:
         return False
     changed = count_changed_parts(one.patient_name, other.patient_name, respelt=False)

@@ -149,7 +149,7 @@ def _standing(reviews: Sequence[Review]) -> dict[str, Review]:
 
 
 def _vouches(review: Review | None, side: Side, images: Sequence[Image]) -> bool:
-    """Whether a review found scars in images that all belong to this eye still."""
+    """Return whether a review found scars in images that all belong to this eye still."""
     in_eye = {image.key for image in images if image.side is side}
     return review is not None and review.verdict is EyeVerdict.PRESENT and review.images <= in_eye
 

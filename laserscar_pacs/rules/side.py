@@ -54,7 +54,7 @@ def choose_side(of_image: Sequence[Side], of_series: Sequence[Side], texts: Iter
 
 
 def flips_back(sent_before: Collection[Side], standing: Side, resent: Side) -> bool:
-    """Whether an image is resent with a side that was since corrected to the other.
+    """Return whether an image is resent with a side that was since corrected to the other.
 
     That may be a late retry or a correction undone, so nothing says which side is right.
     """
@@ -67,5 +67,5 @@ def standing_side(sent: Side, *, disputed: bool, set_by_person: Side | None) -> 
 
 
 def looks_like_other_eye(side: Side, from_pixels: Side | None) -> bool:
-    """Whether the pixels contradict a side. They never give one."""
+    """Return whether the pixels contradict a side. They never give one."""
     return from_pixels is not None and from_pixels is OTHER_SIDE.get(side)

@@ -50,7 +50,7 @@ def measure_accuracy(cases: Sequence[Case]) -> Accuracy:
 
 
 def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
-    """Wilson's interval, on as many independent cases as the patients' outcomes are worth."""
+    """Return a share with Wilson's interval, allowing for several cases of one patient."""
     if not outcomes:
         return Rate(0, 0)
     count, total = sum(hit for _, hit in outcomes), len(outcomes)
@@ -65,7 +65,7 @@ def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
 
 
 def rate_of(count: int, total: int) -> Rate:
-    """A share with Wilson's interval, for cases that are taken to be independent."""
+    """Return a share with Wilson's interval, for cases that are taken to be independent."""
     return _wilson(count, total, total) if total else Rate(0, 0)
 
 

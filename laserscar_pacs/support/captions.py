@@ -18,7 +18,7 @@ PATHWAYS = {
 
 
 def without_photograph(sides: Collection[Side]) -> str:
-    """The caption for an eye that is not among `sides`. One of unknown side may show it."""
+    """Return the caption for an eye not among `sides`. One of unknown side may show it."""
     return "No marked photograph" if Side.UNKNOWN in sides else "Not imaged"
 
 

@@ -36,7 +36,7 @@ def in_window(expression: str, timezone: ZoneInfo | None, now: datetime) -> bool
 def due_night(
     expression: str, timezone: ZoneInfo | None, since: datetime | date, now: datetime
 ) -> date | None:
-    """The local date of the latest time that has come, after a moment or after a whole day.
+    """Return the local date of the latest time that has come since a moment or a whole day.
 
     It compares wall-clock times, so an hour that the clocks skip or repeat still comes once.
     """

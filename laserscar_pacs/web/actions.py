@@ -89,7 +89,10 @@ def approve_runs(request: Request, node: TheNode, user: Administrator) -> Respon
 
 @router.post("/rollback", dependencies=FROM_OUR_FORM)
 def roll_back(request: Request, node: TheNode, user: Administrator, active: Field) -> Response:
-    """`active` is the model that the page showed, so that a second click undoes no second one."""
+    """Roll the active model back.
+
+    `active` is the model that the page showed, so that a second click undoes no second one.
+    """
 
     def job() -> str:
         model, run = models.rollback(node, user.name, away_from=active)

@@ -96,7 +96,7 @@ def list_studies(
     model: str | None = None,
     include_unsent: IncludeUnsent = False,
 ) -> Page:
-    """Studies in the order of their latest change. One that changes again comes again."""
+    """List studies in the order of their latest change. One that changes again comes again."""
     filters = Filters(patient, accession, None, since, until, pathway, verdict, side, camera, model)
     number, study_id = map(int, cursor.split("-"))
     changes.stamp(node.database)
@@ -116,7 +116,7 @@ def list_studies(
 def get_study(
     node: TheNode, caller: Caller, uid: str, include_unsent: IncludeUnsent = False
 ) -> StudyWithImages:
-    """One study, by its Study Instance UID, with its images."""
+    """Return one study, by its Study Instance UID, with its images."""
     with node.database.read() as tx:
         named = studies.c.study_instance_uid == uid
         row = changes.find(tx, named, *_offered(node, tx, include_unsent))

@@ -53,7 +53,7 @@ class TrainingState:
 def save_tensors(
     tensors: dict[str, Tensor], path: Path, metadata: dict[str, str] | None = None
 ) -> None:
-    """The file is whole or absent, whenever the process is killed."""
+    """Write tensors so that the file is whole or absent, whenever the process is killed."""
     plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
     partial = path.with_suffix(".partial")
     partial.write_bytes(safetensors.torch.save(plain, metadata))

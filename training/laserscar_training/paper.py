@@ -77,7 +77,10 @@ def run_experiments(
 
 
 def _recipe(name: str, images: int, runs: int | None) -> Recipe:
-    """The same shares and seed give every experiment the same split."""
+    """Return an experiment's recipe.
+
+    The same shares and seed give every experiment the same split.
+    """
     if name not in experiment_names() and not Path(name).is_file():
         known = ", ".join(experiment_names())
         raise InputError(f"experiment {name!r} is neither a recipe's file nor one of: {known}")

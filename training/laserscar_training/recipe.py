@@ -122,7 +122,10 @@ def load_recipe(name_or_path: str) -> Recipe:
 
 
 def adapt_recipe(recipe: Recipe, name: str, steps: int | None, base: Manifest | None) -> Recipe:
-    """A bundle that is fine-tuned keeps its own networks and preprocessing."""
+    """Return the recipe with a command's options applied.
+
+    A bundle that is fine-tuned keeps its own networks and preprocessing.
+    """
     changes: dict[str, Any] = {"name": name}
     if steps:
         changes["optimiser"] = recipe.optimiser.model_copy(update={"steps": steps})
@@ -156,7 +159,7 @@ def _locate(name_or_path: str, folder: Path) -> Path:
 
 
 def _read(path: Path, descendants: tuple[Path, ...]) -> dict[str, Any]:
-    """The file's settings, laid over those of the recipe that it `extends`."""
+    """Return a file's settings, laid over those of the recipe that it `extends`."""
     if path in descendants:
         raise InputError(f"recipe {path} extends itself")
     try:

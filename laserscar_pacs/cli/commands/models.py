@@ -33,7 +33,7 @@ def add(
     context: typer.Context,
     folder: Annotated[str, typer.Argument(help='A bundle, or "shipped" for the package\'s own.')],
 ) -> None:
-    """Check a bundle and copy it into the data folder. It is not used yet."""
+    """Register a bundle's folder, or "shipped" for the one in the installed package."""
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -42,7 +42,7 @@ def add(
 
 @app.command()
 def activate(context: typer.Context, model: Annotated[str, typer.Argument(help=NAMED)]) -> None:
-    """Judge new studies with this model from now on."""
+    """Make a model the active one. New studies get it at once, and stored ones by rescoring."""
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -68,7 +68,7 @@ def shadow(
 
 @app.command()
 def rollback(context: typer.Context, wait: Wait = True) -> None:
-    """Go back to the model before, for the studies that have moved on too."""
+    """Activate the model before. Returns it, and the run that switches studies back to it."""
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:

@@ -66,7 +66,7 @@ def stats(
     format_: FormatOption = Format.TABLE,
     file: OutputOption = None,
 ) -> None:
-    """Volume, verdicts and turnaround by day and by camera, with flags for drift."""
+    """Show volume, verdicts and turnaround by day and by camera, with flags for drift."""
     from laserscar_pacs.jobs.analysis.stats import Figures, read_stats
 
     with node_of(context) as node, node.database.read() as tx:

@@ -46,7 +46,7 @@ _SQL_TYPES = {
 
 
 def column(*, refers_to: str | None = None, **options: Any) -> Any:
-    """A field with `Column`'s options. `refers_to` makes it a foreign key, such as "studies.id"."""
+    """Declare a field with `Column`'s options. `refers_to` is a foreign key: "studies.id"."""
     return field(metadata={"refers_to": refers_to} | options)
 
 

@@ -13,7 +13,7 @@ REVISION = "0005"  # the newest migration, repeated here so that a check need no
 
 
 def stored_revision(database: Database) -> str | None:
-    """The database's schema revision, or None when it holds nothing of ours yet."""
+    """Return the database's schema revision, or None when it holds nothing of ours yet."""
     if database.file and not database.file.exists():
         return None
     with database.read() as transaction:

@@ -40,7 +40,7 @@ def stamp(database: Database) -> None:
 def after(
     tx: Transaction, position: tuple[int, int], limit: int, *which: ColumnElement[bool]
 ) -> list[Change]:
-    """Studies that changed after `position`, which is a row's `change_number` and `id`."""
+    """Return studies that changed after `position`, which is a row's `change_number` and `id`."""
     key = (studies.c.change_number, studies.c.id)
     return tx.rows(
         Change, _CHANGES.where(tuple_(*key) > position, *which).order_by(*key).limit(limit)

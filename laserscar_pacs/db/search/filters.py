@@ -45,7 +45,7 @@ def check_period(since: date | None, until: date | None) -> None:
 
 
 def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Condition]:
-    """The filters as SQL conditions, for rows of this level that are joined to their studies."""
+    """Return the filters as SQL conditions, for rows of this level joined to their studies."""
     # In a held study each image keeps the patient that it named.
     patient = receipts.c.patient_id if level is Level.IMAGE else studies.c.patient_id
     for column, wanted in (
@@ -65,7 +65,7 @@ def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Cond
 
 
 def _within_study(level: Level, filters: Filters) -> list[Condition]:
-    """The conditions on verdict, side and camera, which must all hold of one eye or image."""
+    """Return the conditions on verdict, side and camera, all for one eye or image."""
     image, eye = standing_images.c, standing_eyes.c
     of_image: list[Condition] = []
     of_eye: list[Condition] = []

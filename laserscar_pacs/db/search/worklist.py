@@ -31,7 +31,7 @@ _HELD = _study.state == StudyState.HELD
 
 
 def count_waiting(tx: Transaction) -> dict[str | None, int]:
-    """By pathway, and under None in all."""
+    """Count the studies that await review: by pathway, and under None in all."""
     counts: dict[str | None, int] = dict.fromkeys(Pathway, 0)
     for group in _WAITING:
         tally = select(_study.pathway, func.count()).where(group).group_by(_study.pathway)
@@ -41,7 +41,10 @@ def count_waiting(tx: Transaction) -> dict[str | None, int]:
 
 
 def page(tx: Transaction, pathway: Pathway | None, offset: int, limit: int) -> list[StudyRow]:
-    """With a pathway, its other studies follow those that wait, newest first."""
+    """Return one page of the studies that await review.
+
+    With a pathway, its other studies follow those that wait, newest first.
+    """
     its = [_study.pathway == pathway] if pathway else []
     rows: list[StudyRow] = []
     for group in _WAITING:
@@ -77,7 +80,10 @@ def search(tx: Transaction, text: str, limit: int) -> list[StudyRow]:
 
 
 def _held_studies_naming(tx: Transaction, text: str) -> set[int]:
-    """A held study's row names only the first of its patients, and its receipts name the rest."""
+    """Return the held studies with a receipt that this search finds.
+
+    A held study's row names only the first of its patients, and its receipts name the rest.
+    """
     held_ids = select(_study.id).where(_HELD)
     query = select(objects.c.study_id, receipts.c.patient_id, receipts.c.header).join(receipts)
     return {
@@ -107,7 +113,7 @@ def viewable_images(tx: Transaction, study_ids: Collection[int], side: Side) -> 
 
 
 def next_waiting(tx: Transaction, current: StudyRow, pathway: Pathway | None) -> str | None:
-    """The next in the list. After its end, one that was passed over."""
+    """Return the next study on the worklist; after its end, one that was passed over."""
     its = [_study.id != current.id, *([_study.pathway == pathway] if pathway else [])]
     later = tuple_(*_BY_WAIT) > (current.last_received_at, current.id)
     doubtful, sampled = _WAITING
@@ -120,7 +126,7 @@ def next_waiting(tx: Transaction, current: StudyRow, pathway: Pathway | None) ->
 
 
 def eyes_of(tx: Transaction, study_ids: Iterable[int]) -> dict[int, dict[str, EyeRow]]:
-    """By study and side."""
+    """Return these studies' eyes, by study and side."""
     found: dict[int, dict[str, EyeRow]] = {each: {} for each in study_ids}
     for eye in tx.rows(EyeRow, select(standing_eyes).where(standing_eyes.c.study_id.in_(found))):
         found[eye.study_id][eye.laterality] = eye

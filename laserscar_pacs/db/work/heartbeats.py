@@ -39,5 +39,5 @@ def alive(tx: Transaction) -> list[HeartbeatRow]:
 
 
 def running(tx: Transaction) -> Counter[str]:
-    """How many of each process are alive, on all machines."""
+    """Return how many of each process are alive, on all machines."""
     return Counter(each.process for each in alive(tx))

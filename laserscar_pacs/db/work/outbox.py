@@ -61,7 +61,7 @@ def any_due(tx: Transaction, destination: str) -> bool:
 
 
 def claim(tx: Transaction, destination: str, lease_seconds: float) -> OutboxRow | None:
-    """Sending goes before asking for commitment."""
+    """Lease the destination's next due row. Sending goes before asking for commitment."""
     for state in OPEN:
         query = _next_due(tx, destination, state).with_for_update(skip_locked=True, of=outbox)
         if outbox_id := tx.scalar(query):
@@ -79,20 +79,20 @@ def find(tx: Transaction, *conditions: ColumnElement[bool]) -> list[OutboxRow]:
 
 
 def count_unsent(tx: Transaction) -> dict[str, int]:
-    """By destination."""
+    """Count the unsent rows, by destination."""
     query = select(outbox.c.destination, func.count()).where(outbox.c.state.in_(UNSENT))
     return dict(tx.tuples(query.group_by(outbox.c.destination)))
 
 
 def lock_if_held(tx: Transaction, claimed: OutboxRow) -> OutboxRow | None:
-    """The row as it is now, or None when its lease has passed to another process."""
+    """Return the row as it is now, or None when its lease has passed to another process."""
     studies.lock(tx, [claimed.study_id])
     held = (outbox.c.id == claimed.id, outbox.c.lease_token == claimed.lease_token)
     return tx.row(OutboxRow, select(outbox).where(*held).with_for_update())
 
 
 def update(tx: Transaction, row: OutboxRow, **values: object) -> None:
-    """The row's study must be locked."""
+    """Change an outbox row, whose study must be locked."""
     tx.execute(outbox.update().where(outbox.c.id == row.id).values(**values))
     refresh_delivery(tx, row.study_id)
 

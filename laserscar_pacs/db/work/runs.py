@@ -88,7 +88,7 @@ def latest(tx: Transaction, count: int) -> list[RunRow]:
 
 
 def last_night(tx: Transaction) -> date | datetime | None:
-    """The date of the last nightly run, or before any, the moment when the site began."""
+    """Return the date of the last nightly run, or before any, the moment when the site began."""
     last: date | None = tx.scalar(select(func.max(rescoring_runs.c.night)))
     return last or tx.scalar(select(func.min(model_changes.c.changed_at)))
 

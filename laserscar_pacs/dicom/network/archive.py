@@ -77,7 +77,10 @@ class Archive:
         return Answer([found for found in map(_found, rows) if found], cut_short=bool(status))
 
     def find_series(self, study_instance_uid: str) -> list[str]:
-        """Only those of the wanted modalities, so that OCT volumes stay where they are."""
+        """Return a study's series in the archive.
+
+        Only those of the wanted modalities, so that OCT volumes stay where they are.
+        """
         series = []
         for modality in self._modalities:
             rows, status = self._find(
@@ -126,7 +129,7 @@ class Archive:
         raise NetworkError(f"{self._peer.name} broke off a search, or gave no answer")
 
     def _association(self) -> Association:
-        """Opened again if the archive has closed it during a pause."""
+        """Return the association with the archive, opened again if it was closed during a pause."""
         if self._open and self._open.is_established:
             return self._open
         peer, classes = self._peer, sorted(PHOTOGRAPH_CLASSES) if self._method == "get" else []

@@ -26,7 +26,7 @@ ANSWERS: dict[int, Callable[[], A_ASSOCIATE_AC | A_ASSOCIATE_RJ]] = {
 def associate(
     destination: Destination, own_ae_title: str, sop_class: UID, syntaxes: Sequence[UID]
 ) -> Iterator[tuple[Wire, Context | None]]:
-    """Gives the context with the first of `syntaxes` that the peer takes, if it takes any."""
+    """Open an association, with the context of the first of `syntaxes` that the peer takes."""
     silence_libraries()
     # One context for each syntax, so that the choice is ours. Verification goes along because
     # some peers reject an association with nothing acceptable, which would hide the cause.

@@ -38,8 +38,9 @@ def ask_commitment(
     sop_class_uid: str,
     sop_instance_uid: str,
 ) -> CommitmentAnswer | None:
-    """None means that the archive took the request, and will answer to the listener.
+    """Ask an archive to commit to keeping an object, and return its answer.
 
+    None means that the archive took the request, and will answer to the listener.
     That answer can arrive before this returns, so record the transaction UID first.
     """
     reference, request = Dataset(), Dataset()
@@ -66,7 +67,7 @@ def ask_commitment(
 
 
 def read_answer(wire: Wire, report: Command) -> CommitmentAnswer | None:
-    """The content of an N-EVENT-REPORT; None if it is malformed."""
+    """Return the content of an N-EVENT-REPORT; None if it is malformed."""
     encoded, syntax = wire.read_small_data(), report.context.syntax
     try:
         event = decode(BytesIO(encoded), syntax.is_implicit_VR, syntax.is_little_endian)
@@ -99,7 +100,10 @@ def _await_answer(wire: Wire, transaction_uid: str) -> CommitmentAnswer | None:
 
 
 def _take_if_ours(wire: Wire, report: Command, transaction_uid: str) -> CommitmentAnswer | None:
-    """An answer to an earlier request cannot be recorded from here, so it is not acknowledged."""
+    """Accept an N-EVENT-REPORT if it answers this request.
+
+    An answer to an earlier request cannot be recorded from here, so it is not acknowledged.
+    """
     answer = read_answer(wire, report)
     ours = answer is not None and answer.transaction_uid == transaction_uid
     with suppress(OSError):

@@ -96,7 +96,7 @@ def decode_command(context: Context, encoded: bytearray) -> Command:
 
 
 def file_header(command: Command) -> bytes:
-    """What turns the data set of a C-STORE into a Part 10 file."""
+    """Return the preamble and meta group that make a C-STORE's data set a Part 10 file."""
     fields: dict[str, int | str] = {
         "MediaStorageSOPClassUID": command.sop_class,
         "MediaStorageSOPInstanceUID": command.sop_instance,
@@ -112,7 +112,7 @@ def file_header(command: Command) -> bytes:
 
 
 def _values(fields: dict[str, int | str]) -> list[tuple[int, str, bytes]]:
-    """Each one's element number, VR and bytes, in the standard's order."""
+    """Yield each field's element number, VR and bytes, in the standard's order."""
     values = []
     for keyword, value in fields.items():
         tag = keyword_dict[keyword]

@@ -31,7 +31,10 @@ def address_allowed(listener: ListenerSettings, host: str) -> bool:
 
 
 def is_storage(sop_class: UID) -> bool:
-    """A private or unknown class counts: the alternative is a camera that cannot empty itself."""
+    """Return whether objects of this SOP class are accepted for storage.
+
+    A private or unknown class counts: the alternative is a camera that cannot empty itself.
+    """
     known = sop_class.keyword
     return not known or ("Storage" in known and "Commitment" not in known)
 
@@ -84,7 +87,7 @@ class Proposal:
         return None
 
     def accept(self) -> bytes:
-        """The A-ASSOCIATE-AC. It fills `contexts`, and `unreadable` with classes left without."""
+        """Build the A-ASSOCIATE-AC, filling `contexts`, and `unreadable` with classes left out."""
         answer = A_ASSOCIATE()
         answer.application_context_name = APPLICATION_CONTEXT
         answer.calling_ae_title, answer.called_ae_title = self.calling_ae, self.called_ae

@@ -74,7 +74,7 @@ class Searcher:
 
 
 def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
-    """By date, then by time, then by the patient ID's next character."""
+    """Split a query in parts: by date, then by time, then by the patient ID's next character."""
     days = [found.day for found in sample if found.day]
     if not sample:  # it refused so wide a search outright
         if not (search.since and search.until and search.since < search.until):

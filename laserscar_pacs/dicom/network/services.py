@@ -41,10 +41,10 @@ class Receiver(Protocol):
         """Make the complete Part 10 file durable, or raise. Whatever stays at `file` is deleted."""
 
     def refused(self, calling_ae: str, sop_instance_uid: str, reason: str) -> None:
-        """The listener turned an object away. The UID is empty if the sender's was malformed."""
+        """Note that the listener turned an object away. The UID is empty if it was malformed."""
 
     def commitment(self, answer: CommitmentAnswer) -> None:
-        """An archive has answered a request for storage commitment."""
+        """Record an archive's answer to a request for storage commitment."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Services:
             raise ProtocolError("an object went on far beyond the size limit")
 
     def _receive(self, spool: Spool, about: dict[str, str]) -> bool:
-        """False if the object is so far over the limit that we stopped reading it."""
+        """Stream an object to disk. False if it is so far over the limit that reading stopped."""
         try:
             for chunk in self.wire.read_data():
                 spool.write(chunk)

@@ -32,7 +32,10 @@ class Slots:
         self._closing = False
 
     def enter(self, caller: Caller) -> None:
-        """There is always room for a new connection: the most crowded address loses its oldest."""
+        """Admit a new connection.
+
+        There is always room for a new connection: the most crowded address loses its oldest.
+        """
         with self._changed:
             waiting = self._kept(associated=False)
             if len(waiting) >= MAX_UNASSOCIATED:
@@ -42,7 +45,7 @@ class Slots:
             self._callers.append(caller)
 
     def associate(self, caller: Caller) -> bool:
-        """Take a free place, or a quiet association's. False if all stay at work meanwhile."""
+        """Open an association, with the context of the first of `syntaxes` that the peer takes."""
         deadline = time.monotonic() + WAIT_SECONDS
         with self._changed:
             caller.asking = True
@@ -101,7 +104,7 @@ class Slots:
                 self._drop(caller, "the listener is stopping")
 
     def _make_room(self, now: float) -> float:
-        """When there may be a place: `now` if there is one."""
+        """Return when there may be a place for an association: `now` if there is one."""
         holders = self._kept(associated=True)
         if len(holders) < self._max_associations:
             return now

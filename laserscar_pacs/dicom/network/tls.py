@@ -31,7 +31,7 @@ def client_context(tls: DestinationTls) -> ssl.SSLContext:
 
 
 def certificate_expiry(path: Path) -> datetime:
-    """When the first certificate in the file expires, in UTC."""
+    """Return when the first certificate in the file expires, in UTC."""
     from cryptography import x509  # here, because the listener does not need its 10 MB
 
     with _reading(path, "a PEM certificate"):

@@ -106,7 +106,7 @@ class Wire:
         return command
 
     def read_data(self) -> Iterator[bytearray]:
-        """The last command's data set, in chunks. It ends only after the last fragment."""
+        """Yield the last command's data set in chunks, ending only after the last fragment."""
         while self._data_pending:
             context, flags, length = self._read_fragment_header()
             if flags & IS_COMMAND or context != self._data_pending:
@@ -163,7 +163,7 @@ class Wire:
             self._read_until_closed()
 
     def cut(self) -> None:
-        """From another thread: make every read and write fail, those under way too."""
+        """Make every read and write fail, those under way too. Any thread may call it."""
         with suppress(OSError):
             socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 
@@ -210,7 +210,10 @@ class Wire:
         return kind, length
 
     def _read(self, count: int) -> bytearray:
-        """The timeout covers the whole read, so a byte now and then does not extend it."""
+        """Read exactly this many bytes.
+
+        The timeout covers the whole read, so a byte now and then does not extend it.
+        """
         deadline = time.monotonic() + self.timeout
         # The next fragment's headers come in the same system call, if they are there.
         buffer, filled = self._ahead, len(self._ahead)

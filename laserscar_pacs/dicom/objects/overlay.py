@@ -42,7 +42,7 @@ def build_overlay(
 
 
 def _captioned(marked: Image.Image, content: ReportContent, image: ReportedImage) -> Image.Image:
-    """The caption has a band of its own, so that it covers no retina."""
+    """Return the picture with a caption in a band of its own, so that it covers no retina."""
     width = max(marked.width, NARROWEST)
     size = width // 50
     lines = [

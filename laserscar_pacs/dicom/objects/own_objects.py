@@ -24,7 +24,7 @@ class Encoded:
 
 
 def new_object(sop_class: uid.UID, content: ReportContent, series_number: int) -> Dataset:
-    """The first instance of a new series in the source study."""
+    """Start the first instance of a new series in the source study."""
     dataset = study_attributes(content.study)
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
@@ -41,7 +41,10 @@ def new_object(sop_class: uid.UID, content: ReportContent, series_number: int) -
 
 
 def local_time(moment: datetime, study: StudyHeader) -> datetime:
-    """One offset governs every time in an object, so ours follow the study's, else local time."""
+    """Return a moment in the study's time zone.
+
+    One offset governs every time in an object, so ours follow the study's, else local time.
+    """
     offset = study.timezone_offset
     return moment.astimezone(datetime.strptime(offset, "%z").tzinfo if offset else None)
 

@@ -56,7 +56,7 @@ def build_pdf(
 
 @cache
 def load_font(file: Path | None) -> TTFont:
-    """The default is DejaVu Sans, which matplotlib ships."""
+    """Register the PDF's font. The default is DejaVu Sans, which matplotlib ships."""
     if not file:
         spec = find_spec("matplotlib")
         assert spec and spec.origin
@@ -74,7 +74,10 @@ def load_font(file: Path | None) -> TTFont:
 
 
 def _can_draw(font: TTFont, text: str) -> bool:
-    """Letters are set one by one from the left, which would garble Arabic or Devanagari."""
+    """Return whether the font can set this text correctly.
+
+    Letters are set one by one from the left, which would garble Arabic or Devanagari.
+    """
     return all(
         font.face.charToGlyph.get(ord(each))
         and unicodedata.bidirectional(each) not in ("R", "AL")

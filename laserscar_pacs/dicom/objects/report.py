@@ -42,7 +42,7 @@ SERIES_NUMBERS_AFTER = 9000  # so that viewers list reports after the photograph
 
 
 def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
-    """A Comprehensive SR with a new instance UID, in a new series."""
+    """Build a Comprehensive SR with a new instance UID, in a new series."""
     # Every reference needs a class, and Secondary Capture claims the least.
     images = [
         replace(image, sop_class_uid=image.sop_class_uid or uid.SecondaryCaptureImageStorage)
@@ -77,7 +77,7 @@ def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
 
 
 def as_sr_class(report: bytes, sr_class: SrClass) -> Encoded:
-    """The same content as another instance. Asking twice gives the same UID and bytes."""
+    """Convert a report to another SR class. Asking twice gives the same UID and bytes."""
     dataset = dcmread(io.BytesIO(report))
     dataset.SOPClassUID = SR_CLASSES[sr_class]
     dataset.SOPInstanceUID = derived_uid(sr_class, dataset.SOPInstanceUID)
@@ -85,7 +85,10 @@ def as_sr_class(report: bytes, sr_class: SrClass) -> Encoded:
 
 
 def _reference(study_instance_uid: str, instance: ReportedImage | Predecessor) -> Dataset:
-    """With no patient: highdicom would copy one from here, and quote or refuse untidy values."""
+    """Return a data set that refers to one instance.
+
+    With no patient: highdicom would copy one from here, and quote or refuse untidy values.
+    """
     reference = study_attributes(StudyHeader(study_instance_uid))
     reference.SeriesInstanceUID = instance.series_instance_uid
     reference.SOPClassUID = instance.sop_class_uid

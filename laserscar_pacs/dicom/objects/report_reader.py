@@ -26,7 +26,7 @@ class ReportSummary:
 
 
 def read_report(dataset: Dataset) -> ReportSummary:
-    """Raises InputError for any other object."""
+    """Read one of the node's own reports. Raises InputError for any other object."""
     evaluations = next(_named(dataset, codes.QUALITATIVE_EVALUATIONS), Dataset())
     pathway = _find_value(_named(evaluations, codes.FOLLOW_UP), codes.PATHWAYS)
     if pathway is None:

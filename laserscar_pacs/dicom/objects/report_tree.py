@@ -29,7 +29,10 @@ MULTI_FRAME_CLASSES = frozenset(
 
 
 def build_tree(content: ReportContent, settings: ReportSettings) -> sr.ContainerContentItem:
-    """highdicom's MeasurementReport can neither hold the evaluations nor do without groups."""
+    """Build the report's content tree.
+
+    highdicom's MeasurementReport can neither hold the evaluations nor do without groups.
+    """
     device = sr.DeviceObserverIdentifyingAttributes(
         content.device_uid, name=PRODUCT, manufacturer_name=PRODUCT, model_name=PRODUCT
     )
@@ -92,7 +95,10 @@ def _image_group(image: ReportedImage, scar: Code) -> list[Dataset]:
 
 
 def _score(image: ReportedImage) -> list[sr.Measurement]:
-    """None for an ungradable image, whose low score would read as "no scars"."""
+    """Return the item that gives an image's probability.
+
+    None for an ungradable image, whose low score would read as "no scars".
+    """
     probability = image.probability
     ungradable = image.finding.verdict is ImageVerdict.UNGRADABLE
     if ungradable or probability is None or not math.isfinite(probability):

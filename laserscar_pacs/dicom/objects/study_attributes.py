@@ -12,7 +12,10 @@ SHORT_STRING_BYTES = 16
 
 
 def study_attributes(study: StudyHeader) -> Dataset:
-    """The study's UID and the patient's ID and issuer go out as they came, valid or not."""
+    """Return the patient and study attributes that our objects repeat.
+
+    The study's UID and the patient's ID and issuer go out as they came, valid or not.
+    """
     required = {
         "StudyInstanceUID": study.study_instance_uid,
         "PatientID": study.patient_id,
@@ -40,7 +43,7 @@ def study_attributes(study: StudyHeader) -> Dataset:
 
 
 def declare_character_set(dataset: Dataset) -> None:
-    """UTF-8, but only where ASCII will not do: some archives refuse it."""
+    """Declare UTF-8, but only where ASCII will not do: some archives refuse it."""
     for element in dataset.iterall():
         if element.VR in CUSTOMIZABLE_CHARSET_VR:
             values = element.value if element.VM > 1 else [element.value]
@@ -50,12 +53,18 @@ def declare_character_set(dataset: Dataset) -> None:
 
 
 def _whole_or_empty(number: str) -> str:
-    """Part of a number may be the whole of somebody else's."""
+    """Return a number if it fits its attribute, or else nothing.
+
+    Part of a number may be the whole of somebody else's.
+    """
     return number if len(number.encode()) <= SHORT_STRING_BYTES and "\\" not in number else ""
 
 
 def _fit_name(name: str) -> str:
-    """DICOM allows 64 characters for each script, but validators allow 64 bytes for all."""
+    """Shorten a person's name to fit its attribute.
+
+    DICOM allows 64 characters for each script, but validators allow 64 bytes for all.
+    """
     scripts = name.split("=")
     while len("=".join(scripts).encode()) > LONGEST_TEXT and any(scripts[:-1]):
         scripts.pop()

@@ -35,7 +35,7 @@ NOTICE = (
 
 
 def summarise(finding: StudyFinding | None) -> str:
-    """One sentence: what to do, then why, eye by eye. None is a withdrawal."""
+    """Return one sentence: what to do, then why, eye by eye. None is a withdrawal."""
     if finding is None:
         return WITHDRAWN
     verdicts = {eye.side: eye.verdict for eye in finding.eyes}
@@ -56,7 +56,7 @@ def summarise(finding: StudyFinding | None) -> str:
 
 
 def next_step(finding: StudyFinding | None, side: Side) -> str:
-    """What to do about one eye, imaged or not."""
+    """Return what to do about one eye, imaged or not."""
     if finding is None:
         return "Disregard the earlier finding, and check which photographs belong to this patient."
     verdicts = {eye.side: eye.verdict for eye in finding.eyes}

@@ -36,7 +36,7 @@ UNKNOWN_BUT_REQUIRED = (
 def wrap_photograph(
     image: Image.Image, study: StudyHeader, side: Side, *, jpeg: bool = False
 ) -> Dataset:
-    """A new instance, in one series for each side of the study."""
+    """Wrap a picture as a new DICOM instance, in one series for each side of the study."""
     dataset = study_attributes(study)
     dataset.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage
     dataset.SOPInstanceUID = new_uid()

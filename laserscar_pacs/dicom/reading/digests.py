@@ -47,7 +47,10 @@ def digests(path: Path) -> Digests:
 
 
 def _dataset_parts(walker: ElementWalker, covered: list[Element], pixels: str) -> Iterator[bytes]:
-    """The pixels' digest stands for the bytes that it covers, so that they are hashed once."""
+    """Yield the parts that a data set's digest covers.
+
+    The pixels' digest stands for the bytes that it covers, so that they are hashed once.
+    """
     yield pixels.encode()
     position = walker.dataset_start
     for part in covered:
@@ -57,7 +60,7 @@ def _dataset_parts(walker: ElementWalker, covered: list[Element], pixels: str) -
 
 
 def _pixel_parts(walker: ElementWalker, covered: list[Element]) -> Iterator[bytes]:
-    """Adds each run of pixel data to `covered`."""
+    """Yield the parts that the pixels' digest covers, adding each run to `covered`."""
     layout: dict[int, str] = {}
     found = False
     try:

@@ -126,7 +126,10 @@ class ElementWalker:
         return position - 8
 
     def _starts_implicit(self, position: int) -> bool:
-        """Senders mislabel their syntax, so the first element decides, as it does in pydicom."""
+        """Return whether a data set is in implicit VR.
+
+        Senders mislabel their syntax, so the first element decides, as it does in pydicom.
+        """
         return not _is_vr(self._read(position + 4, 2))
 
     def _head_at(self, position: int, implicit: bool) -> tuple[int, str | None, int, int]:

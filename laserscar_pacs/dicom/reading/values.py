@@ -18,12 +18,15 @@ def printable(text: str) -> str:
 
 
 def clean_text(text: str) -> str:
-    """One value: a backslash would start another."""
+    """Return printable text without backslashes, which would start another value."""
     return printable(text).replace("\\", "/")[:LONGEST_TEXT].strip()
 
 
 def clean_identifier(text: str, stored: bytes) -> str:
-    """Only padding is dropped. Any other loss is made up for by a digest of the `stored` bytes."""
+    """Return an ID that is safe to store, and distinct from every other.
+
+    Only padding is dropped. Any other loss is made up for by a digest of the `stored` bytes.
+    """
     text = text.rstrip("\0 ").lstrip(" ")
     if not (UNPRINTABLE.search(text) or UNDECODABLE in text or len(text) > LONGEST_IDENTIFIER):
         return text
@@ -33,19 +36,25 @@ def clean_identifier(text: str, stored: bytes) -> str:
 
 
 def clean_number(text: str) -> str:
-    """An accession number or study ID stays searchable even when it is too long for a report."""
+    """Return an accession number or study ID that is safe to store.
+
+    An accession number or study ID stays searchable even when it is too long for a report.
+    """
     return "" if UNDECODABLE in text else printable(text)[:LONGEST_TEXT].strip()
 
 
 def clean_name(text: str) -> str:
-    """The first name given, in at most three scripts of five components."""
+    """Return the first name given, in at most three scripts of five components."""
     groups = printable(text).split("\\")[0].split("=")[:3]
     groups = ["^".join(group.split("^")[:5])[:LONGEST_TEXT].strip() for group in groups]
     return "=".join(groups).rstrip("=")
 
 
 def clean_date(text: str) -> str:
-    """Only the year-first forms: 01/02/1960 is another day in London than in New York."""
+    """Return a date as YYYYMMDD, or nothing.
+
+    Only the year-first forms: 01/02/1960 is another day in London than in New York.
+    """
     match = re.fullmatch(r"([12]\d{3})([-./]?)(\d\d)\2(\d\d)", printable(text), re.ASCII)
     if not match:
         return ""
@@ -98,11 +107,17 @@ def clean_offset(text: str) -> str:
 
 
 def clean_uid(text: str) -> str:
-    """Leading zeros and empty components stay: the PACS knows the object by exactly this text."""
+    """Return a UID without its padding, or nothing if it is malformed.
+
+    Leading zeros and empty components stay: the PACS knows the object by exactly this text.
+    """
     text = printable(text)
     return text if re.fullmatch(r"[0-9][0-9.]{0,63}", text) else ""
 
 
 def cut(text: str, size: int) -> str:
-    """At most `size` bytes of UTF-8. DICOM counts characters, but many readers count bytes."""
+    """Shorten a text.
+
+    At most `size` bytes of UTF-8. DICOM counts characters, but many readers count bytes.
+    """
     return text.encode()[:size].decode(errors="ignore").strip()

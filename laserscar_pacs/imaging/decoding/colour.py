@@ -11,7 +11,7 @@ YCBCR_BLACK = np.array([0, 128, 128])
 
 
 def to_eight_bits(samples: NDArray[Any], bits: int) -> NDArray[np.uint8]:
-    """`samples` are unsigned, with their value in the lowest `bits` bits."""
+    """Scale unsigned samples, whose value lies in the lowest `bits` bits, to 8 bits."""
     if bits == 8:
         return samples.astype(np.uint8, copy=False)
     top = 2**bits - 1
@@ -21,7 +21,7 @@ def to_eight_bits(samples: NDArray[Any], bits: int) -> NDArray[np.uint8]:
 
 
 def to_rgb(samples: Image.Image, *, labelled_ycbcr: bool) -> Image.Image:
-    """`samples` has three channels just as they were stored, whatever its mode says."""
+    """Convert three channels, just as they were stored and whatever their mode says, to RGB."""
     if not _is_ycbcr(samples, labelled_ycbcr):
         return samples if samples.mode == "RGB" else Image.merge("RGB", samples.split())
     matrix = np.column_stack([YCBCR_TO_RGB, -YCBCR_TO_RGB @ YCBCR_BLACK])
@@ -29,7 +29,10 @@ def to_rgb(samples: Image.Image, *, labelled_ycbcr: bool) -> Image.Image:
 
 
 def _is_ycbcr(samples: Image.Image, labelled_ycbcr: bool) -> bool:
-    """The black around a fundus is (0, 128, 128) in YCbCr, and (0, 0, 0) is no YCbCr colour."""
+    """Return whether the samples are YCbCr, by the colour of the surround.
+
+    The black around a fundus is (0, 128, 128) in YCbCr, and (0, 0, 0) is no YCbCr colour.
+    """
     probe = np.asarray(samples.resize((48, 48), Image.Resampling.NEAREST)) - YCBCR_BLACK
     rgb = probe @ YCBCR_TO_RGB.T
     impossible = ((rgb < -40) | (rgb > 295)).any(axis=2).mean()

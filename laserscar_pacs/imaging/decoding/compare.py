@@ -7,7 +7,7 @@ from laserscar_pacs.imaging.decoding.dicom_file import dicom_frames
 
 
 def same_pixels(one: Path, other: Path) -> bool:
-    """Exact equality once decoded, so only a lossless change of encoding passes."""
+    """Return whether two files decode to exactly the same pixels."""
     contents = one.read_bytes(), other.read_bytes()
     try:
         pairs = zip(*map(dicom_frames, contents), strict=True)

@@ -36,7 +36,7 @@ DECODERS = (  # module, package, what it reads
 
 
 def missing_decoders() -> list[str]:
-    """One sentence, with the fix, for each decoder that does not load."""
+    """Return one sentence, with the fix, for each decoder that does not load."""
     return [
         f"{formats} cannot be decoded: run `pip install --force-reinstall {package}`."
         for module, package, formats in DECODERS

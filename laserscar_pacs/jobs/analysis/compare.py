@@ -131,7 +131,10 @@ def _judgements(
 
 
 def _patients_fingerprints(tx: Transaction, study: StudyRow) -> set[str]:
-    """The fingerprints of all a patient's images: a model that saw one visit knows the rest."""
+    """Return the fingerprints of all a patient's images.
+
+    The fingerprints of all a patient's images: a model that saw one visit knows the rest.
+    """
     ids = [study.id, *(visit.id for visit in studies.of_patients(tx, [study.patient_id]))]
     files = tx.execute(select(objects.c.sha256).where(objects.c.study_id.in_(ids))).scalars()
     crops = tx.execute(select(scores.c.crop_fingerprint).where(scores.c.study_id.in_(ids)))

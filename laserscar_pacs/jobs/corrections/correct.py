@@ -46,7 +46,7 @@ COLUMNS = (
 def merge(
     node: Node, source: PatientReference, target: PatientReference, name: str, actor: str
 ) -> int:
-    """All that is known of `source`, and all that still arrives for them, is `target`'s."""
+    """Give all that is known of `source`, and all that still arrives for them, to `target`."""
     with node.database.write() as tx:
         lock_patients(tx, {source.patient_id, target.patient_id})
         _refuse_placeholder(node, source)
@@ -176,7 +176,10 @@ def _refuse_placeholder(node: Node, patient: PatientReference) -> None:
 
 
 def _target(node: Node, tx: Transaction, target: PatientReference, name: str) -> StudyHeader:
-    """A patient who is new to the node must be named, so that a mistyped ID is noticed."""
+    """Return the patient that a merge or a move leads to.
+
+    A patient who is new to the node must be named, so that a mistyped ID is noticed.
+    """
     _refuse_placeholder(node, target)
     patient = find_patient(node, tx, target)
     if not (patient or name):

@@ -28,7 +28,7 @@ class Erased:
 
 
 def erase(node: Node, name: PatientReference, actor: str) -> Erased:
-    """Also under each ID that was merged into theirs."""
+    """Remove all that is kept of a patient, also under each ID that was merged into theirs."""
     with node.database.write() as tx:
         runs.lock(tx)
         corrections.lock(tx)
@@ -80,7 +80,7 @@ def _sort_out(
     patient_ids: Collection[str],
     study_ids: Collection[int],
 ) -> tuple[set[int], list[ReceiptRow], set[int]]:
-    """Their studies; their images that were set aside in others'; and studies moved to others."""
+    """Return their studies, their images set aside in others', and studies moved to others."""
 
     def is_theirs(header: StudyHeader) -> bool:
         return same_patient(header, patient, node.default_issuer)
@@ -143,7 +143,10 @@ def _delete_receipt(tx: Transaction, receipt: ReceiptRow) -> None:
 
 
 def _delete_with_dependants(tx: Transaction, table: Table, which: ColumnElement[bool]) -> None:
-    """It follows the foreign keys, so that a table added later cannot be overlooked."""
+    """Delete rows, and all that refer to them.
+
+    It follows the foreign keys, so that a table added later cannot be overlooked.
+    """
     for other in reversed(tables.metadata.sorted_tables):
         for key in other.foreign_keys:
             if key.column.table is table:

@@ -29,7 +29,7 @@ class PatientReference:
 
 
 def find_patient(node: Node, tx: Transaction, name: PatientReference) -> StudyHeader | None:
-    """As their newest study has them. None when nothing is known of them."""
+    """Return a patient as their newest study has them, or None if nothing is known of them."""
     if not name.patient_id.strip():
         raise InputError("the patient ID is empty")
     wanted, default = name.header, node.default_issuer

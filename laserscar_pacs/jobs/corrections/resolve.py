@@ -48,7 +48,7 @@ def describe_receipts(node: Node, study_instance_uid: str) -> list[dict[str, Any
 
 
 def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str) -> str | None:
-    """These receipts are right; set aside those that contradict them. Returns any hold left."""
+    """Set aside the receipts that contradict these. Returns any hold left."""
     with node.database.write() as tx:
         study_id, contenders = _lock_held(node, tx, study_instance_uid)
         kept = [_chosen(contenders, number) for number in numbers]
@@ -65,7 +65,7 @@ def keep(node: Node, study_instance_uid: str, numbers: Sequence[int], actor: str
 
 
 def assign_patient(node: Node, study_instance_uid: str, number: int, actor: str) -> str | None:
-    """Every image of the study is of this receipt's patient. Returns any hold left."""
+    """Give every image of the study to this receipt's patient. Returns any hold left."""
     with node.database.write() as tx:
         study_id, contenders = _lock_held(node, tx, study_instance_uid)
         patient = header_of(node, tx, _chosen(contenders, number))

@@ -31,7 +31,10 @@ def review(
     shown: Shown | None = None,
     reason: ReviewReason | None = None,
 ) -> None:
-    """`image` is one image's key or SOP Instance UID. Without it the whole eye is meant."""
+    """Record a verdict on an eye or an image, and have the study triaged again.
+
+    `image` is one image's key or SOP Instance UID. Without it the whole eye is meant.
+    """
     if reason and verdict is not EyeVerdict.UNDETERMINED:
         raise InputError("a reason goes only with the verdict undetermined")
     with node.database.write() as tx:

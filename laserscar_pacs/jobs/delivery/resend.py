@@ -92,7 +92,7 @@ def _resend_study(
 def cancel_deliveries(
     node: Node, destination: str, study_instance_uids: Sequence[str], actor: str
 ) -> int:
-    """For a destination that is gone for good, or a report that it will never take."""
+    """Give up the deliveries to a destination that is gone, or that will never take them."""
     with node.database.write() as tx:
         which = [outbox.UNFINISHED, outbox_table.c.destination == destination]
         if study_instance_uids:

@@ -75,7 +75,10 @@ def searches_for(
 def make_plan(
     node: Node, archive: Archive, searches: Sequence[Search], *, again: bool = False
 ) -> Plan:
-    """`again` includes the studies that are here, of which only a part may have come."""
+    """List the archive's studies that are to be fetched.
+
+    `again` includes the studies that are here, of which only a part may have come.
+    """
     searcher, plan = Searcher(archive.find_studies), Plan()
     found: dict[str, Found] = {}
     for search in searches:
@@ -120,7 +123,7 @@ def fetch_all(
     clock: Callable[[], float] = time.monotonic,
     sleep: Callable[[float], None] = time.sleep,
 ) -> Iterator[tuple[Found, str | None]]:
-    """Yields each study with the reason, if it failed. Another call fetches what is left."""
+    """Fetch the planned studies, and yield each with the reason if it failed."""
     next_turn, failures = clock(), 0
     for study in wanted:
         sleep(max(0, next_turn - clock()))

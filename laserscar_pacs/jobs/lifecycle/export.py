@@ -137,7 +137,7 @@ def _label(judgement: Judgement, image: StandingImage, review: ReviewRow | None)
 
 
 def _only_the_retina(picture: Image.Image) -> bytes:
-    """A camera may print the patient's name in a corner."""
+    """Return a PNG of the field alone, since a camera may print a name in a corner."""
     inside = Image.new("1", picture.size)
     outline = [(x * picture.width, y * picture.height) for x, y in find_field(picture).outline]
     ImageDraw.Draw(inside).polygon(outline, fill=1)

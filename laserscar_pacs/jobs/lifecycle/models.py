@@ -25,7 +25,7 @@ COLUMNS = ("model", "name", "role", "studies", "absent_below", "present_from", "
 
 
 def list_models(tx: Transaction) -> list[dict[str, Any]]:
-    """`studies` counts those whose standing result is the model's."""
+    """Return each registered model, with its role and the number of studies that stand on it."""
     roles = {registry.active_hash(tx): registry.ACTIVE, registry.shadow_hash(tx): registry.SHADOW}
     tally = select(studies.c.model_hash, func.count()).group_by(studies.c.model_hash)
     standing = dict(tx.tuples(tally))
@@ -37,7 +37,7 @@ def list_models(tx: Transaction) -> list[dict[str, Any]]:
 
 
 def add(node: Node, source: str, actor: str) -> Model:
-    """`source` is a bundle's folder, or "shipped" for the one in the installed package."""
+    """Register a bundle's folder, or "shipped" for the one in the installed package."""
     bundle = read_bundle(shipped_bundle_path() if source == SHIPPED else Path(source))
     _try_out(node, bundle)
     node.store.prepare()
@@ -47,7 +47,7 @@ def add(node: Node, source: str, actor: str) -> Model:
 
 
 def activate(node: Node, name: str, actor: str) -> Model:
-    """New studies get it at once. Stored ones get it by rescoring."""
+    """Make a model the active one. New studies get it at once, and stored ones by rescoring."""
     _refuse_if_pinned(node)
     model = _usable(node, name, actor)
     with node.database.write() as tx:
@@ -69,7 +69,7 @@ def shadow(node: Node, name: str | None, actor: str) -> Model | None:
 
 
 def rollback(node: Node, actor: str, *, away_from: str | None = None) -> tuple[Model, int]:
-    """Returns the model that is active again, and the run that switches studies back to it.
+    """Activate the model before. Returns it, and the run that switches studies back to it.
 
     With `away_from`, it is refused unless that is the active model's hash.
     """
@@ -101,7 +101,7 @@ def rollback(node: Node, actor: str, *, away_from: str | None = None) -> tuple[M
 
 
 def _usable(node: Node, name: str, actor: str) -> Model:
-    """A registered model's name or hash, or else what `add` takes."""
+    """Return a registered model by name or hash, or else register what `add` takes."""
     try:
         with node.database.read() as tx:
             model = registry.find(tx, name)

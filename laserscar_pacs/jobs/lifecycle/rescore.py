@@ -38,7 +38,10 @@ COLUMNS = (
 
 
 def start_nightly(node: Node) -> None:
-    """Once for each local date, whichever node asks first. Missed nights become one."""
+    """Start the night's rescoring run if it is due.
+
+    Once for each local date, whichever node asks first. Missed nights become one.
+    """
     with node.database.read() as tx:
         if not _night_due(node, tx):
             return
@@ -60,7 +63,7 @@ def start_by_hand(node: Node, filters: Filters, actor: str, window: timedelta | 
 
 
 def count_work(tx: Transaction, filters: Filters) -> dict[str, int]:
-    """What a run would take up. An image counts once for each model that has yet to score it."""
+    """Count what a run would take up: an image once for each model that has yet to score it."""
     wanted = select(studies.c.id).where(*candidates(tx, _active(tx), filters))
     kept = (objects.c.study_id.in_(wanted), objects.c.deleted_at.is_(None))
     images = select(func.count()).select_from(objects.join(receipts)).where(*kept)

@@ -43,7 +43,7 @@ def advance_runs(node: Node, stopping: Callable[[], bool] = lambda: False) -> No
 
 
 def candidates(tx: Transaction, model_hash: str, filters: Filters) -> list[ColumnElement[bool]]:
-    """Studies that can move to this model, or that the shadow model has yet to score."""
+    """Select the studies that can move to this model, or that the shadow has yet to score."""
     gone = objects.c.deleted_at.is_not(None)
     due = (studies_table.c.model_hash != model_hash) & ~switch_model.has_image(
         gone, switch_model.unscored_by(model_hash)
@@ -56,7 +56,7 @@ def candidates(tx: Transaction, model_hash: str, filters: Filters) -> list[Colum
 
 
 def _step(node: Node, run_id: int) -> bool:
-    """False when the run must wait, or is over."""
+    """Take a run one step further. False when it must wait, or is over."""
     with node.database.read() as tx:  # the search may be long, so it holds up no writer
         seen = runs.get(tx, run_id)
         if seen.state not in runs.BUSY:
@@ -154,7 +154,7 @@ def _move_or_note(
 
 
 def _note_changes(node: Node, tx: Transaction, run: RunRow, study: StudyRow, new: set[int]) -> None:
-    """Also for the patient's other studies whose pathway would follow, by the history rule."""
+    """Note the studies that would change, and those that would follow by the history rule."""
     visits = studies.sharing_history(tx, study)
     noted = runs.items(tx, run.id, _item.changed, _item.study_id.in_(v.id for v in visits))
     changed = new | {item.study_id for item in noted}
@@ -172,7 +172,7 @@ def _note_changes(node: Node, tx: Transaction, run: RunRow, study: StudyRow, new
 
 
 def _conclude(node: Node, tx: Transaction, run: RunRow) -> None:
-    """Scoring is over, or its window is. Apply the changes, unless they are too many."""
+    """End a run's scoring, and apply its changes unless they are too many."""
     unfinished = bool(runs.items(tx, run.id, ~_item.changed, limit=1))
     runs.let_go(tx, _item.run_id == run.id, ~_item.changed)
     summary, changes = runs.summary_of(run), runs.count_changes(tx, run.id)
@@ -200,7 +200,7 @@ def _conclude(node: Node, tx: Transaction, run: RunRow) -> None:
 
 
 def _apply_next_patient(node: Node, tx: Transaction, run: RunRow) -> None:
-    """All of a patient's studies together, so that none is revised twice."""
+    """Switch all of one patient's studies together, so that none is revised twice."""
     waiting = runs.items(tx, run.id, limit=1)
     if not waiting:
         runs.end(tx, run.id, RunState.FINISHED)

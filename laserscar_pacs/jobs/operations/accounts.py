@@ -54,7 +54,7 @@ def add_user(node: Node, name: str, role: UserRole, password: str, actor: str) -
 def change_user(
     node: Node, name: str, actor: str, *, role: UserRole | None = None, password: str | None = None
 ) -> None:
-    """It ends their logins, and lifts a lock after wrong passwords."""
+    """Change a role or password. That ends their logins, and lifts a lock after wrong ones."""
     values = {"role": role, "password_hash": None if password is None else _hash_password(password)}
     given = {column: value for column, value in values.items() if value}
     with node.database.write() as tx:
@@ -73,7 +73,7 @@ def remove_user(node: Node, name: str, actor: str) -> None:
 
 
 def log_in(node: Node, name: str, password: str, address: str) -> str | None:
-    """The login's secret, or None when the name or the password is wrong."""
+    """Start a login and return its secret, or None when the name or the password is wrong."""
     name = name.strip().lower()
     with node.database.write() as tx:  # counted first, so that many at once gain nothing
         _count_attempt(tx, name, address)

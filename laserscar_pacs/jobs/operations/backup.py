@@ -33,7 +33,10 @@ class Copied:
 
 
 def back_up(node: Node, folder: Path, actor: str) -> Copied:
-    """An earlier backup of this node is brought up to date, and stays whole meanwhile."""
+    """Copy the database and the store to a folder.
+
+    An earlier backup of this node is brought up to date, and stays whole meanwhile.
+    """
     if not node.database.file:
         raise InputError("PostgreSQL is backed up with pg_dump: see docs/backup.md")
     if folder.resolve().is_relative_to(node.store.root.resolve()):
@@ -95,7 +98,7 @@ def read_manifest(folder: Path) -> dict[str, object]:
 
 
 def _snapshot(source: Path, target: Path) -> None:
-    """One moment of the database, whoever is writing."""
+    """Copy the database as of one moment, whoever is writing."""
     for suffix in ("", "-wal", "-shm"):
         Path(f"{target}{suffix}").unlink(missing_ok=True)
     target.touch(mode=0o600)
@@ -135,7 +138,7 @@ def copy_files(snapshot: Node, source: Store) -> Copied:
 
 
 def _excuse_removed(node: Node, snapshot: Node, copied: Copied) -> None:
-    """Retention or an erasure may have taken a file since the snapshot."""
+    """Pass over the files that retention or an erasure has taken since the snapshot."""
     for stored in [name for name in copied.faults if name.startswith("images/")]:
         named = objects.c.path == stored
         with node.database.read() as tx:

@@ -146,7 +146,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 
 def _of_destination(node: Node, tx: Transaction, status: DestinationStatus) -> Iterator[Problem]:
-    """An outage is one problem, however many studies wait."""
+    """Yield a destination's problems. An outage is one, however many studies wait."""
     name, remedy = status.destination.name, "laserscar doctor; the node keeps trying"
     late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
 

@@ -30,7 +30,10 @@ _STILL_NEEDED = (
 
 
 def purge(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
-    """A study loses all its pixels at once, and only when nothing more is to be done with it."""
+    """Remove the pixels that are beyond the retention limits.
+
+    A study loses all its pixels at once, and only when nothing more is to be done with it.
+    """
     unlink_doomed(node)
     with node.database.read() as tx:
         excess = _excess_bytes(node, tx)
@@ -88,7 +91,7 @@ def _files(*which: ColumnElement[bool]) -> Select[Any]:
 
 
 def _too_old(node: Node, tx: Transaction) -> list[ColumnElement[bool]] | None:
-    """Age counts from a study's last arrival. None when there is no limit."""
+    """Select what is older than the limit, from a study's last arrival; None without one."""
     days = node.settings.retention.max_age_days
     if days is None:
         return None
@@ -104,7 +107,7 @@ def _excess_bytes(node: Node, tx: Transaction) -> float:
 
 
 def _remove_pixels(node: Node, study_id: int) -> int:
-    """Returns the bytes that it frees."""
+    """Remove a study's pixels, and return the bytes that this frees."""
     own = objects.c.study_id == study_id
     with node.database.write() as tx:
         studies.lock(tx, [study_id])

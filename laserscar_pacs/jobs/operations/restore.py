@@ -22,7 +22,10 @@ from laserscar_pacs.jobs.store import Store, sync
 
 
 def restore(node: Node, folder: Path, actor: str) -> Copied:
-    """The database comes last, so that half a restore is no node, and can be run again."""
+    """Restore a backup into an empty data folder.
+
+    The database comes last, so that half a restore is no node, and can be run again.
+    """
     file = node.database.file
     if not file:
         raise InputError("PostgreSQL is restored with pg_restore: see docs/backup.md")

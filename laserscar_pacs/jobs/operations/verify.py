@@ -45,7 +45,7 @@ def _faulty_files(node: Node) -> Iterator[Discrepancy]:
 
 
 def _orphans(node: Node) -> Iterator[Discrepancy]:
-    """Files that a crash left between moving and committing. They were never acknowledged."""
+    """Yield files that a crash left between moving and committing. They were never acknowledged."""
     names = node.store.names()
     while page := list(islice(names, PAGE)):
         with node.database.read() as tx:

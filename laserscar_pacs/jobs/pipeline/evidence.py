@@ -31,7 +31,7 @@ class Evidence:
 
 
 def is_suspected(image: StandingImage) -> bool:
-    """Whether the model itself suspects scars in it."""
+    """Return whether the model itself suspects scars in it."""
     return bool(image.model_finding and image.model_finding.verdict in SUSPECT)
 
 
@@ -47,7 +47,10 @@ def suspected_scars(
 
 
 def picture_of(node: Node, image: StandingImage, longest: int) -> Image.Image | None:
-    """Only of what the scorer has decoded unharmed, since a bad file could end this process."""
+    """Return an image's picture for a person to look at, or None.
+
+    Only of what the scorer has decoded unharmed, since a bad file could end this process.
+    """
     if image.probability is None or image.receipt.deleted_at:
         return None
     try:
@@ -60,7 +63,10 @@ def picture_of(node: Node, image: StandingImage, longest: int) -> Image.Image | 
 def stored_evidence(
     node: Node, judgement: Judgement, content: ReportContent | None, kinds: Collection[str]
 ) -> Iterator[list[Evidence]]:
-    """Its files are durable first, and are removed again unless the block commits their rows."""
+    """Make and store the overlays and the PDF that are wanted.
+
+    Its files are durable first, and are removed again unless the block commits their rows.
+    """
     made = []
     try:
         for encoded in _build(node, judgement, content, kinds) if content and kinds else ():

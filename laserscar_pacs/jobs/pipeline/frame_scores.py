@@ -47,7 +47,7 @@ def score_frames(
 
 
 def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileResult]:
-    """What the node would say of each file. It never raises for a file's sake."""
+    """Yield what the node would say of each file. It never raises for a file's sake."""
 
     def read(file: Path) -> tuple[Dataset, list[Photograph]]:
         try:

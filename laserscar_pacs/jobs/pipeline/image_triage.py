@@ -43,7 +43,7 @@ def triage_images(
 
 
 def photographs(images: Sequence[StandingImage]) -> list[Image]:
-    """Those that take part in triage, as the model sees them."""
+    """Return the images that take part in triage, as the model sees them."""
     return [
         Image(image.key, image.side, image.model_finding, image.looks_like_other_eye)
         for image in images
@@ -58,7 +58,7 @@ def refresh_study(node: Node, tx: Transaction, study_id: int) -> None:
 
 
 def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str) -> None:
-    """The same for one receipt, at a cost that does not grow with its study."""
+    """Bring one receipt's rows up to date, at a cost that does not grow with its study."""
     receipt = receipts.get(tx, object_id)
     if reviews.of_study(tx, receipt.study_id):
         refresh_study(node, tx, receipt.study_id)
@@ -72,7 +72,7 @@ def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str
 
 
 def refresh_arrival(node: Node, tx: Transaction, object_id: int) -> None:
-    """The same for a new receipt, which has no row, score or review yet."""
+    """Add the row of a new receipt, which has no score or review yet."""
     receipt = receipts.get(tx, object_id)
     made = corrections.of_study(tx, receipt.study_id)
     standing.add_images(tx, _triage_receipt(node, receipt, [], Thresholds(0, 1), made))

@@ -62,7 +62,7 @@ class Intake:
             raise
 
     def refused(self, calling_ae: str, sop_instance_uid: str, reason: str) -> None:
-        """The sender knows already. This lets `status` show it too, if the database has room."""
+        """Record a refusal so that `status` shows it, if the database has room."""
         about = {"sop_instance_uid": sop_instance_uid, "calling_ae": calling_ae, "reason": reason}
         try:
             with self.node.database.write() as tx:
@@ -75,7 +75,7 @@ class Intake:
 
 
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
-    """`file` is moved into the store, and stays there unless it is a resend."""
+    """Keep a received file. It is moved into the store, and stays there unless it is a resend."""
     syncing = _helpers.submit(sync, file)
     digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
     with _parsing:
@@ -91,7 +91,7 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
 
 
 def _keep(node: Node, file: Path, arrival: Arrival) -> str:
-    """Says what became of it. Nearly every object is new, so it is moved in before asking."""
+    """Store and record an arrival, and say what became of it."""
     uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
     filed, outcome = False, "received again, and changes nothing"
     try:
@@ -135,7 +135,7 @@ def _disputes_side(
 
 
 def _restore_if_lost(node: Node, original: ReceiptRow, file: Path, arrival: Arrival) -> None:
-    """Success says that we have the image, so a resend mends a missing or damaged file."""
+    """Mend a missing or damaged file from its resend, since success says that we have it."""
     if original.deleted_at or not node.store.fault(original.path, original.sha256):
         return
     node.store.move_in(file, original.path)

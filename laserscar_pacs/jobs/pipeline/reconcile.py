@@ -31,7 +31,7 @@ def reconcile(node: Node, tx: Transaction, *study_ids: int) -> None:
 
 
 def settle(node: Node, tx: Transaction, locked: Sequence[StudyRow]) -> None:
-    """The same for locked studies, without having those that stay at rest triaged again."""
+    """Reconcile locked studies, without having those that stay at rest triaged again."""
     # Every header first, since whether one study is held can depend on another's.
     conflicts = {study.id: _settle_header(node, tx, study) for study in locked}
     for study_id, conflict in conflicts.items():
@@ -96,7 +96,7 @@ def _hold_together(tx: Transaction, study: StudyRow, others: Sequence[StudyRow])
 
 
 def header_of(node: Node, tx: Transaction, receipt: ReceiptRow) -> StudyHeader:
-    """As it stands after any correction."""
+    """Return a receipt's header as it stands after any correction."""
     sent = studies.load_header(receipt.header)
     return corrections.corrected(tx, sent, receipt.study_id, node.default_issuer)
 
@@ -110,7 +110,7 @@ def refresh_patient(node: Node, tx: Transaction, receipt: ReceiptRow) -> None:
 
 
 def supersede_resent(node: Node, tx: Transaction, object_id: int) -> None:
-    """Of one picture sent twice for one patient and study, the newer header stands."""
+    """Let the newer header stand, of one picture sent twice for one patient and study."""
     receipt = receipts.get(tx, object_id)
     if receipt.state != ReceiptState.CURRENT:
         return

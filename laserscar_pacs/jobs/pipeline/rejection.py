@@ -22,7 +22,7 @@ def lock_study_uid(tx: Transaction, study_instance_uid: str) -> None:
 
 
 def lock_named_studies(tx: Transaction, header: Header) -> None:
-    """The same for each study that a note names. Call it before locking any rows."""
+    """Lock the UID of each study that a note names. Call it before locking any rows."""
     for uid in sorted({image.study_instance_uid for image in header.rejects}):
         lock_study_uid(tx, uid)
 

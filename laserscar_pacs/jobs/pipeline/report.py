@@ -79,7 +79,10 @@ def report_study(node: Node, study_id: int) -> None:
 
 
 def _hold_if_under_two_patients(node: Node, study_id: int) -> None:
-    """Asked once for a study, not at each arrival, and after scoring, which sees through codecs."""
+    """Hold a study whose visit is filed under another patient too.
+
+    Asked once for a study, not at each arrival, and after scoring, which sees through codecs.
+    """
     with node.database.read() as tx:
         study = studies.find(tx, study_id)
         if not (study and under_other_patients(node, tx, study)):
@@ -90,7 +93,7 @@ def _hold_if_under_two_patients(node: Node, study_id: int) -> None:
 
 
 def draft(node: Node, study_id: int) -> Draft | None:
-    """None when the study has stopped being ready since it was picked."""
+    """Triage a study and draft any report. None if it has stopped being ready meanwhile."""
     with node.database.read() as tx:
         study = studies.find(tx, study_id)  # first, so that any later change outdates its version
         if not study:
@@ -115,7 +118,7 @@ def draft(node: Node, study_id: int) -> Draft | None:
 def commit(
     node: Node, draft: Draft, encoded: Encoded | None, evidence: Sequence[Evidence] = ()
 ) -> bool:
-    """False when the study has changed since the draft, or another worker has reported it."""
+    """Store a draft. False if the study has changed since, or another worker reported it."""
     judgement, study_id = draft.judgement, draft.judgement.study.id
     with node.database.write() as tx:
         studies.lock(tx, [study_id])

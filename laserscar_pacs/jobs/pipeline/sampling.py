@@ -25,7 +25,10 @@ class Sample:
 
 
 def sampling_columns(node: Node, tx: Transaction, judgement: Judgement) -> dict[str, bool]:
-    """The lot is drawn once, at the first report, and depends on nothing that the study shows."""
+    """Return whether a study is in the random sample, and still awaits its review.
+
+    The lot is drawn once, at the first report, and depends on nothing that the study shows.
+    """
     study = judgement.study
     sampled = study.sampled
     if judgement.eyes and not study.revision:

@@ -82,7 +82,7 @@ class Scorer:
         return since is not None and time.monotonic() - since > STUCK_AFTER_SECONDS
 
     def give_up(self) -> None:
-        """Before a stuck process ends. A hung disk or GPU must not pass for an image's crash."""
+        """Free a stuck process's batch, so that no image is blamed for a hung disk or GPU."""
         if not self._in_decoder:
             self._release()
 
@@ -111,7 +111,10 @@ class Scorer:
             )
 
     def _release(self) -> None:
-        """Tried until the database is back, or an outage would pass for a crash."""
+        """Free the rows of the last batch.
+
+        Tried until the database is back, or an outage would pass for a crash.
+        """
         if self._unreleased:
             with self._node.database.write() as tx:
                 leases.release(tx, queue_table, self._unreleased)
@@ -179,7 +182,10 @@ class Scorer:
         return Decoded(item, photographs, self._pixels_if_reencoded(item))
 
     def _pixels_if_reencoded(self, item: Item) -> str | None:
-        """The listener decodes nothing, so it holds a study that was only recompressed."""
+        """Return the pixel digest of an earlier receipt that this one only re-encodes.
+
+        The listener decodes nothing, so it holds a study that was only recompressed.
+        """
         store = self._node.store
         with self._node.database.read() as tx:
             receipt = receipts.get(tx, item.object_id)

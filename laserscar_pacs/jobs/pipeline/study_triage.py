@@ -77,7 +77,7 @@ class Judgement:
         }
 
     def cited_frame(self, image: StandingImage) -> int | None:
-        """None unless its object has several."""
+        """Return the frame number that a report cites: None unless the object has several."""
         return image.frame if image.receipt.id in self._with_several_frames else None
 
     @cached_property

@@ -17,14 +17,14 @@ from laserscar_pacs.jobs.pipeline.study_triage import Judgement
 
 
 def unscored_by(model_hash: str) -> ColumnElement[bool]:
-    """Of an object with its receipt: a current photograph that this model has not scored."""
+    """Select the receipts of current photographs that this model has not scored."""
     scored = exists().where(scores.c.object_id == objects.c.id, scores.c.model_hash == model_hash)
     current = receipts_table.c.state == ReceiptState.CURRENT
     return current & receipts_table.c.skip_reason.is_(None) & ~scored
 
 
 def has_image(*which: ColumnElement[bool]) -> ColumnElement[bool]:
-    """Of a study."""
+    """Select the studies that have such an image."""
     own = select(objects.c.id).join(receipts_table).where(objects.c.study_id == studies_table.c.id)
     return own.where(*which).exists()
 
@@ -36,7 +36,7 @@ def queue_unscored(tx: Transaction, study_id: int, model_hash: str, priority: Pr
 
 
 def has_failed(tx: Transaction, judgement: Judgement) -> bool:
-    """Whether the new model has no score for an image, or none where the old one had."""
+    """Return whether the new model has no score for an image, or none where the old one had."""
     had = select(standing_images.c.object_id, standing_images.c.frame).where(
         standing_images.c.study_id == judgement.study.id, standing_images.c.probability.is_not(None)
     )
@@ -54,7 +54,7 @@ def would_revise(tx: Transaction, judgement: Judgement) -> bool:
 
 
 def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> None:
-    """For a study at rest in which no verdict changes, so that nothing is triaged or sent."""
+    """Move a study at rest to a model that changes no verdict. Nothing is sent."""
     study = judgement.study
     let_newest_stand(tx, study.id)
     standing.replace_images(tx, standing_images.c.study_id == study.id, judgement.images)
@@ -69,7 +69,10 @@ def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> No
 
 
 def leave_rejected_model(node: Node, study_id: int) -> bool:
-    """A study that was held or arriving during a rollback must not be reported by that model."""
+    """Move a study off a model that was rolled back. Returns whether it did.
+
+    A study that was held or arriving during a rollback must not be reported by that model.
+    """
     with node.database.read() as tx:
         study, rejected = studies.find(tx, study_id), registry.rejected(tx)
     if not study or study.model_hash not in rejected:
@@ -82,7 +85,7 @@ def leave_rejected_model(node: Node, study_id: int) -> bool:
 def switch(
     node: Node, tx: Transaction, study: StudyRow, model_hash: str, *, rescored: bool
 ) -> bool:
-    """The study must be locked, and is triaged again. False if it lacks pixels that are needed."""
+    """Move a locked study to a model, to be triaged again. False if it lacks needed pixels."""
     gone = (objects.c.study_id == study.id, objects.c.deleted_at.is_not(None))
     if receipts.find(tx, *gone, unscored_by(model_hash)):
         return False

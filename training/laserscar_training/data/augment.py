@@ -36,7 +36,7 @@ class Placement:
 
 
 def place(rng: Generator, size: int, point: Point, shown_at: Point, zoom: float) -> Placement:
-    """A view at any angle that shows the crop's `point` at `shown_at`."""
+    """Return a view at any angle that shows the crop's `point` at `shown_at`."""
     angle = rng.uniform(0, 2 * math.pi)
     cos, sin = math.cos(angle), math.sin(angle)
     turn = np.array([[cos, -sin], [sin, cos]]) * [rng.choice([-1, 1]), 1] / zoom
@@ -48,7 +48,7 @@ def log_uniform(rng: Generator, low: float, high: float) -> float:
 
 
 def smooth_noise(rng: Generator, size: int, blobs: int) -> Floats:
-    """About unit variance, with about `blobs` ups and downs across."""
+    """Return noise of about unit variance, with about `blobs` ups and downs across."""
     coarse = Image.fromarray(rng.standard_normal((blobs, blobs), dtype=np.float32))
     return np.asarray(coarse.resize((size, size), Image.Resampling.BICUBIC))
 
@@ -60,7 +60,7 @@ def keep_field(pixels: Pixels, inside: NDArray[np.bool_]) -> Pixels:
 
 
 def paper_view(rng: Generator, crop: Pixels) -> Pixels:
-    """Rotation, crop, flip, brightness, saturation and contrast.
+    """Return a view with random rotation, crop, flip, brightness, saturation and contrast.
 
     The crop is slight, because scars are often only at the edge.
     """

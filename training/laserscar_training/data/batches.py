@@ -44,7 +44,7 @@ class BalancedImages:
         ]
 
     def review(self, step: int, survey: Survey) -> None:
-        """Its choice never depends on the network."""
+        """Do nothing, since its choice never depends on the network."""
 
     def loss(self, rng: Generator, pool: Executor, predict: Predict) -> Tensor:
         truth = [slot % 2 for slot in range(self.batch_size)]

@@ -52,14 +52,14 @@ class Example:
         return Photograph(1, None, None, self.simple_defect, self.gate_crop(), self.suspicion)
 
     def mask(self) -> Pixels:
-        """255 on scars, and 0 elsewhere."""
+        """Return the mask: 255 on scars, and 0 elsewhere."""
         assert self.mask_file
         mask: Pixels = np.load(self.mask_file)
         return mask
 
 
 def prepare_examples(labels: Sequence[Label], size: int, folder: Path) -> list[Example]:
-    """Raises InputError with every file that cannot be used, each with its row."""
+    """Decode and crop each file. Raises InputError with all that cannot be used, by row."""
     folder.mkdir(parents=True, exist_ok=True)
 
     def attempt(label: Label) -> Example | str:

@@ -14,7 +14,7 @@ MIN_OF_EACH_CLASS = 5
 
 
 def patient_groups(examples: Sequence[Example]) -> list[list[int]]:
-    """Indices that must stay together: one patient's, one study's, and copies of one picture."""
+    """Group the indices that stay together: a patient's, a study's, copies of a picture."""
     linked = DisjointSet(range(len(examples)))
     first_with: dict[str, int] = {}
     for index, example in enumerate(examples):
@@ -24,7 +24,7 @@ def patient_groups(examples: Sequence[Example]) -> list[list[int]]:
 
 
 def deal(examples: Sequence[Example], shares: Sequence[float], seed: int) -> list[list[Example]]:
-    """Parts of about the given shares, each with its share of every source and class."""
+    """Split into parts of about the given shares, each with its share of every source and class."""
     groups = patient_groups(examples)
     np.random.default_rng(seed).shuffle(groups)
     kinds: dict[tuple[bool, bool, str], list[list[int]]] = defaultdict(list)
@@ -47,7 +47,10 @@ def deal(examples: Sequence[Example], shares: Sequence[float], seed: int) -> lis
 
 
 def deal_folds(examples: Sequence[Example], folds: int, seed: int) -> list[list[Example]]:
-    """Each fold's images are judged by a rule from the others, so those need both classes."""
+    """Split into folds by patient.
+
+    Each fold's images are judged by a rule from the others, so those need both classes.
+    """
     dealt = deal(examples, [1] * folds, seed)
     for laser, kind in ((True, "lasered"), (False, "other")):
         if sum(any(e.label.laser == laser for e in fold) for fold in dealt) < 2:
@@ -71,7 +74,7 @@ def split_once(
 
 
 def named_parts(examples: Sequence[Example]) -> dict[str, list[Example]]:
-    """The split that the labels file gives; empty if it gives none."""
+    """Return the split that the labels file gives; empty if it gives none."""
     if not any(example.label.split for example in examples):
         return {}
     refuse(

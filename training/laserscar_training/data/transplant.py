@@ -34,7 +34,7 @@ def lift(
     scars: NDArray[np.bool_],
     around: Point,
 ) -> Graft:
-    """What lies under `scars` near a point, at a random strength."""
+    """Lift what lies under `scars` near a point, at a random strength."""
     size = len(light)
     interior = ndimage.minimum_filter(inside, 9)
     # Scars count a little, so that a background exists where they have run together.
@@ -51,7 +51,7 @@ def lift(
 
 
 def draw(rng: Generator, size: int, around: Point) -> Graft:
-    """A loose lattice of like-sized spots: fresh burns, or old scars with or without pigment."""
+    """Draw a loose lattice of like-sized spots: fresh burns, or old scars, some pigmented."""
     radius = log_uniform(rng, 2.5, 9)
     spacing = radius * rng.uniform(2.5, 4.2)
     rows, columns = np.mgrid[-4:5, -4:5].reshape(2, -1)

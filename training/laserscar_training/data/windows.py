@@ -104,7 +104,10 @@ class MinedWindows:
         return functional.binary_cross_entropy_with_logits(image, target) + cell_loss
 
     def _kinds(self) -> Sequence[Callable[[Generator], Window]]:
-        """Where the data cannot give one kind of window, another takes its place."""
+        """Return the maker of each window in a batch.
+
+        Where the data cannot give one kind of window, another takes its place.
+        """
         mix, has_masks = self._mix, len(self._masked) > 0
         use_unmasked = self._mapped and len(self._unmasked) > 0
         return (
@@ -143,7 +146,7 @@ class MinedWindows:
         return _grafted(rng, host, transplant.draw(rng, self._mix.pixels, host.focus))
 
     def _decoy(self, rng: Generator) -> Window:
-        """Unscarred retina pasted through a scar mask, so that pasting itself is no cue."""
+        """Paste unscarred retina through a scar mask, so that pasting itself is no cue."""
         host, donor = self._cut_anywhere(rng), self._cut_anywhere(rng)
         _, shapes = self._cut_on_mask(rng, log_uniform(rng, 0.55, 1.3), host.focus)
         graft = transplant.lift(rng, donor.light, donor.inside, shapes, host.focus)
@@ -168,7 +171,7 @@ class MinedWindows:
         zoom: float | None = None,
         focus: Point | None = None,
     ) -> Cut:
-        """A window around a cell of the field, chosen in proportion to its `interest`."""
+        """Return a window around a cell of the field, chosen in proportion to its `interest`."""
         crop, size = self._examples[index].crop(), self._mix.pixels
         lit = crop[CELL // 2 :: CELL, CELL // 2 :: CELL, 0] > 0
         row, column = divmod(_choose(rng, interest * lit + 1e-20), len(lit))
@@ -204,7 +207,7 @@ def _cell_means(values: Pixels | NDArray[np.bool_]) -> Floats:
 
 
 def _cell_truth(scars: NDArray[np.bool_]) -> NDArray[np.int8]:
-    """Cells beside a scar see it too, so they count neither way."""
+    """Return each cell's truth. Cells beside a scar see it too, so they count neither way."""
     cover = _cell_means(scars)
     beside = ndimage.maximum_filter(cover > 0, 3)
     return np.select([cover > 0.15, beside], [1, UNKNOWN], 0).astype(np.int8)

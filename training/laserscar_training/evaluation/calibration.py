@@ -16,7 +16,7 @@ MIN_SLOPE = 0.01  # calibration never reverses the ranking, however poor
 
 
 def fit_calibration(logits: Sequence[float], laser: Sequence[bool]) -> Calibration:
-    """Platt scaling. Its softened targets keep the slope finite when the classes separate."""
+    """Fit Platt scaling, whose softened targets keep the slope finite if the classes separate."""
     scores, truth = np.array(logits), np.array(laser)
     target = np.where(truth, 1 - 1 / (truth.sum() + 2), 1 / ((~truth).sum() + 2))
 
@@ -35,7 +35,7 @@ def calibrated(calibration: Calibration, logit: float) -> float:
 def fit_thresholds(
     probabilities: Sequence[float], laser: Sequence[bool], targets: Targets
 ) -> Thresholds:
-    """Thresholds at which a new image, not just one of these, meets the targets on average.
+    """Fit thresholds at which a new image, not just one of these, meets the targets on average.
 
     Where the classes separate, the gap between them becomes the uncertain band: nothing was seen
     there, so nothing is known about it.
@@ -52,6 +52,9 @@ def fit_thresholds(
 
 
 def _leaving_out(ordered: NDArray[np.float64], share: float) -> float:
-    """A new value comes before the k-th of n with a chance of k / (n + 1)."""
+    """Return the value that leaves out this share of new ones.
+
+    A new value comes before the k-th of n with a chance of k / (n + 1).
+    """
     rank = math.floor(share * (len(ordered) + 1) + 1e-9)
     return float(ordered[min(max(rank, 1), len(ordered)) - 1])

@@ -23,5 +23,5 @@ def render_card(manifest: Manifest, evaluation: Evaluation) -> str:
 
 
 def _as_text(words: str) -> str:
-    """Names come from users, and must not become Markdown or HTML."""
+    """Escape a user's words, so that they become neither Markdown nor HTML."""
     return re.sub(r"([\\`*|<\[\]&])", r"\\\1", " ".join(words.split()))

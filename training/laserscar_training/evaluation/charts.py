@@ -51,7 +51,7 @@ def curves(outcomes: Sequence[Outcome]) -> dict[str, bytes]:
 
 
 def outlined_picture(outcome: Outcome) -> bytes:
-    """The crop, with a line around the strongest parts of the scar map."""
+    """Return the crop, with a line around the strongest parts of the scar map."""
     size = (PICTURE_SIZE, PICTURE_SIZE)
     pixels = np.array(Image.fromarray(outcome.example.crop()).resize(size))
     heat = np.asarray(Image.fromarray(outcome.scar_map.astype(np.float32)).resize(size))

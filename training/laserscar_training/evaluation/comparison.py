@@ -24,7 +24,7 @@ def baseline_contenders(
     device: str,
     scratch: Path,
 ) -> dict[str, list[Outcome]]:
-    """On the images that the baseline was not trained on; empty if those are too few."""
+    """Judge the baseline on the images that it was not trained on; empty if too few."""
     scored = []
     for fold in folds:
         if len(fold[0].crop()) != baseline.input_size:

@@ -173,7 +173,7 @@ def _figures(outcomes: Sequence[Outcome]) -> Figures:
 
 
 def _visits(outcomes: Sequence[Outcome], min_gradable_images: int) -> Counts:
-    """A visit is a study; a patient where no study is named; else the image alone."""
+    """Count pathways by visit: a study, else a patient, else the image alone."""
     visits = defaultdict(list)
     for outcome in outcomes:
         label = outcome.example.label

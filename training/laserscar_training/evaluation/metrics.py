@@ -48,12 +48,15 @@ def estimate(outcomes: Sequence[Outcome]) -> Estimates:
 
 
 def paired_difference(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Estimates:
-    """Both judge the same images, and each resample takes the same patients from both."""
+    """Return how much better the first of two sets of outcomes is.
+
+    Both judge the same images, and each resample takes the same patients from both.
+    """
     return _summarise(_bootstrap(outcomes) - _bootstrap(baseline))
 
 
 def _bootstrap(outcomes: Sequence[Outcome]) -> Numbers:
-    """One column a metric. The first row is of the images as they are; the rest are resamples."""
+    """Return a column for each metric: first of the images as they are, then of resamples."""
     outcomes = sorted(outcomes, key=lambda outcome: outcome.example.label.row)
     groups = patient_groups([outcome.example for outcome in outcomes])
     group_of = np.empty(len(outcomes), int)
@@ -85,7 +88,7 @@ class _Table:
         self.present, self.absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
 
     def measure(self, weight: Numbers) -> list[float]:
-        """Each of METRICS with every image counted `weight` times; NaN where it is undefined."""
+        """Return each of METRICS with every image counted `weight` times; NaN if undefined."""
         lasered, others = weight * self.laser, weight * ~self.laser
         hits, alarms = np.bincount(self.rank, lasered), np.bincount(self.rank, others)
         hits_so_far, alarms_so_far = hits.cumsum(), alarms.cumsum()

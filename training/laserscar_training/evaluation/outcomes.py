@@ -83,7 +83,7 @@ def fit_rule(images: Sequence[Scored], targets: Targets, calibrate: bool = True)
 
 
 def share_out(images: Sequence[Scored], seed: int) -> list[list[Scored]]:
-    """Folds by patient, for images that all one bundle scored."""
+    """Split images that one bundle scored into folds by patient."""
     by_row = {image.example.label.row: image for image in images}
     folds = deal_folds([image.example for image in images], RULE_FOLDS, seed)
     return [[by_row[example.label.row] for example in fold] for fold in folds]
@@ -92,7 +92,7 @@ def share_out(images: Sequence[Scored], seed: int) -> list[list[Scored]]:
 def judge_across_folds(
     folds: Sequence[Sequence[Scored]], targets: Targets, calibrate: bool = True
 ) -> list[Outcome]:
-    """Each fold by a rule fitted on the others, so that no image sets its own thresholds."""
+    """Judge each fold by a rule fitted on the others, so that no image sets its thresholds."""
     outcomes = []
     for fold in folds:
         others = [image for other in folds if other is not fold for image in other]
@@ -110,7 +110,7 @@ def inspect_examples(bundle: Bundle, examples: Sequence[Example]) -> list[Exampl
 
 
 def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> list[Scored]:
-    """In float32, since thresholds are fitted to these scores."""
+    """Score in float32, since thresholds are fitted to these scores."""
     if not examples:
         return []
     threads = torch.get_num_threads()
@@ -129,7 +129,7 @@ def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> 
 def measurable(
     examples: Sequence[Example], trained_on: Collection[str]
 ) -> tuple[list[Example], list[str]]:
-    """The examples on which accuracy may be claimed, and a sentence for each kind left out."""
+    """Return the examples on which accuracy may be claimed, and notes on those left out."""
     examples = [example for example in examples if example.label.laser_known]
     labelled = [example for example in examples if not example.label.by_model]
     known = set(trained_on)

@@ -54,7 +54,7 @@ def fingerprints(examples: Iterable[Example], earlier: Iterable[str] = ()) -> tu
 
 
 def history_entry(action: str, examples: Sequence[Example]) -> dict[str, Any]:
-    """One step in a bundle's making, with counts of its images and nothing about any patient."""
+    """Describe a step in a bundle's making, with counts of images and nothing on any patient."""
     sources: dict[str, dict[str, int]] = defaultdict(
         lambda: dict.fromkeys(["lasered", "others", "model_lasered", "model_others", "masks"], 0)
     )
@@ -68,7 +68,7 @@ def history_entry(action: str, examples: Sequence[Example]) -> dict[str, Any]:
 
 
 def gate_history_entry(action: str, examples: Sequence[Example]) -> dict[str, Any]:
-    """One step in a gate's making, with counts of its pictures by their quality."""
+    """Describe a step in a gate's making, with counts of its pictures by their quality."""
     sources: dict[str, dict[str, int]] = defaultdict(
         lambda: dict.fromkeys([*map(str, Quality), "ungraded", "other", "model_graded"], 0)
     )

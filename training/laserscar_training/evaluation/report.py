@@ -20,7 +20,7 @@ CUTS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
 def write_report(
     path: Path, manifest: Manifest, evaluation: Evaluation, outcomes: Sequence[Outcome]
 ) -> None:
-    """It shows photographs, so a new file is for its owner only."""
+    """Write the HTML report. It shows photographs, so a new file is for its owner only."""
     page = _render(manifest, evaluation, outcomes)
     path.touch(mode=0o600)
     path.write_text(page, encoding="utf-8")

@@ -27,7 +27,7 @@ class Cluster:
         return self.rank == 0
 
     def gather(self, own: Item) -> list[Item]:
-        """Every process's item, in order of rank."""
+        """Return every process's item, in order of rank."""
         if self.size == 1:
             return [own]
         items: list[Any] = [None] * self.size
@@ -38,7 +38,10 @@ class Cluster:
         self.gather(None)
 
     def mixed_precision(self) -> AbstractContextManager[Any]:
-        """float16 on CUDA; bfloat16 on a processor that has it, since emulating it is slower."""
+        """Return the context in which networks run at lower precision.
+
+        float16 on CUDA; bfloat16 on a processor that has it, since emulating it is slower.
+        """
         if self.device.type == "cuda":
             return torch.autocast("cuda", torch.float16)
         return torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported())

@@ -95,7 +95,7 @@ def _measure(
     rule: Rule,
     device: str,
 ) -> tuple[list[Outcome], str]:
-    """Outcomes of images that set neither the weights nor the rule that judged them."""
+    """Return outcomes of images that set neither the weights nor the rule that judged them."""
     recipe = run.recipe
     if plan.test:
         method = "The whole bundle on the test split, which set neither weights nor thresholds."
@@ -123,7 +123,7 @@ def _measure(
 def _contenders(
     run: Run, plan: Plan, baseline: Bundle, outcomes: Sequence[Outcome], device: str
 ) -> dict[str, list[Outcome]]:
-    """The baseline and the new networks on the same images; empty if too few are new to both."""
+    """Judge the baseline and the new networks on images new to both; empty if too few."""
     folds = [round_.held_out for round_ in plan.rounds if round_.held_out]
     contenders = baseline_contenders(baseline, folds, run.recipe.targets, device, run.work / "base")
     if contenders:

@@ -104,7 +104,7 @@ class Trainer:
         return Logits(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
 
     def _should_stop(self, validation: Sequence[Example]) -> bool:
-        """When a validation is due, make it, and keep the best weights so far."""
+        """Validate if that is due, keep the best weights so far, and return whether to stop."""
         rule, standing = self._recipe.early_stop, self._state.standing
         last = standing.step == self._recipe.optimiser.steps
         if rule is None or (standing.step % rule.validate_every and not last):

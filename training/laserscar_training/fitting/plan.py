@@ -56,7 +56,10 @@ def make_plan(
     seed: int,
     already_trained_on: Collection[str] = (),
 ) -> Plan:
-    """`already_trained_on` fingerprints the images of the bundle that is being fine-tuned."""
+    """Split the examples into the rounds of a run.
+
+    `already_trained_on` fingerprints the images of the bundle that is being fine-tuned.
+    """
     refuse_contradictions(examples)
     everything, examples = examples, [e for e in examples if e.label.laser_known]
     usable, notes = measurable(examples, already_trained_on)

@@ -56,7 +56,10 @@ class Run:
 
     @contextmanager
     def crops_folder(self) -> Iterator[Path]:
-        """Only its owner may read it, and a run that is refused leaves no photographs behind."""
+        """Yield the folder for the run's crops.
+
+        Only its owner may read it, and a run that is refused leaves no photographs behind.
+        """
         self.work.mkdir(mode=0o700, exist_ok=True)
         try:
             yield self.work / "crops"
@@ -116,7 +119,7 @@ class Run:
             trainer.fit(round_.stop_on, weights_file)
 
     def assemble(self, name: str, rounds: Sequence[Round]) -> Bundle:
-        """The rounds' networks as a bundle in the work folder, not yet calibrated."""
+        """Return the rounds' networks as a bundle in the work folder, not yet calibrated."""
         folder = self.work / "bundles" / name
         folder.mkdir(parents=True, exist_ok=True)
         members = []

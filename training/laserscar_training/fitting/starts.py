@@ -30,7 +30,10 @@ GATE_START = "timm/mobilenetv3_large_100.ra_in1k"
 
 
 def start_network(architecture: Architecture, recipe: Recipe, weights: Path | None) -> Network:
-    """`weights` is a bundle member's file, for fine-tuning; it replaces the recipe's start."""
+    """Return a network with its first weights.
+
+    `weights` is a bundle member's file, for fine-tuning; it replaces the recipe's start.
+    """
     network = build_network(architecture)
     if weights:
         network.load_state_dict(safetensors.torch.load_file(weights))

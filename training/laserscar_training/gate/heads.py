@@ -116,7 +116,10 @@ class Course:
         return head.eval()
 
     def _chances(self, views: Sequence[int]) -> list[float]:
-        """Equal for each group. Within one, a large source counts by the root of its size."""
+        """Return each view's chance of being drawn.
+
+        Equal for each group. Within one, a large source counts by the root of its size.
+        """
         cells = [(self.answers[view].group, self.sources[self.owners[view]]) for view in views]
         sizes, totals = Counter(cells), Counter[str]()
         for (group, _), size in sizes.items():

@@ -141,7 +141,7 @@ def _loss_points(
 def _opinions(
     network: GateNetwork, described: Described, indices: Sequence[int]
 ) -> dict[int, Opinion]:
-    """Of the examples' unchanged views."""
+    """Return the network's opinions of the examples' unchanged views."""
     views = torch.tensor([described.plain[index] for index in indices], dtype=torch.long)
     found = (
         read_opinions(network, described.descriptions[b].float()) for b in torch.split(views, 256)
@@ -150,7 +150,7 @@ def _opinions(
 
 
 def _errs(course: Course, described: Described, opinions: Mapping[int, Opinion]) -> bool:
-    """Whether the labels contradict the head often enough to be worth what it would forget."""
+    """Return whether the labels contradict the head often enough to be worth retraining it."""
     wrong = [
         sum(opinions[index][name] for name in answer.allowed) < 0.5
         for index, view in enumerate(described.plain)

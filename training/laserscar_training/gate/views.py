@@ -122,7 +122,7 @@ def _vary(
 
 
 def _aperture(rng: Generator, size: int) -> NDArray[np.bool_]:
-    """A circle, perhaps cut level above and below, or cut on all sides by the frame."""
+    """Return a circle, perhaps cut level above and below, or cut on all sides by the frame."""
     y, x = np.ogrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
     radius = 1 if rng.random() < 0.8 else rng.uniform(1, 1.45)
     height = 1 if rng.random() < 0.6 else rng.uniform(0.7, 1)
@@ -131,7 +131,7 @@ def _aperture(rng: Generator, size: int) -> NDArray[np.bool_]:
 
 
 def _around_the_disc(rng: Generator, crop: Pixels, side: str) -> View:
-    """A field centred on the disc, a field that leaves it out, or the disc painted over."""
+    """Return a field centred on the disc, a field that leaves it out, or the disc painted over."""
     size, choice = len(crop), rng.random()
     x, y = _find_disc(crop, side)
     away = -1 if side == Side.RIGHT else 1  # towards the macula
@@ -158,7 +158,7 @@ def _around_the_disc(rng: Generator, crop: Pixels, side: str) -> View:
 
 
 def _find_disc(crop: Pixels, side: str) -> Point:
-    """The brightest spot of the disc's size, level with the middle and on the nasal side of it."""
+    """Return the brightest spot of the disc's size, level with the middle and nasal of it."""
     small = np.asarray(Image.fromarray(crop).reduce(8), np.float32)[..., :2].sum(axis=2)
     inside = ndimage.binary_erosion(small > 2, iterations=2)
 
