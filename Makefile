@@ -13,7 +13,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -e '.[dev,postgres]'
+	$(BIN)/pip install -e '.[dev,postgres,sso]'
 	touch $@
 
 demo: install

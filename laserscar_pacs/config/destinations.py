@@ -1,6 +1,6 @@
 """The [[destinations]] section: who is sent what, and how."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, HttpUrl, model_validator
 
@@ -10,6 +10,24 @@ from laserscar_pacs.rules.triage import EyeVerdict, Pathway
 _ANY_CASE = BeforeValidator(lambda word: str(word).lower())
 Content = Literal["report", "overlays", "pdf", "photographs"]
 SrClass = Literal["comprehensive", "enhanced", "comprehensive_3d"]
+Kind = Literal["cstore", "stow", "hl7", "fhir", "webhook"]
+
+# Each kind's name, the settings that it needs, and those that it may have besides the common ones.
+_KINDS: dict[Kind, tuple[str, list[str], list[str]]] = {
+    "cstore": ("a DICOM peer", ["ae_title", "host"], ["commitment", "sr_class", "content"]),
+    "stow": ("a DICOMweb url", ["url"], ["authorization_file", "sr_class", "content"]),
+    "hl7": (
+        "an HL7 destination",
+        ["host"],
+        ["sending_facility", "receiving_application", "receiving_facility"],
+    ),
+    "fhir": (
+        "a FHIR destination",
+        ["url"],
+        ["authorization_file", "oauth", "patient_system", "issuer_systems", "create_patients"],
+    ),
+    "webhook": ("a webhook", ["url", "secret_file"], ["authorization_file"]),
+}
 
 
 class DestinationTls(Section):
@@ -25,10 +43,18 @@ class DestinationTls(Section):
         return self
 
 
+class OAuthClient(Section):
+    token_url: HttpUrl
+    client_id: str
+    client_secret_file: Location
+    scope: str = ""
+
+
 class Destination(Section):
-    """A DICOM peer (`ae_title`, `host`, `port`) or a DICOMweb service (`url`)."""
+    """A system that is sent results. `kind` names the module in `destinations/` that does it."""
 
     name: str = Field(pattern=r"^\w[\w .-]{0,63}$")
+    kind: Annotated[Kind, _ANY_CASE] = "cstore"
     ae_title: AeTitle | None = None
     host: str | None = None
     port: Port = 104
@@ -44,11 +70,21 @@ class Destination(Section):
     eye_verdicts: tuple[Annotated[EyeVerdict, _ANY_CASE], ...] = Field(
         tuple(EyeVerdict), min_length=1
     )
+    sending_facility: str = ""
+    receiving_application: str = ""
+    receiving_facility: str = ""
+    patient_system: str = ""
+    issuer_systems: dict[str, str] = {}
+    create_patients: bool = False
+    oauth: OAuthClient | None = None
+    secret_file: Location | None = None
 
-    @property
-    def kind(self) -> str:
-        """The name of the module in `destinations/` that sends to it."""
-        return "stow" if self.url else "cstore"
+    @model_validator(mode="before")
+    @classmethod
+    def _dicom_unless_told(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("url"):
+            return {"kind": "stow"} | given
+        return given
 
     @model_validator(mode="after")
     def _verdicts_choose_photographs(self) -> Self:
@@ -59,16 +95,28 @@ class Destination(Section):
         return self
 
     @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if not self.url:
-            if not (self.ae_title and self.host):
-                raise ValueError("give ae_title, host and port, or a DICOMweb url")
-            if self.authorization_file:
-                raise ValueError("authorization_file goes with a DICOMweb url")
-        elif self.ae_title or self.host or self.commitment:
-            raise ValueError("a DICOMweb url takes no ae_title, host or commitment")
-        elif self.url.username or self.url.password:
+    def _settings_fit_the_kind(self) -> Self:
+        name, needed, optional = _KINDS[self.kind]
+        if self.kind == "cstore" and not (self.ae_title and self.host):
+            raise ValueError("give ae_title, host and port, or a DICOMweb url")
+        if missing := [each for each in needed if each not in self._given]:
+            raise ValueError(f"{name} needs {' and '.join(missing)}")
+        others = {each for _, *lists in _KINDS.values() for names in lists for each in names}
+        if misplaced := sorted(self._given & others - {*needed, *optional}):
+            raise ValueError(f"{name} takes no {' or '.join(misplaced)}")
+        if self.kind == "hl7" and "port" not in self.model_fields_set:
+            raise ValueError(f"{name} needs port")
+        if self.kind == "fhir" and not (self.patient_system or self.issuer_systems):
+            raise ValueError(f"{name} needs patient_system or issuer_systems")
+        if self.authorization_file and self.oauth:
+            raise ValueError("give authorization_file or oauth, not both")
+        if self.url and (self.url.username or self.url.password):
             raise ValueError("put the password in authorization_file, not in the url")
-        elif self.tls and self.url.scheme != "https":
+        if self.url and self.tls and self.url.scheme != "https":
             raise ValueError("tls needs an https url")
         return self
+
+    @property
+    def _given(self) -> set[str]:
+        fields = Destination.model_fields
+        return {name for name, value in self if value != fields[name].default}

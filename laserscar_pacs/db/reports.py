@@ -89,3 +89,9 @@ def predecessors(tx: Transaction, previous: ReportRow) -> list[ObjectRow]:
     if not any(each.report_id == previous.id for each in named):
         named.insert(0, objects_of(tx, previous.id)[0])
     return named
+
+
+def sides_reported(tx: Transaction, study_id: int) -> set[str]:
+    """Return the sides of the eyes that any of a study's reports has named."""
+    findings = tx.execute(select(reports.c.findings).filter_by(study_id=study_id)).scalars()
+    return {side for each in findings for side in each["eyes"]}

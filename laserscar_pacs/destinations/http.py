@@ -6,6 +6,8 @@ from typing import Any
 
 import httpx
 
+from laserscar_pacs.support.secret_files import read_secret
+from laserscar_pacs.destinations.protocol import Outcome, SendResult
 from laserscar_pacs.config import Destination, DestinationTls
 from laserscar_pacs.dicom.network.causes import ProtocolError
 from laserscar_pacs.dicom.network.dial import bounded_exchange
@@ -15,7 +17,7 @@ from laserscar_pacs.errors import SettingsError
 MAX_RESPONSE_BYTES = 1 << 20
 ADVICE = {
     **dict.fromkeys((301, 302, 303, 307, 308), "redirects are not followed, so correct the url"),
-    **dict.fromkeys((401, 403), "check authorization_file"),
+    **dict.fromkeys((401, 403), "check authorization_file, or the other credentials"),
     **dict.fromkeys((404, 405), "check the url"),
 }
 NO_ANSWER = "the peer closed the connection, or its answer is not HTTP: is TLS on one side only?"
@@ -25,8 +27,8 @@ def fetch(destination: Destination, request: httpx.Request) -> tuple[int, bytes]
     """Send with the destination's TLS and authorization, and return the status and the body."""
     tls, timeout = destination.tls or DestinationTls(), destination.timeout_seconds
     url, secure = request.url, request.url.scheme == "https"
-    if destination.authorization_file:  # read each time, so that another program can renew it
-        request.headers["Authorization"] = _read_authorization(destination.authorization_file)
+    if file := destination.authorization_file:
+        request.headers["Authorization"] = read_secret(file, "Bearer TOKEN")
     context = client_context(tls) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def trace(event: str, details: dict[str, Any]) -> None:
@@ -59,18 +61,14 @@ def explain_http_status(status: int) -> str:
     return f"{named}: {ADVICE[status]}" if status in ADVICE else named
 
 
+def result_of_http_status(status: int) -> SendResult:
+    """Return what a status means. One that does not judge the message may pass, or be mended."""
+    refused = Outcome.REFUSED if status in (400, 410, 412, 413, 415, 422) else Outcome.RETRY
+    return SendResult(Outcome.STORED if status // 100 == 2 else refused, explain_http_status(status))
+
+
 def _socket_error(error: BaseException | None) -> OSError | None:
     """Return the error of the socket or of TLS that lies behind one of httpx, if any."""
     if error is None or isinstance(error, OSError):
         return error
     return _socket_error(error.__cause__ or error.__context__)
-
-
-def _read_authorization(file: Path) -> str:
-    try:
-        value = file.read_text("utf-8-sig", "replace").strip()
-    except OSError as error:
-        raise SettingsError(f"cannot read {file}: {error.strerror}") from None
-    if not (value and value.isascii() and value.isprintable()):
-        raise SettingsError(f"{file} should hold one line, such as: Bearer TOKEN")
-    return value

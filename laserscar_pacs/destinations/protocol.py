@@ -1,11 +1,12 @@
 """What every kind of destination implements."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from laserscar_pacs.config import Destination
+from laserscar_pacs.config import Destination, ReportSettings
 from laserscar_pacs.dicom.objects.report_content import ReportContent
 
 
@@ -22,6 +23,15 @@ class SendResult:
     detail: str  # one line for an administrator, never in the peer's words
 
 
+@dataclass(frozen=True)
+class Result:
+    """What a message can be composed from."""
+
+    report: ReportContent
+    settings: ReportSettings
+    study_json: Callable[[], bytes]  # as the web API gives it
+
+
 class Sender(Protocol):
     """Talks to one destination. The outbox does the routing, the order and the retries.
 
@@ -34,7 +44,7 @@ class Sender(Protocol):
     def __init__(self, destination: Destination, own_ae_title: str) -> None:
         self.destination, self.own_ae_title = destination, own_ae_title
 
-    def compose(self, report: ReportContent) -> bytes | None:
+    def compose(self, result: Result) -> bytes | None:
         """Return the message to queue for a report, or None to queue its DICOM object."""
         return None
 

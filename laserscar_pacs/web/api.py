@@ -9,6 +9,8 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy import ColumnElement, false
 
+from laserscar_pacs.jobs.delivery import offers
+from laserscar_pacs.jobs.delivery.offers import Study, StudyWithImages
 from laserscar_pacs.db import audit, site
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search import changes, results, worklist
@@ -22,27 +24,6 @@ from laserscar_pacs.rules.triage import EyeVerdict, Level, Pathway, Side
 from laserscar_pacs.web.access import TheNode
 
 router = APIRouter(prefix="/api", responses={401: {"description": "No valid bearer token"}})
-
-
-@dataclass(frozen=True)
-class Eye:
-    laterality: Side
-    verdict: EyeVerdict
-    reason: str
-    decided_by: str
-
-
-@dataclass(frozen=True)
-class Study(StudyResult):
-    """Act on its pathway only while it is `routable`."""
-
-    routable: bool
-    eyes: list[Eye]
-
-
-@dataclass(frozen=True)
-class StudyWithImages(Study):
-    images: list[ImageResult]
 
 
 @dataclass(frozen=True)
@@ -101,10 +82,10 @@ def list_studies(
     number, study_id = map(int, cursor.split("-"))
     changes.stamp(node.database)
     with node.database.read() as tx:
-        which = [*conditions(tx, Level.STUDY, filters), *_offered(node, tx, include_unsent)]
+        which = [*conditions(tx, Level.STUDY, filters), *offers.offered(node, tx, include_unsent)]
         found = changes.after(tx, (number, study_id), limit + 1, *which)
         rows = found[:limit]
-        page = [Study(**values) for values in _describe(node, tx, rows)]
+        page = offers.describe(node, tx, rows)
     if rows:
         cursor = f"{rows[-1].change_number}-{rows[-1].id}"
         with node.database.write() as tx:
@@ -119,35 +100,10 @@ def get_study(
     """Return one study, by its Study Instance UID, with its images."""
     with node.database.read() as tx:
         named = studies.c.study_instance_uid == uid
-        row = changes.find(tx, named, *_offered(node, tx, include_unsent))
+        row = changes.find(tx, named, *offers.offered(node, tx, include_unsent))
         if not row:
             raise HTTPException(404, "There is no such study, or it is not offered.")
-        [values] = _describe(node, tx, [row])
-        images = [ImageResult(**each) for each in results.rows(tx, Level.IMAGE, Filters(study=uid))]
+        study = offers.describe_with_images(node, tx, row)
     with node.database.write() as tx:
         audit.record(tx, audit.Action.VIEWED, row.id, caller)
-    return StudyWithImages(**values, images=images)
-
-
-def _is_live(node: Node, tx: Transaction) -> bool:
-    return node.settings.mode == "live" and not site.held_since(tx)
-
-
-def _offered(node: Node, tx: Transaction, include_unsent: bool) -> list[ColumnElement[bool]]:
-    return [] if include_unsent else [studies.c.sends if _is_live(node, tx) else false()]
-
-
-def _describe(node: Node, tx: Transaction, rows: Sequence[changes.Change]) -> list[dict[str, Any]]:
-    eyes, live = worklist.eyes_of(tx, (row.id for row in rows)), _is_live(node, tx)
-    return [
-        {each.name: getattr(row, each.name) for each in fields(StudyResult)}
-        | {
-            "routable": live and row.sends and row.state == StudyState.REPORTED,
-            "eyes": [
-                Eye(side, EyeVerdict(eye.verdict), eye.reason, eye.decided_by)
-                for side in Side
-                if (eye := eyes[row.id].get(side))
-            ],
-        }
-        for row in rows
-    ]
+    return study

@@ -18,7 +18,8 @@ def pager(site, monkeypatch):
     pager = SimpleNamespace(down=False, attempts=[], composed=0)
 
     class PagerSender(Sender):
-        def compose(self, report):
+        def compose(self, result):
+            report = result.report
             pager.composed += 1
             return f"#{pager.composed} {report.study.patient_id} r{report.revision}".encode()
 
@@ -36,8 +37,7 @@ def pager(site, monkeypatch):
 
     pager.SENDER = PagerSender
     monkeypatch.setitem(sys.modules, "laserscar_pacs.destinations.pager", pager)
-    monkeypatch.setattr(Destination, "kind", "pager")
-    site.restart(destinations=[Destination(name="pager", ae_title="PAGER", host="127.0.0.1")])
+    site.restart(destinations=[Destination.model_construct(name="pager", kind="pager")])
     return pager
 
 

@@ -41,6 +41,10 @@ SIDES = {
     Side.RIGHT: Concept("24028007", "SCT", "Right"),
     Side.LEFT: Concept("7771000", "SCT", "Left"),
 }
+EYES = {
+    Side.RIGHT: Concept("18944008", "SCT", "Right eye structure"),
+    Side.LEFT: Concept("8966001", "SCT", "Left eye structure"),
+}
 EYE_VERDICTS = {
     EyeVerdict.PRESENT: Concept("52101004", "SCT", "Present"),
     EyeVerdict.ABSENT: Concept("272519000", "SCT", "Absent"),

@@ -46,3 +46,11 @@ class ReportContent:
     predecessors: Sequence[Predecessor]
     created_at: datetime  # aware
     device_uid: str
+    had_unknown_side: bool = False  # in an earlier revision
+
+    @property
+    def sides(self) -> list[Side]:
+        """Both eyes, and that of unknown side if there is one to report or to take back."""
+        imaged = {eye.side for eye in self.finding.eyes} if self.finding else set()
+        unknown = self.had_unknown_side or Side.UNKNOWN in imaged
+        return [side for side in Side if unknown or side is not Side.UNKNOWN]

@@ -1,10 +1,13 @@
 """Put a study's report, evidence and photographs in the outboxes of those who take them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from pydicom import uid
 
+from laserscar_pacs.jobs.delivery import offers
+from laserscar_pacs.destinations.protocol import Result
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import reports, studies
 from laserscar_pacs.db.database import Transaction
@@ -56,12 +59,15 @@ def route(
         allow_forwarding(tx, study, destinations)
     report = reports.objects_of(tx, report_id)[0]
     evidence = {e.id: EVIDENCE[e.sop_class_uid] for e in reports.evidence_of(tx, report_id)}
+    named = replace(content.study, issuer=content.study.issuer or node.default_issuer)
+    as_json = partial(offers.study_json, node, tx, study_id)
+    result = Result(replace(content, study=node.identity(named)), node.settings.report, as_json)
     for destination in destinations:
         if _takes_results(tx, judgement, destination):
             add = partial(outbox.add, tx, study_id, report_id, destination=destination.name)
             if "report" in destination.content:
                 sender = sender_for(destination, node.settings.listener.ae_title)
-                queued += add([report.id], message=sender.compose(content))
+                queued += add([report.id], message=sender.compose(result))
             queued += add(key for key, kind in evidence.items() if kind in destination.content)
         queued += forward(node, tx, judgement, destination, again=again)
     return queued

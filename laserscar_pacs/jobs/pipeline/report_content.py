@@ -49,6 +49,7 @@ def content_of(
         ],
         created_at=tx.now,
         device_uid=site.device_uid(tx),
+        had_unknown_side=bool(previous) and Side.UNKNOWN in reports.sides_reported(tx, study.id),
     )
 
 

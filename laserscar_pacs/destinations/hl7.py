@@ -1,0 +1,59 @@
+"""Send the result as an HL7 v2 message over MLLP."""
+
+import socket
+from contextlib import AbstractContextManager
+
+from laserscar_pacs.destinations.protocol import Outcome, Result, Sender, SendResult
+from laserscar_pacs.dicom.network.dial import dial
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.hl7v2 import mllp
+from laserscar_pacs.hl7v2.acknowledgement import Answer, Fault, read_answer
+from laserscar_pacs.hl7v2.encoding import parse, value
+from laserscar_pacs.hl7v2.result import build_result
+
+# Where no error code says more: the standard has AE and CR fault the message, and AR and CE not.
+OUTCOMES = {
+    **dict.fromkeys(["AA", "CA"], Outcome.STORED),
+    **dict.fromkeys(["AE", "CR"], Outcome.REFUSED),
+    **dict.fromkeys(["AR", "CE"], Outcome.RETRY),
+}
+PASSING = (Fault.RECORD_LOCKED, Fault.INTERNAL_ERROR)
+
+
+class Hl7Sender(Sender):
+    def compose(self, result: Result) -> bytes:
+        to = self.destination
+        sender = [self.own_ae_title, to.sending_facility]
+        receiver = [to.receiving_application, to.receiving_facility]
+        return build_result(result.report, result.settings, sender, receiver)
+
+    def send(self, content: bytes) -> SendResult:
+        with self._connect() as connection:
+            answer = mllp.exchange(connection, content)
+        try:
+            return _result_of(read_answer(answer, value(parse(content).segment("MSH"), 10)))
+        except InputError as error:
+            return SendResult(Outcome.RETRY, f"the answer is of no use, since {error}")
+
+    def check(self) -> str:
+        with self._connect():
+            return "takes a connection"
+
+    def advice(self) -> str:
+        return "check its host, port and tls"
+
+    def _connect(self) -> AbstractContextManager[socket.socket]:
+        to = self.destination
+        return dial(str(to.host), to.port, to.tls, to.timeout_seconds)
+
+
+SENDER = Hl7Sender
+
+
+def _result_of(answer: Answer) -> SendResult:
+    if not (outcome := OUTCOMES.get(answer.code)):
+        return SendResult(Outcome.RETRY, "the acknowledgement has no known code")
+    if outcome is Outcome.STORED or not (fault := answer.fault):
+        return SendResult(outcome, f"HL7 acknowledgement {answer.code}")
+    outcome = Outcome.RETRY if fault in PASSING else Outcome.REFUSED
+    return SendResult(outcome, f"HL7 acknowledgement {answer.code}: {fault.value} {fault.words}")

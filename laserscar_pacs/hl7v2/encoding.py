@@ -1,0 +1,84 @@
+"""Write and read HL7 v2 messages, with python-hl7 to parse and to escape."""
+
+import logging
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+import hl7
+
+from laserscar_pacs.errors import InputError
+
+VERSION = "2.5.1"
+UTF_8 = "UNICODE UTF-8"
+MAX_MESSAGE_BYTES = 256 * 1024
+_CODECS = {"": "utf-8", "ASCII": "utf-8", UTF_8: "utf-8", "UTF-8": "utf-8"} | {
+    f"8859/{part}": f"iso-8859-{part}" for part in (*range(1, 10), 15)
+}
+
+logging.getLogger("hl7").setLevel(logging.CRITICAL)  # its complaints quote the field
+
+Components = str | Iterable[str]
+
+
+def field(*repetitions: Components) -> str:
+    """Return text, or its components, escaped as one field."""
+    escape = hl7.Message().escape
+
+    def escaped(text: str) -> str:  # other letters go as they are, in the declared character set
+        return re.sub("[\0-\x7f]+", lambda ascii_run: escape(ascii_run[0]), text)
+
+    parts = ([each] if isinstance(each, str) else each for each in repetitions)
+    return "~".join("^".join(map(escaped, each)).rstrip("^") for each in parts)
+
+
+def segment(name: str, fields: dict[int, str]) -> str:
+    """Return a segment of these escaped fields, by their number in the standard."""
+    first = 2 if name == "MSH" else 1  # MSH-1 is the separator itself
+    numbers = range(first, max(fields) + 1)
+    return "|".join([name, *(fields.get(number, "") for number in numbers)]).rstrip("|") + "\r"
+
+
+def header(
+    kind: Components, control_id: str, at: datetime, sender: list[str], receiver: list[str]
+) -> str:
+    """Return an MSH segment. `sender` and `receiver` are each an application and a facility."""
+    names = dict(enumerate(map(field, [*sender, *receiver]), 3))
+    rest = {7: timestamp(at), 9: field(kind), 10: field(control_id), 11: "P", 12: VERSION}
+    return segment("MSH", {2: r"^~\&", **names, **rest, 18: UTF_8})
+
+
+def timestamp(moment: datetime) -> str:
+    return f"{moment:%Y%m%d%H%M%S%z}"
+
+
+def parse(content: bytes, codec: str | None = None) -> hl7.Message:
+    """Parse a message in `codec`, or else in the character set that it declares."""
+    if not codec:
+        declared = value(parse(content, "latin-1").segment("MSH"), 18).upper()
+        if not (codec := _CODECS.get(declared)):
+            raise InputError("its character set is neither UTF-8 nor one of ISO 8859")
+    try:
+        text = content.decode(codec)
+    except UnicodeDecodeError:
+        raise InputError("its text is not in the character set that MSH-18 declares") from None
+    if not re.match(r"\s*MSH[^\w\s]{5}", text):
+        raise InputError("it is no HL7 message")
+    try:
+        return hl7.parse(re.sub("[\r\n]+", "\r", text))
+    except (hl7.HL7Exception, AssertionError, IndexError):
+        raise InputError("it is no HL7 message") from None
+
+
+def segments(message: hl7.Message, *names: str) -> list[hl7.Segment]:
+    """Return the segments of these names, in their order."""
+    return [each for each in message if str(each[0]) in names]
+
+
+def value(of: hl7.Segment, number: int, component: int = 1, repetition: int = 1) -> str:
+    """Return a component's first part as plain text; empty if it is missing or null."""
+    try:
+        text: str = of.extract_field(1, number, repetition, component).strip()
+    except (IndexError, ValueError):
+        return ""
+    return "" if text == '""' else text

@@ -1,0 +1,78 @@
+"""A study as other systems are offered it, by the web API and by webhooks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+
+from pydantic import TypeAdapter
+from sqlalchemy import ColumnElement, false
+
+from laserscar_pacs.db import site
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.search import changes, results, worklist
+from laserscar_pacs.db.search.filters import Filters
+from laserscar_pacs.db.search.records import ImageResult, StudyResult
+from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.tables import studies
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.rules.triage import EyeVerdict, Level, Side
+
+
+@dataclass(frozen=True)
+class Eye:
+    laterality: Side
+    verdict: EyeVerdict
+    reason: str
+    decided_by: str
+
+
+@dataclass(frozen=True)
+class Study(StudyResult):
+    """Act on its pathway only while it is `routable`."""
+
+    routable: bool
+    eyes: list[Eye]
+
+
+@dataclass(frozen=True)
+class StudyWithImages(Study):
+    images: list[ImageResult]
+
+
+def offered(node: Node, tx: Transaction, include_unsent: bool) -> list[ColumnElement[bool]]:
+    """Select the studies that another system may see."""
+    return [] if include_unsent else [studies.c.sends if _is_live(node, tx) else false()]
+
+
+def describe(node: Node, tx: Transaction, rows: Sequence[changes.Change]) -> list[Study]:
+    eyes, live = worklist.eyes_of(tx, (row.id for row in rows)), _is_live(node, tx)
+    return [
+        Study(
+            **{each.name: getattr(row, each.name) for each in fields(StudyResult)},
+            routable=live and row.sends and row.state == StudyState.REPORTED,
+            eyes=[
+                Eye(side, EyeVerdict(eye.verdict), eye.reason, eye.decided_by)
+                for side in Side
+                if (eye := eyes[row.id].get(side))
+            ],
+        )
+        for row in rows
+    ]
+
+
+def describe_with_images(node: Node, tx: Transaction, row: changes.Change) -> StudyWithImages:
+    [study] = describe(node, tx, [row])
+    images = results.rows(tx, Level.IMAGE, Filters(study=row.study_instance_uid))
+    return StudyWithImages(**vars(study), images=[ImageResult(**each) for each in images])
+
+
+def study_json(node: Node, tx: Transaction, study_id: int) -> bytes:
+    """Return a study as the web API will give it once its queued report can leave the node."""
+    row = changes.find(tx, studies.c.id == study_id)
+    assert row
+    study = describe_with_images(node, tx, row)
+    routable = row.pathway is not None
+    return TypeAdapter(StudyWithImages).dump_json(replace(study, routable=routable))
+
+
+def _is_live(node: Node, tx: Transaction) -> bool:
+    return node.settings.mode == "live" and not site.held_since(tx)
