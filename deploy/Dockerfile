@@ -10,7 +10,7 @@ RUN python -m venv /opt/laserscar \
     && /opt/laserscar/bin/pip install --no-cache-dir -c /source/constraints.txt \
         --index-url "https://download.pytorch.org/whl/${TORCH}" --no-deps torch torchvision
 COPY . /source
-RUN /opt/laserscar/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[postgres]"
+RUN /opt/laserscar/bin/pip install --no-cache-dir -c /source/constraints.txt "/source[postgres,sso]"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --no-create-home laserscar \

@@ -16,6 +16,7 @@ from laserscar_pacs.cli.commands import (
     corrections,
     dataset,
     demo,
+    ingest,
     models,
     operate,
     query,
@@ -34,6 +35,7 @@ app = typer.Typer(
 )
 db = typer.Typer(no_args_is_help=True, help="Manage the database.")
 db.command()(setup.upgrade)
+db.command()(setup.move)
 for name, group in {
     "db": db,
     "models": models.app,
@@ -50,6 +52,7 @@ for command in (
     operate.serve,
     demo.demo,
     score.score,
+    ingest.ingest,
     query.results,
     query.stats,
     query.trial,

@@ -7,4 +7,5 @@ from laserscar_pacs.config.destinations import *
 from laserscar_pacs.config.pipeline import *
 from laserscar_pacs.config.servers import *
 from laserscar_pacs.config.settings import *
+from laserscar_pacs.config.sources import *
 from laserscar_pacs.config.upkeep import *

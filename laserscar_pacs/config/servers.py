@@ -1,9 +1,9 @@
 """The [listener] and [web] sections: what the node listens on."""
 
 import ipaddress
-from typing import Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, IPvAnyNetwork, model_validator
+from pydantic import AfterValidator, Field, HttpUrl, IPvAnyNetwork, model_validator
 
 from laserscar_pacs.config.fields import AeTitle, Location, Port, Seconds, Section
 
@@ -14,12 +14,20 @@ class ListenerTls(Section):
     client_ca: Location | None = None  # when set, callers must show a certificate that it signed
 
 
-class ListenerSettings(Section):
-    ae_title: AeTitle = "LASERSCAR"
+class Server(Section):
     host: str = "127.0.0.1"
+    allowed_addresses: tuple[IPvAnyNetwork, ...] = ()
+
+    def admits(self, host: str) -> bool:
+        address = ipaddress.ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        return not self.allowed_addresses or any(address in each for each in self.allowed_addresses)
+
+
+class ListenerSettings(Server):
+    ae_title: AeTitle = "LASERSCAR"
     port: Port = 11112
     allowed_callers: tuple[AeTitle, ...] = ()
-    allowed_addresses: tuple[IPvAnyNetwork, ...] = ()
     max_associations: int = Field(64, ge=1, le=256)
     max_object_megabytes: int = Field(1024, ge=1)
     timeout_seconds: Seconds = 60
@@ -39,12 +47,26 @@ class ListenerSettings(Section):
         return self
 
 
+class SsoSettings(Section):
+    issuer: HttpUrl
+    client_id: str
+    client_secret_file: Location
+    own_url: HttpUrl  # at which browsers reach this node
+    roles: dict[str, Literal["photographer", "viewer", "grader", "administrator"]]  # by group
+    groups_claim: str = "groups"
+    name_claim: str = "preferred_username"
+    scopes: str = "profile email"
+    ca: Location | None = None
+
+
 class WebSettings(Section):
     host: str = "127.0.0.1"
     port: Port = 8080
     tls: ListenerTls | None = None
     proxies: tuple[IPvAnyNetwork, ...] = ()  # they end TLS, and are believed about the caller
     idle_minutes: float = Field(30, gt=0, le=720)
+    stow_tokens: tuple[Annotated[str, AfterValidator(str.lower)], ...] = ()
+    sso: SsoSettings | None = None
 
     @property
     def is_https(self) -> bool:

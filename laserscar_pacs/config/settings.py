@@ -12,6 +12,7 @@ from laserscar_pacs.config.destinations import Destination
 from laserscar_pacs.config.fields import Location, Section
 from laserscar_pacs.config.pipeline import ReportSettings, TriageSettings, WorkerSettings
 from laserscar_pacs.config.servers import ListenerSettings, WebSettings
+from laserscar_pacs.config.sources import AdtSettings, Folder
 from laserscar_pacs.config.upkeep import LogSettings, RescoringSettings, RetentionSettings
 from laserscar_pacs.errors import SettingsError
 
@@ -32,13 +33,15 @@ class Settings(Section):
     web: WebSettings = WebSettings()
     log: LogSettings = LogSettings()
     destinations: tuple[Destination, ...] = ()
+    folders: tuple[Folder, ...] = ()
+    adt: AdtSettings | None = None
 
     @model_validator(mode="after")
-    def _distinct_destinations(self) -> Self:
-        names = [destination.name for destination in self.destinations]
-        for name in names:
-            if names.count(name) > 1:
-                raise ValueError(f'two destinations are named "{name}"')
+    def _distinct_names(self) -> Self:
+        for kind in ("destinations", "folders"):
+            names = [each.name for each in getattr(self, kind)]
+            if twice := [name for name in names if names.count(name) > 1]:
+                raise ValueError(f'two {kind} are named "{twice[0]}"')
         return self
 
 

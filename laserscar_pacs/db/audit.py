@@ -12,6 +12,7 @@ class Action(StrEnum):
     OBJECT_RECEIVED = "object_received"
     OBJECT_REFUSED = "object_refused"
     OBJECT_RESTORED = "object_restored"
+    MESSAGE_REFUSED = "message_refused"
     STUDY_HELD = "study_held"
     STUDY_RESOLVED = "study_resolved"
     REPORT_CREATED = "report_created"

@@ -1,6 +1,7 @@
 """Corrections, which lie over what was received, and the treated eyes that a site imported."""
 
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, select
@@ -17,7 +18,14 @@ from laserscar_pacs.db.tables import (
     treated_eyes,
 )
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import Pair, follows, id_key, same_patient, with_patient_of
+from laserscar_pacs.rules.identity import (
+    Pair,
+    follows,
+    id_key,
+    merge_headers,
+    same_patient,
+    with_patient_of,
+)
 
 IS_MERGE = corrections.c.kind == CorrectionKind.MERGE
 _STANDING = select(corrections).where(corrections.c.undone_at.is_(None)).order_by(corrections.c.id)
@@ -91,7 +99,10 @@ def corrected(
 def _merged(tx: Transaction, header: StudyHeader, after: int, default_issuer: str) -> StudyHeader:
     for merge in tx.rows(CorrectionRow, _MERGES_AWAY, patient=header.patient_id, after=after):
         if follows(header, (load_header(merge.source), load_header(merge.target)), default_issuer):
-            target = with_patient_of(header, load_header(merge.target))
+            survivor = load_header(merge.target)
+            if not survivor.patient_name:  # only the IDs were known then
+                survivor = replace(merge_headers([survivor, header]), issuer=survivor.issuer)
+            target = with_patient_of(header, survivor)
             return _merged(tx, target, merge.id, default_issuer)
     return header
 

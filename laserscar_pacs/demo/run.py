@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 
 from pydicom import dcmread
@@ -15,7 +16,14 @@ from pydicom.uid import ComprehensiveSRStorage, ExplicitVRLittleEndian
 from pynetdicom import AE, evt
 from pynetdicom.events import Event
 
-from laserscar_pacs.config import Destination, ListenerSettings, LogSettings, Settings, WebSettings
+from laserscar_pacs.config import (
+    AdtSettings,
+    Destination,
+    ListenerSettings,
+    LogSettings,
+    Settings,
+    WebSettings,
+)
 from laserscar_pacs.db import audit
 from laserscar_pacs.db.search import results
 from laserscar_pacs.db.search.filters import Filters
@@ -25,6 +33,9 @@ from laserscar_pacs.destinations.protocol import Outcome
 from laserscar_pacs.destinations.sender import send
 from laserscar_pacs.dicom.objects.report_reader import ReportSummary, read_report
 from laserscar_pacs.errors import LaserscarError
+from laserscar_pacs.hl7v2 import mllp
+from laserscar_pacs.hl7v2.acknowledgement import Answer, acknowledge
+from laserscar_pacs.hl7v2.encoding import parse
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.operations.accounts import add_user
 from laserscar_pacs.jobs.operations.status import read_status
@@ -41,6 +52,7 @@ class StudyOutcome:
     title: str
     report: ReportSummary | None = None
     notes: list[str] = field(default_factory=list)
+    hl7_message: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,10 +79,12 @@ def run_demo(
 ) -> Iterator[Demo]:
     """Run the demo, with the model, device and rules of `site`, but never its data or peers."""
     roles = [role for role in Role if web or role is not Role.WEB]
+    messages: list[bytes] = []
     with (
         tempfile.TemporaryDirectory() as data_dir,
         _receiver(folder) as pacs,
-        connect(_demo_settings(site, Path(data_dir), pacs)) as node,
+        _hl7_receiver(messages) as engine,
+        connect(_demo_settings(site, Path(data_dir), pacs, engine)) as node,
         Supervisor(node, roles) as supervisor,
     ):
         listener = node.settings.listener
@@ -87,10 +101,11 @@ def run_demo(
         say("Waiting for the reports ...")
         _wait_until_done(node, supervisor)
         _explain(node, folder, outcomes)
+        _save_messages(messages, folder, outcomes)
         yield Demo(list(outcomes.values()), node, supervisor)
 
 
-def _demo_settings(site: Settings, data_dir: Path, pacs: Destination) -> Settings:
+def _demo_settings(site: Settings, data_dir: Path, *destinations: Destination) -> Settings:
     with socket.create_server((LOOPBACK, 0)) as one, socket.create_server((LOOPBACK, 0)) as other:
         port, web_port = one.getsockname()[1], other.getsockname()[1]
     return Settings(
@@ -100,7 +115,7 @@ def _demo_settings(site: Settings, data_dir: Path, pacs: Destination) -> Setting
         worker=site.worker.model_copy(update={"cron": None, "interval_seconds": 0.5}),
         triage=site.triage.model_copy(update={"study_quiet_seconds": 2}),
         log=LogSettings(level="warning"),
-        destinations=(pacs,),
+        destinations=destinations,
     )
 
 
@@ -121,6 +136,26 @@ def _receiver(folder: Path) -> Iterator[Destination]:
         )
     finally:
         pacs.shutdown()
+
+
+@contextmanager
+def _hl7_receiver(messages: list[bytes]) -> Iterator[Destination]:
+    def keep(content: bytes) -> bytes:
+        messages.append(content)
+        return acknowledge(parse(content), Answer("AA"), datetime.now(UTC))
+
+    with socket.create_server((LOOPBACK, 0)) as spare:
+        port = spare.getsockname()[1]
+    with mllp.listening(AdtSettings(port=port, allowed_senders=("*",)), keep):
+        yield Destination(name="screening", kind="hl7", host=LOOPBACK, port=port)
+
+
+def _save_messages(messages: list[bytes], folder: Path, outcomes: dict[str, StudyOutcome]) -> None:
+    for number, message in enumerate(messages, 1):
+        (folder / f"result-{number}.hl7").write_bytes(message)
+        for uid, outcome in outcomes.items():
+            if f"|{uid}|" in message.decode():
+                outcome.hl7_message = message.decode()
 
 
 def _send(node: Destination, shipment: Shipment) -> list[str]:
@@ -151,7 +186,7 @@ def _wait_until_done(node: Node, supervisor: Supervisor) -> None:
 
 
 def _explain(node: Node, folder: Path, outcomes: dict[str, StudyOutcome]) -> None:
-    """Print each study's verdicts, as read from the reports that the PACS received."""
+    """Note each study's verdicts, as read from the reports that the PACS received."""
     received = {file: read_report(dcmread(file)) for file in folder.iterdir()}
     by_revision = sorted(received.items(), key=lambda each: each[1].revision)
     latest = {report.study_instance_uid: (file, report) for file, report in by_revision}

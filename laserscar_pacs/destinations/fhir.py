@@ -63,7 +63,11 @@ class FhirSender(Sender):
         issuer = identifier.get("assigner", {}).get("display", "")
         if "value" not in identifier:
             raise NoPatientError("the study has no patient ID")
-        if not (system := to.issuer_systems.get(issuer, "" if to.issuer_systems and issuer else to.patient_system)):
+        if not (
+            system := to.issuer_systems.get(
+                issuer, "" if to.issuer_systems and issuer else to.patient_system
+            )
+        ):
             raise NoPatientError("the settings name no system for the issuer of this patient ID")
         wanted, token = (system, identifier["value"]), search_token(system, identifier["value"])
         try:
@@ -87,7 +91,11 @@ class FhirSender(Sender):
             raise NoPatientError("the server has no patient with that identifier")
         own = uuid.uuid5(uuid.NAMESPACE_URL, token).urn
         resource = patient | {"identifier": [identifier | {"system": system}]}
-        request = {"method": "POST", "url": "Patient", "ifNoneExist": urlencode({"identifier": token})}
+        request = {
+            "method": "POST",
+            "url": "Patient",
+            "ifNoneExist": urlencode({"identifier": token}),
+        }
         return own, [{"fullUrl": own, "resource": resource, "request": request}]
 
     def _patients(self, token: str) -> list[Json]:

@@ -83,7 +83,10 @@ def _eye(report: ReportContent, side: Side, scar: Code) -> Json:
     }
     if eye := next((each for each in (finding.eyes if finding else ()) if each.side is side), None):
         notes = [{"text": eye.reason}, {"text": next_step(finding, side)}]
-        return about | {"valueCodeableConcept": _coded(codes.EYE_VERDICTS[eye.verdict]), "note": notes}
+        return about | {
+            "valueCodeableConcept": _coded(codes.EYE_VERDICTS[eye.verdict]),
+            "note": notes,
+        }
     if not finding or side is Side.UNKNOWN:
         return about | {"status": "entered-in-error"}
     absent = _hl7_coded("data-absent-reason", "not-performed") | {"text": codes.NOT_IMAGED.meaning}

@@ -1,18 +1,16 @@
 """One HTTP request to a destination, bounded in time and size. Any kind may use it."""
 
 import ssl
-from pathlib import Path
 from typing import Any
 
 import httpx
 
-from laserscar_pacs.support.secret_files import read_secret
-from laserscar_pacs.destinations.protocol import Outcome, SendResult
 from laserscar_pacs.config import Destination, DestinationTls
+from laserscar_pacs.destinations.protocol import Outcome, SendResult
 from laserscar_pacs.dicom.network.causes import ProtocolError
 from laserscar_pacs.dicom.network.dial import bounded_exchange
 from laserscar_pacs.dicom.network.tls import client_context
-from laserscar_pacs.errors import SettingsError
+from laserscar_pacs.support.secret_files import read_secret
 
 MAX_RESPONSE_BYTES = 1 << 20
 ADVICE = {
@@ -64,7 +62,9 @@ def explain_http_status(status: int) -> str:
 def result_of_http_status(status: int) -> SendResult:
     """Return what a status means. One that does not judge the message may pass, or be mended."""
     refused = Outcome.REFUSED if status in (400, 410, 412, 413, 415, 422) else Outcome.RETRY
-    return SendResult(Outcome.STORED if status // 100 == 2 else refused, explain_http_status(status))
+    return SendResult(
+        Outcome.STORED if status // 100 == 2 else refused, explain_http_status(status)
+    )
 
 
 def _socket_error(error: BaseException | None) -> OSError | None:

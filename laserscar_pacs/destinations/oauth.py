@@ -30,7 +30,9 @@ def _request_token(destination: Destination, client: OAuthClient) -> tuple[str, 
     secret = read_secret(client.client_secret_file)
     basic = httpx.BasicAuth(quote_plus(client.client_id), quote_plus(secret))
     tls = destination.tls and destination.tls.model_copy(update={"server_name": None})
-    status, body = fetch(destination.model_copy(update={"tls": tls}), next(basic.auth_flow(request)))
+    status, body = fetch(
+        destination.model_copy(update={"tls": tls}), next(basic.auth_flow(request))
+    )
     try:
         granted = json.loads(body)
         token, seconds = granted["access_token"], float(granted.get("expires_in", 300))

@@ -55,7 +55,9 @@ class WebhookSender(Sender):
         except binascii.Error:
             key = b""
         if len(key) < SHORTEST_KEY:
-            raise SettingsError(f"{file} should hold whsec_ and {SHORTEST_KEY} or more bytes in base64")
+            raise SettingsError(
+                f"{file} should hold whsec_ and {SHORTEST_KEY} or more bytes in base64"
+            )
         return key
 
 

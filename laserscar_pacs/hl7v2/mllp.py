@@ -1,7 +1,6 @@
 """MLLP, which frames HL7 messages on a connection: one exchange out, and a server."""
 
 import asyncio
-import ipaddress
 import logging
 import socket
 import threading
@@ -42,7 +41,7 @@ def listening(settings: AdtSettings, answer: Callable[[bytes], bytes]) -> Iterat
     async def converse(reader: HL7StreamReader, writer: HL7StreamWriter) -> None:
         address = writer.get_extra_info("peername")[0]
         try:
-            if not settings.admits(ipaddress.ip_address(address)):
+            if not settings.admits(address):
                 log.warning("refused an HL7 connection", extra={"address": address})
                 return
             if len(writers) >= MAX_CONNECTIONS:

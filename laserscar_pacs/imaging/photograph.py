@@ -76,6 +76,18 @@ def read_picture(path: Path, frame: int, longest: int) -> Image.Image | None:
     return image
 
 
+def decoding_fault(content: bytes) -> str | None:
+    """Return why a file's pictures cannot all be decoded, as when it is cut short, or None."""
+    found = decode_pictures(content, shrink=8)
+    return found.reason if isinstance(found, Defect) else None
+
+
+def decode_pictures(content: bytes, shrink: int = 1) -> list[Image.Image] | Defect:
+    """Return each picture in a file as a viewer would show it, or why one cannot be."""
+    find = dicom_frames if is_dicom(content) else picture_frames
+    return decode_or_defect(lambda: [_decode(frame, shrink) for frame in find(content)])
+
+
 def _find_frames(path: Path) -> list[Frame] | Defect:
     if path.stat().st_size > MAX_FILE_BYTES:
         limit = f"{MAX_FILE_BYTES // 1024**2} MiB"

@@ -24,6 +24,16 @@ def prepare(node: Node) -> None:
         studies.set_placeholders(tx, node.settings.triage.placeholder_ids)
 
 
+def prepare_if_new(node: Node) -> None:
+    """Prepare a node that has never been started, and only check one that has."""
+    if migrate.stored_revision(node.database) is not None:
+        migrate.require_current(node.database)
+        with node.database.read() as tx:
+            if registry.active_hash(tx):
+                return
+    prepare(node)
+
+
 def bundle_to_serve(node: Node) -> Bundle:
     """Return the bundle that the settings name, else the active one, else the shipped one."""
     if node.settings.worker.model:

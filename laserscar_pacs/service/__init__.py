@@ -4,6 +4,10 @@ It may import `web/`, `jobs/` and below.
 """
 
 from enum import StrEnum
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from laserscar_pacs.config import Settings
 
 
 class Role(StrEnum):
@@ -14,3 +18,8 @@ class Role(StrEnum):
 
 # A worker is two processes, so that an image that kills the scorer delays no report or delivery.
 PROCESSES = {Role.LISTENER: ("listener",), Role.WORKER: ("scorer", "reporter"), Role.WEB: ("web",)}
+
+
+def processes_of(role: Role, settings: "Settings") -> tuple[str, ...]:
+    """Return a role's processes. Folders have their own, since their files must be decoded."""
+    return PROCESSES[role] + ("watcher",) * (role is Role.LISTENER and bool(settings.folders))

@@ -7,7 +7,7 @@ import socket
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -40,7 +40,13 @@ class Part:
 def run(
     name: str, settings: Settings, announce: Callable[[], None], stopping: threading.Event
 ) -> None:
-    parts = {"listener": _listener, "scorer": _scorer, "reporter": _reporter, "web": _web}
+    parts = {
+        "listener": _listener,
+        "scorer": _scorer,
+        "reporter": _reporter,
+        "watcher": _watcher,
+        "web": _web,
+    }
     with connect(settings) as node, parts[name](node, stopping) as part:
         failures: dict[str, str] = {}
 
@@ -109,9 +115,33 @@ def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
             # The port is ours, so the rest are halves of objects that a dead listener left.
             for leftover in set(home.iterdir()) - {Path(incoming)}:
                 shutil.rmtree(leftover, ignore_errors=True)
-            yield Part()
+            with _hearing_merges(node):
+                yield Part()
         finally:
             listener.stop()
+
+
+def _hearing_merges(node: Node) -> AbstractContextManager[None]:
+    if not node.settings.adt:
+        return nullcontext()
+    from laserscar_pacs.hl7v2 import mllp
+    from laserscar_pacs.jobs.sources.adt import answer_message
+
+    return mllp.listening(node.settings.adt, partial(answer_message, node))
+
+
+@contextmanager
+def _watcher(node: Node, stopping: threading.Event) -> Iterator[Part]:
+    from laserscar_pacs.jobs.sources.watch import Watcher
+
+    yield Part(
+        {
+            f"watch {each.name}": Job(
+                Watcher(node, each, stopping.is_set).scan, each.interval_seconds
+            )
+            for each in node.settings.folders
+        }
+    )
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.errors import DatabaseError, LaserscarError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.prepare import prepare
-from laserscar_pacs.service import PROCESSES, Role
+from laserscar_pacs.service import Role, processes_of
 from laserscar_pacs.service.process import READY, STOP_SECONDS
 from laserscar_pacs.support import logs
 
@@ -92,7 +92,9 @@ class Supervisor:
         prepare(self._node)
         for with_ports in (True, False):
             roles = [role for role in self._roles if (role is not Role.WORKER) == with_ports]
-            for name in (name for role in roles for name in PROCESSES[role]):
+            for name in (
+                name for role in roles for name in processes_of(role, self._node.settings)
+            ):
                 self._children[name] = Child(name, self._node.settings)
             for child in self._children.values():
                 while not (child.ready or child.failure or self.stopping):

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Depends, Form, HTTPException, Request, Response
 from fastapi.responses import RedirectResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.errors import TooManyAttemptsError
@@ -69,6 +70,16 @@ def _at_least(role: UserRole, *, by_hand: bool = True) -> Callable[[Request, Nod
     return check
 
 
+def _token_name(
+    node: TheNode,
+    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+) -> str:
+    with node.database.read() as tx:
+        if name := bearer and accounts.token_name(tx, bearer.credentials):
+            return name
+    raise HTTPException(401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
+
+
 def check_form_token(request: Request, csrf: Field = "") -> None:
     if not form_tokens.is_current(request, csrf):
         raise HTTPException(403, FORM_EXPIRED)
@@ -80,6 +91,7 @@ Grader = Annotated[User, Depends(_at_least(UserRole.GRADER))]
 Administrator = Annotated[User, Depends(_at_least(UserRole.ADMINISTRATOR))]
 PhotographersPage = Annotated[User, Depends(_at_least(UserRole.PHOTOGRAPHER, by_hand=False))]
 ViewersPage = Annotated[User, Depends(_at_least(UserRole.VIEWER, by_hand=False))]
+TokenName = Annotated[str, Depends(_token_name)]
 FROM_OUR_FORM = [Depends(check_form_token)]
 
 
@@ -105,8 +117,15 @@ def log_in(
         )
     except TooManyAttemptsError as error:
         return render(request, "login.html", 429, to=to, message=str(error))
-    if not (secret and (user := accounts.logged_in(node, secret))):
+    if not secret:
         return render(request, "login.html", 401, to=to, message="The name or password is wrong.")
+    return start_session(request, node, secret, to)
+
+
+def start_session(request: Request, node: Node, secret: str, to: str) -> Response:
+    """Make a new login this browser's, and lead on to the page that was asked for."""
+    if not (user := accounts.logged_in(node, secret)):
+        raise LoginNeededError(to)
     accounts.log_out(node, request.session.get("login", ""))  # nobody could end it later
     if request.session.get("name") != user.name:
         form_tokens.restart_session(request)

@@ -1,27 +1,19 @@
 """The web API, for a grading system to route from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from sqlalchemy import ColumnElement, false
 
+from laserscar_pacs.db import audit
+from laserscar_pacs.db.search import changes
+from laserscar_pacs.db.search.filters import Filters, conditions
+from laserscar_pacs.db.tables import studies
 from laserscar_pacs.jobs.delivery import offers
 from laserscar_pacs.jobs.delivery.offers import Study, StudyWithImages
-from laserscar_pacs.db import audit, site
-from laserscar_pacs.db.database import Transaction
-from laserscar_pacs.db.search import changes, results, worklist
-from laserscar_pacs.db.search.filters import Filters, conditions
-from laserscar_pacs.db.search.records import ImageResult, StudyResult
-from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import studies
-from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.operations import accounts
-from laserscar_pacs.rules.triage import EyeVerdict, Level, Pathway, Side
-from laserscar_pacs.web.access import TheNode
+from laserscar_pacs.rules.triage import Level, Pathway, Side
+from laserscar_pacs.web.access import TheNode, TokenName
 
 router = APIRouter(prefix="/api", responses={401: {"description": "No valid bearer token"}})
 
@@ -35,14 +27,10 @@ class Page:
     more: bool
 
 
-def _caller(
-    node: TheNode,
-    bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
-) -> str:
-    with node.database.read() as tx:
-        if name := bearer and accounts.token_name(tx, bearer.credentials):
-            return f"token {name}"
-    raise HTTPException(401, "A valid bearer token is needed.", {"WWW-Authenticate": "Bearer"})
+def _caller(node: TheNode, name: TokenName) -> str:
+    if name in node.settings.web.stow_tokens:
+        raise HTTPException(403, "This token may only store.")
+    return f"token {name}"
 
 
 def _caller_with_known_filters(request: Request, caller: Annotated[str, Depends(_caller)]) -> str:

@@ -1,5 +1,6 @@
 """Put the web application together, with what guards every request."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
@@ -52,6 +53,16 @@ def create_app(node: Node) -> FastAPI:
     app.include_router(api.router)
     for part in (access, worklist, study, pictures, retakes, operations, actions, probes):
         app.include_router(part.router, include_in_schema=False)
+    if node.settings.web.stow_tokens:
+        from laserscar_pacs.web import stow
+
+        app.state.stow_places = asyncio.Semaphore(node.settings.listener.max_associations)
+        app.include_router(stow.router, include_in_schema=False)
+    if node.settings.web.sso:
+        from laserscar_pacs.web import sso
+
+        app.state.sso = sso.provider_client(node.settings.web.sso)
+        app.include_router(sso.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[("laserscar_pacs.web", "static")]))
 
     with node.database.read() as tx:
@@ -73,7 +84,8 @@ async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Resp
     """Refuse a request that is too large, explain any error, and add the security headers."""
     try:
         size = int(request.headers.get("content-length", 0))
-        if size > LARGEST_REQUEST or "transfer-encoding" in request.headers:
+        large = size > LARGEST_REQUEST or "transfer-encoding" in request.headers
+        if large and not request.scope["path"].startswith("/dicomweb/"):  # it has its own limits
             raise HTTPException(413, "The request is too large, or does not say its size.")
         if "\0" in request.scope["path"] + "".join(request.query_params.values()):
             raise InputError("the address holds a null character")
@@ -104,6 +116,6 @@ def _explain(request: Request, error: Exception) -> Response:
             status, message = 500, "Something went wrong. The node's log says what."
     if status >= 500:
         log.error("a request failed", exc_info=error)
-    if request.url.path.startswith("/api/"):
+    if request.url.path.startswith(("/api/", "/dicomweb/")):
         return JSONResponse({"detail": message}, status, headers)
     return render(request, "error.html", status, message=message)

@@ -46,6 +46,9 @@ _templates.filters |= {
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     page = _templates.get_template(template).render(
-        values, user=getattr(request.state, "user", None), csrf=form_tokens.current(request)
+        values,
+        user=getattr(request.state, "user", None),
+        csrf=form_tokens.current(request),
+        has_sso=bool(request.app.state.node.settings.web.sso),
     )
     return HTMLResponse(page, status)

@@ -21,5 +21,6 @@ def test_the_users_own_files_each_get_a_report_or_a_reason(tmp_path, tiny_bundle
     for file, report in reports.items():
         assert str(file) in ran.out
         assert report.sentence in ran.out
+    assert "|ORU^R01^ORU_R01|" in ran.out and len(list((tmp_path / "out").glob("*/*.hl7"))) == 2
     assert "Not sent: it cannot be read" in ran.out
     assert not (tmp_path / "site").exists()

@@ -54,14 +54,19 @@ def study(patient_id="P1", **attributes):
     return StudyHeader(uid, patient_id, **usual | attributes)
 
 
-def photograph(header, side, probability=CLEAR, **attributes):
-    """A DICOM object of a real eye that `PatchEnsemble` scores as `probability`; or a black one."""
+def painted(probability):
+    """A picture of a real eye that `PatchEnsemble` scores as `probability`; or a black one."""
     picture = healthy_eye(WIDTH)
     if probability is BLACK:
         picture.paste(0, (0, 0, WIDTH, WIDTH))
     else:
         picture.paste((200, round(probability * 200), 40), (188, 188, 212, 212))
-    dataset = wrap_photograph(picture, header, Side(side))
+    return picture
+
+
+def photograph(header, side, probability=CLEAR, **attributes):
+    """That picture as a DICOM object."""
+    dataset = wrap_photograph(painted(probability), header, Side(side))
     dataset.update(attributes)
     return dataset
 

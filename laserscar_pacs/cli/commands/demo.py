@@ -67,4 +67,9 @@ def _show(outcomes: "Sequence[StudyOutcome]", folder: Path) -> None:
         print(output.printable(f"\n{outcome.title}"))
         for line in outcome.notes:
             print(output.printable(f"  {line}"))
-    print(f"\nThe reports are DICOM SR files, saved in {folder.absolute()}")
+    if told := [outcome for outcome in outcomes if outcome.hl7_message]:
+        shown = next((o for o in told if o.report and "present" in o.report.eyes.values()), told[0])
+        print(output.printable(f"\nAs HL7, the result of {shown.title}"))
+        for segment in shown.hl7_message.splitlines():
+            print(output.printable(f"  {segment}"))
+    print(f"\nThe reports, as DICOM SR files and HL7 messages, are saved in {folder.absolute()}")

@@ -11,7 +11,7 @@ from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of, settings_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import DatabaseError, InputError, LaserscarError
-from laserscar_pacs.service import PROCESSES, Role
+from laserscar_pacs.service import Role, processes_of
 
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.operations.status import Status
@@ -57,7 +57,10 @@ def health(context: typer.Context, role: Roles = None) -> None:
 
     with node_of(context) as node:
         dead = [
-            name for each in role or Role for name in PROCESSES[each] if not runs_here(node, name)
+            name
+            for each in role or Role
+            for name in processes_of(each, node.settings)
+            if not runs_here(node, name)
         ]
     if dead:
         raise LaserscarError(f"no {' or '.join(dead)} is running on this machine")

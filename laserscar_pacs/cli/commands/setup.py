@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from laserscar_pacs.cli import options, output
-from laserscar_pacs.cli.context import DEFAULT_CONFIG, config_file, settings_of
+from laserscar_pacs.cli.context import DEFAULT_CONFIG, config_file, node_of, settings_of
 from laserscar_pacs.errors import SettingsError
 
 
@@ -68,3 +68,16 @@ def doctor(
         print(output.to_json([asdict(check) for check in checks], 2))
     if not all(check.passed for check in checks):
         raise typer.Exit(1 if checks[0].passed else SettingsError.exit_code)
+
+
+def move(
+    context: typer.Context,
+    url: Annotated[str, typer.Argument(help="An empty database: postgresql://user@host/name")],
+) -> None:
+    """Copy a stopped SQLite site's database to PostgreSQL. The source is left as it is."""
+    from laserscar_pacs.jobs.operations.move_database import move_database
+
+    with node_of(context) as node:
+        counts = move_database(node, url)
+    print(f"Copied and verified {len(counts)} tables, with {sum(counts.values()):,} rows.")
+    print("Now set database_url to that database, keep data_dir as it is, and start the node.")

@@ -77,3 +77,15 @@ class ExportedRow(TableRow):
 
 
 exported_images = table("exported_images", ExportedRow)
+
+
+class FolderFileRow(TableRow):
+    folder: str = column(primary_key=True)
+    key: str = column(primary_key=True)  # a keyed hash of its path, which may name a patient
+    stamp: str  # its size and time of change
+    is_done: bool
+    problem: str | None = column(index=True)
+    crashes: int
+
+
+folder_files = table("folder_files", FolderFileRow)

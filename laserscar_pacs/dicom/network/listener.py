@@ -13,7 +13,7 @@ from pynetdicom.pdu import A_ASSOCIATE_RQ
 
 from laserscar_pacs.config import Settings
 from laserscar_pacs.dicom.network import causes
-from laserscar_pacs.dicom.network.negotiation import Proposal, address_allowed, rejection
+from laserscar_pacs.dicom.network.negotiation import Proposal, rejection
 from laserscar_pacs.dicom.network.services import Receiver, Services
 from laserscar_pacs.dicom.network.slots import Caller, Slots
 from laserscar_pacs.dicom.network.tls import server_context
@@ -73,7 +73,7 @@ class Listener:
     def _welcome(self, connection: socket.socket, address: str) -> None:
         with ExitStack() as undo:
             undo.enter_context(connection)
-            if not address_allowed(self._settings.listener, address):
+            if not self._settings.listener.admits(address):
                 about = {"address": address}
                 log.warning("rejected a connection: the address is not allowed", extra=about)
                 return

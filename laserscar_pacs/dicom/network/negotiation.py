@@ -1,6 +1,5 @@
 """Who may call the listener, and which presentation contexts they get."""
 
-import ipaddress
 from collections.abc import Sequence
 
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
@@ -8,7 +7,7 @@ from pynetdicom.pdu import A_ASSOCIATE_AC, A_ASSOCIATE_RJ, A_ASSOCIATE_RQ
 from pynetdicom.pdu_primitives import A_ASSOCIATE, SCP_SCU_RoleSelectionNegotiation
 from pynetdicom.presentation import PresentationContext
 
-from laserscar_pacs.config import ListenerSettings, Settings
+from laserscar_pacs.config import Settings
 from laserscar_pacs.dicom.network import causes
 from laserscar_pacs.dicom.network.messages import Context
 from laserscar_pacs.dicom.network.wire import APPLICATION_CONTEXT, own_user_information
@@ -21,13 +20,6 @@ PLAIN_SYNTAXES = (ExplicitVRLittleEndian, ImplicitVRLittleEndian)
 ENCAPSULATED_ROOT = "1.2.840.10008.1.2.4."
 
 ACCEPTED, CLASS_NOT_SUPPORTED, SYNTAX_NOT_SUPPORTED = 0, 3, 4
-
-
-def address_allowed(listener: ListenerSettings, host: str) -> bool:
-    address = ipaddress.ip_address(host)
-    address = getattr(address, "ipv4_mapped", None) or address
-    networks = listener.allowed_addresses
-    return not networks or any(address in network for network in networks)
 
 
 def is_storage(sop_class: UID) -> bool:

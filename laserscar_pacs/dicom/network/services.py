@@ -14,7 +14,7 @@ from laserscar_pacs.dicom.network.commitment import (
     CommitmentAnswer,
     read_answer,
 )
-from laserscar_pacs.dicom.network.messages import RESPONSE, Command, Operation
+from laserscar_pacs.dicom.network.messages import RESPONSE, Command, Operation, file_header
 from laserscar_pacs.dicom.network.negotiation import COMMITMENT, is_storage
 from laserscar_pacs.dicom.network.spool import (
     CANNOT_UNDERSTAND,
@@ -73,14 +73,14 @@ class Services:
         # A malformed UID could be any text, a name included.
         uid = request.sop_instance if re.fullmatch(r"[0-9.]{1,64}", request.sop_instance) else ""
         about = {"calling_ae": self.calling_ae, "sop_instance_uid": uid}
-        with Spool(self.incoming, request, self.max_megabytes) as spool:
+        with Spool(self.incoming, file_header(request), self.max_megabytes) as spool:
             finished = self._receive(spool, about)
             with self.undisturbed():
                 if refusal := spool.refusal:
                     log.warning("refused an object: %s", refusal.reason, extra=about)
                     self.receiver.refused(self.calling_ae, uid, refusal.reason)
                 else:
-                    refusal = self._hand_over(spool.path, about)
+                    refusal = hand_over(self.receiver, spool.path, self.calling_ae, about)
                 spool.discard()
                 self.wire.respond(request, *(refusal or (SUCCESS, "")))
         if not finished:
@@ -102,17 +102,6 @@ class Services:
         spool.finish()
         return True
 
-    def _hand_over(self, file: Path, about: dict[str, str]) -> Refusal | None:
-        try:
-            self.receiver.store(file, self.calling_ae)
-        except RefusedObjectError as error:
-            log.warning("refused an object: %s", error, extra=about)
-            return Refusal(CANNOT_UNDERSTAND, str(error))
-        except Exception:  # the sender must keep its copy, whatever failed
-            log.exception("could not keep an object", extra=about)
-            return Refusal(OUT_OF_RESOURCES, "the object cannot be kept now; send it again later")
-        return None
-
     def _hear_commitment(self, request: Command) -> None:
         answer = read_answer(self.wire, request)
         with self.undisturbed():
@@ -125,3 +114,18 @@ class Services:
             log.exception("could not record a commitment", extra={"calling_ae": self.calling_ae})
             return PROCESSING_FAILURE
         return SUCCESS
+
+
+def hand_over(
+    receiver: Receiver, file: Path, calling_ae: str, about: dict[str, str]
+) -> Refusal | None:
+    """Have a spooled object kept, or return what to tell its sender."""
+    try:
+        receiver.store(file, calling_ae)
+    except RefusedObjectError as error:
+        log.warning("refused an object: %s", error, extra=about)
+        return Refusal(CANNOT_UNDERSTAND, str(error))
+    except Exception:  # the sender must keep its copy, whatever failed
+        log.exception("could not keep an object", extra=about)
+        return Refusal(OUT_OF_RESOURCES, "the object cannot be kept now; send it again later")
+    return None

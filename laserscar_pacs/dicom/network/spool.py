@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
-from laserscar_pacs.dicom.network.messages import Command, file_header
-
 MEGABYTE = 1 << 20
 BUFFER_BYTES = 512 << 10  # each system call lets another thread in, which costs more than copying
 RESERVE_MEGABYTES, RESERVE_SHARE = 200, 0.02  # the smaller is left free for the database
@@ -33,13 +31,13 @@ class Spool:
 
     path: Path
 
-    def __init__(self, folder: Path, command: Command, max_megabytes: int) -> None:
+    def __init__(self, folder: Path, header: bytes, max_megabytes: int) -> None:
         self.size = 0
         self.refusal: Refusal | None = None
         self._folder = folder
         self._max_megabytes = max_megabytes
         self._file: BinaryIO | None = None
-        self._header = file_header(command)
+        self._header = header
 
     def __enter__(self) -> Self:
         try:
@@ -52,7 +50,7 @@ class Spool:
             self._cannot_write(error)
         return self
 
-    def write(self, chunk: bytearray) -> None:
+    def write(self, chunk: bytearray | memoryview) -> None:
         before, self.size = self.size, self.size + len(chunk)
         if self.size > self._max_megabytes * MEGABYTE:
             self._refuse(TOO_LARGE, f"the object is larger than {self._max_megabytes} MB")

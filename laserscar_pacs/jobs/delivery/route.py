@@ -6,15 +6,15 @@ from functools import partial
 
 from pydicom import uid
 
-from laserscar_pacs.jobs.delivery import offers
-from laserscar_pacs.destinations.protocol import Result
 from laserscar_pacs.config import Destination
 from laserscar_pacs.db import reports, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
+from laserscar_pacs.destinations.protocol import Result
 from laserscar_pacs.destinations.sender import sender_for
 from laserscar_pacs.dicom.objects.report_content import ReportContent
+from laserscar_pacs.jobs.delivery import offers
 from laserscar_pacs.jobs.delivery.forward import allow_forwarding, forward
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement

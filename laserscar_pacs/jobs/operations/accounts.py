@@ -23,6 +23,7 @@ SHORTEST_PASSWORD, LONGEST_PASSWORD = 12, 1024
 ATTEMPTS_COUNT_FOR = timedelta(minutes=15)
 ATTEMPTS_FOR_A_NAME, ATTEMPTS_FROM_AN_ADDRESS = 5, 30
 LONGEST_LOGIN = timedelta(hours=12)
+VOUCHED = "sso:"  # no local name has a colon, so the provider cannot take one over
 
 _hasher = PasswordHasher()
 _hashing = threading.Semaphore(2)  # each takes 64 MB
@@ -58,7 +59,7 @@ def change_user(
     values = {"role": role, "password_hash": None if password is None else _hash_password(password)}
     given = {column: value for column, value in values.items() if value}
     with node.database.write() as tx:
-        name = _end_logins(tx, name)
+        name = _end_logins(tx, _checked_name(name))
         tx.execute(users.update().where(users.c.name == name).values(given))
         tx.execute(login_attempts.delete().where(login_attempts.c.name_hash == _digest(name)))
         change = f"made {role}" if role else "new password"
@@ -88,13 +89,35 @@ def log_in(node: Node, name: str, password: str, address: str) -> str | None:
             who = name if user else "unknown"
             audit.record(tx, audit.Action.LOGIN_FAILED, None, who, address=address)
         return None
-    secret = secrets.token_urlsafe()
     with node.database.write() as tx:
-        own = login_attempts.c.name_hash == _digest(name)
-        tx.execute(login_attempts.delete().where(own))
-        tx.execute(logins.delete().where(logins.c.created_at < tx.now - LONGEST_LOGIN))
-        tx.insert(logins, hash=_digest(secret), name=name, created_at=tx.now, seen_at=tx.now)
-        audit.record(tx, audit.Action.LOGGED_IN, None, name, address=address)
+        tx.execute(login_attempts.delete().where(login_attempts.c.name_hash == _digest(name)))
+        return _start_login(tx, name, address)
+
+
+def log_in_vouched(node: Node, name: str, role: UserRole | None, address: str) -> str | None:
+    """Start a login for someone whom single sign-on vouches for, unless it gives them no role."""
+    name = VOUCHED + "".join(filter(str.isprintable, name.lower()))[:128]
+    named, no_password = users.c.name == name, _nobodys_hash()
+    with node.database.write() as tx:
+        tx.lock_name("users")
+        if tx.scalar(select(users.c.role).where(named)) != role:
+            tx.execute(logins.delete().where(logins.c.name == name))
+            tx.execute(users.delete().where(named))
+            if role:
+                tx.insert(users, name=name, role=role, password_hash=no_password, created_at=tx.now)
+            change = f"made {role}" if role else "removed"
+            audit.record(tx, audit.Action.USER_CHANGED, user=name, change=change)
+        if role:
+            return _start_login(tx, name, address)
+        audit.record(tx, audit.Action.LOGIN_FAILED, None, name, address=address)
+    return None
+
+
+def _start_login(tx: Transaction, name: str, address: str) -> str:
+    secret = secrets.token_urlsafe()
+    tx.execute(logins.delete().where(logins.c.created_at < tx.now - LONGEST_LOGIN))
+    tx.insert(logins, hash=_digest(secret), name=name, created_at=tx.now, seen_at=tx.now)
+    audit.record(tx, audit.Action.LOGGED_IN, None, name, address=address)
     return secret
 
 
@@ -168,7 +191,7 @@ def _count_attempt(tx: Transaction, name: str, address: str) -> None:
 
 
 def _end_logins(tx: Transaction, name: str) -> str:
-    name = _checked_name(name)
+    name = name.lower() if name.startswith(VOUCHED) and name.isprintable() else _checked_name(name)
     if not tx.any(select(users).where(users.c.name == name)):
         raise InputError(f"there is no user {name}")
     tx.execute(logins.delete().where(logins.c.name == name))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from laserscar_pacs.config import (
+    AdtSettings,
     DestinationTls,
     ListenerSettings,
     ListenerTls,
@@ -62,15 +63,20 @@ def examine(node: Node) -> Iterator[Check]:
     )
     yield _run("decoders", _decoders, "reinstall the package with its dependencies")
     renew = "point the setting to a current PEM certificate and its key, readable by this user"
-    servers: dict[str, ListenerSettings | WebSettings] = {
+    servers: dict[str, ListenerSettings | WebSettings | AdtSettings] = {
         "listener": settings.listener,
         "web": settings.web,
+        **({"adt": settings.adt} if settings.adt else {}),
     }
     for name, server in servers.items():
         free = f"stop what holds the port, or change {name}.host or port"
-        yield _run(name, partial(_port, node, name, server.host, server.port), free)
+        process = "listener" if name == "adt" else name
+        yield _run(name, partial(_port, node, process, server.host, server.port), free)
         if server.tls:
             yield _run(f"{name} certificate", partial(_listener_tls, server.tls), renew)
+    for folder in settings.folders:
+        mount = "mount it, and let this user read it"
+        yield _run(f"watched folder {folder.name}", partial(_watched, folder.path), mount)
     if settings.report.font:
         yield _run("font", partial(_font, settings.report.font), "name a TrueType (.ttf) file")
     if not settings.destinations:
@@ -103,6 +109,11 @@ def _folder(folder: Path) -> str:
         if each.exists() and each.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
             raise StorageError(f"other users can reach {each}: chmod go= {each}")
     return str(folder) if existing == folder else f"{folder} will be created"
+
+
+def _watched(folder: Path) -> str:
+    with os.scandir(folder):
+        return f"{folder} can be read"
 
 
 def _free_space(folder: Path) -> str:

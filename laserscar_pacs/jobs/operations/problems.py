@@ -15,7 +15,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Origin, OutboxState, RunState, StudyState
 from laserscar_pacs.db.tables import StudyRow, audit_events, objects, queue, reports, studies
 from laserscar_pacs.db.tables import outbox as outbox_table
-from laserscar_pacs.db.work import heartbeats, outbox, runs
+from laserscar_pacs.db.work import folder_files, heartbeats, outbox, runs
 from laserscar_pacs.dicom.network.spool import has_room
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.deliveries import Backlog, DestinationStatus, read_destinations
@@ -43,6 +43,7 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
     yield from _of_the_node(node, tx)
     yield from _held_studies(tx)
     yield from starmap(Problem, find_doubts(tx))
+    yield from _files_left(node, tx)
     yield from _unscored_images(tx)
     yield from _unreported_studies(node, tx)
     yield from _deliveries(node, tx)
@@ -55,7 +56,8 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
 
 def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
     running = heartbeats.running(tx)
-    if missing := [name for name in PROCESSES if name not in running]:
+    needed = [*PROCESSES, *["watcher"] * bool(node.settings.folders)]
+    if missing := [name for name in needed if name not in running]:
         yield Problem("not_running", f"no {' or '.join(missing)} is running", "laserscar serve")
     for beat in heartbeats.alive(tx):
         if beat.notice:
@@ -94,6 +96,16 @@ def _held_studies(tx: Transaction) -> Iterator[Problem]:
         uid = study.study_instance_uid
         detail = f"{study.problem}; {sent or 'nothing was sent'}"
         yield Problem("held", detail, f"laserscar resolve {quote(uid)}", uid)
+
+
+def _files_left(node: Node, tx: Transaction) -> Iterator[Problem]:
+    for folder in node.settings.folders:
+        remedy = (
+            f"laserscar ingest --dry-run {quote(str(folder.path))} names them; mend or remove them"
+        )
+        for reason, count in folder_files.count_problems(tx, folder.name):
+            detail = f"{counted(count, 'file')} in {folder.name} not taken in: {reason}"
+            yield Problem("file_not_taken", detail, remedy)
 
 
 def _unscored_images(tx: Transaction) -> Iterator[Problem]:
@@ -235,6 +247,10 @@ def _recent_events(tx: Transaction) -> Iterator[Problem]:
     for (caller, reason), count in lost.items():
         detail = f"{counted(count, 'object')} from {caller} refused in the last day: {reason}"
         yield Problem("object_refused", detail, "remove the cause, then send them again")
+    for reason, count in Counter(e["reason"] for e in recent(Action.MESSAGE_REFUSED)).items():
+        detail = f"{counted(count, 'HL7 message')} refused in the last day: {reason}"
+        remedy = "find it in the sender's log; send it again, or: laserscar patients merge"
+        yield Problem("message_refused", detail, remedy)
     for process, count in Counter(e["process"] for e in recent(Action.PROCESS_DIED)).items():
         detail = f"the {process} died {counted(count, 'time')} in the last day, and was restarted"
         yield Problem("process_died", detail, "see the log, and whether memory ran out")

@@ -40,6 +40,11 @@ def read_dates(
     return found
 
 
+def possible_dates(text: str, order: DateOrder | None, latest_year: int) -> set[date]:
+    """Return each whole date that a text could mean."""
+    return set(_readings(text, order, latest_year, whole=True).values())
+
+
 def _readings(cell: str, order: DateOrder | None, latest_year: int, whole: bool) -> dict[str, date]:
     """Return each date that a cell could mean, by the order of its parts."""
     words = _words(cell)

@@ -1,0 +1,127 @@
+"""Receive objects by STOW-RS, streamed to disk and through the same intake as C-STORE."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.requests import ClientDisconnect
+
+from laserscar_pacs.dicom.network.services import MAX_EXCESS_MEGABYTES, hand_over
+from laserscar_pacs.dicom.network.spool import MEGABYTE, Refusal, Spool
+from laserscar_pacs.dicom.reading.header_reader import StoredValues
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.ingest import Intake
+from laserscar_pacs.web.access import TheNode, TokenName
+from laserscar_pacs.web.stow_answer import Outcome, answer
+
+PATH = "/dicomweb/studies"
+MAX_OBJECTS = 1000  # in one request
+MAX_BYTES_BETWEEN = 64 * 1024  # of boundaries and headers, before each object
+OTHER_STUDY = Refusal(0xC409, "the object is of another study than the address names")
+
+router = APIRouter(prefix=PATH)
+
+
+async def _sender(request: Request, node: TheNode, name: TokenName) -> AsyncIterator[str]:
+    """Yield the name of a token that may store, holding one of the listener's number of places."""
+    if name not in node.settings.web.stow_tokens:
+        raise HTTPException(403, "This token is not in web.stow_tokens.")
+    places: asyncio.Semaphore = request.app.state.stow_places
+    if places.locked():
+        raise HTTPException(503, "Too many requests at once.", {"Retry-After": "5"})
+    async with places:
+        yield name
+
+
+@router.post("")
+@router.post("/{uid}")
+async def store(
+    request: Request, node: TheNode, sender: Annotated[str, Depends(_sender)]
+) -> Response:
+    kind, options = parse_options_header(request.headers.get("content-type"))
+    inner = options.get(b"type", b"application/dicom").lower()
+    if (kind.lower(), inner) != (b"multipart/related", b"application/dicom"):
+        raise HTTPException(415, 'Send multipart/related; type="application/dicom".')
+    if not (boundary := options.get(b"boundary")):
+        raise HTTPException(400, "The content type names no boundary.")
+    chunks, timeout = request.stream(), node.settings.listener.timeout_seconds
+    with ExitStack() as stack:
+        parts = _Parts(node, sender, request.path_params.get("uid"), stack)
+        try:
+            parser = MultipartParser(boundary, parts.callbacks())  # type: ignore[arg-type]
+            while not parts.ended and (chunk := await asyncio.wait_for(anext(chunks), timeout)):
+                await run_in_threadpool(parser.write, chunk)
+                parts.count(len(chunk))
+        except (TimeoutError, ClientDisconnect):
+            raise HTTPException(408, "The request did not arrive whole.") from None
+        except FormParserError:
+            pass
+    if not (parts.ended and parts.outcomes):
+        raise HTTPException(400, "The body is empty, cut short, or not multipart. Send it again.")
+    return answer(parts.outcomes, request.headers.get("accept", ""))
+
+
+@dataclass
+class _Parts:
+    """Spools each part, and hands it over as soon as it is whole."""
+
+    node: Node
+    sender: str
+    study: str | None
+    stack: ExitStack
+
+    def __post_init__(self) -> None:
+        self.outcomes: list[Outcome] = []
+        self.ended = False
+        self._between = 0
+
+    def callbacks(self) -> dict[str, object]:
+        return {
+            "on_part_begin": self._begin,
+            "on_part_data": self._write,
+            "on_part_end": self._finish,
+            "on_end": lambda: setattr(self, "ended", True),
+        }
+
+    def count(self, size: int) -> None:
+        """Refuse a request whose bytes go into no object."""
+        self._between += size
+        if self._between > MAX_BYTES_BETWEEN * (len(self.outcomes) + 1):
+            raise HTTPException(413, "A part's headers are too long.")
+
+    def _begin(self) -> None:
+        if len(self.outcomes) >= MAX_OBJECTS:
+            raise HTTPException(413, f"A request holds at most {MAX_OBJECTS} objects.")
+        self._limit = self.node.settings.listener.max_object_megabytes
+        incoming = self.node.store.root / "incoming"
+        self._spool = self.stack.enter_context(Spool(incoming, b"", self._limit))
+
+    def _write(self, data: bytes, start: int, end: int) -> None:
+        self._between -= end - start
+        self._spool.write(memoryview(data)[start:end])
+        if self._spool.size > (self._limit + MAX_EXCESS_MEGABYTES) * MEGABYTE:
+            self._finish()
+            raise HTTPException(413, f"An object is larger than {self._limit} MB.")
+
+    def _finish(self) -> None:
+        spool, intake = self._spool, Intake(self.node)
+        spool.finish()
+        sop_class, uid, refusal = "", "", spool.refusal
+        if not refusal:
+            stored = StoredValues(spool.path)
+            sop_class, uid = stored.sop_class, stored.uid("SOPInstanceUID")
+            if self.study not in (None, stored.uid("StudyInstanceUID")):
+                refusal = OTHER_STUDY
+        if refusal:
+            intake.refused(self.sender, uid, refusal.reason)
+        else:
+            about = {"calling_ae": self.sender, "sop_instance_uid": uid}
+            refusal = hand_over(intake, spool.path, self.sender, about)
+        self.stack.close()
+        self.outcomes.append(Outcome(sop_class, uid, refusal.status if refusal else None))

@@ -1,0 +1,107 @@
+import hl7
+import pytest
+from hl7apy.consts import VALIDATION_LEVEL
+from hl7apy.parser import parse_message
+
+from laserscar_pacs.destinations.sender import sender_for
+from laserscar_pacs.dicom.network.tls import server_context
+from tests.support.certificates import Authority
+from tests.support.site import SCARRED, photograph, study
+from tests.support.systems import Engine
+
+
+@pytest.fixture
+def engine(sqlite_site):
+    with Engine() as engine:
+        sqlite_site.send_to(engine)
+        yield engine
+
+
+def results(text):
+    """OBR-25, and each coded OBX's side, value and status. The message must be valid."""
+    assert parse_message(text, VALIDATION_LEVEL.STRICT).validate()
+    message = hl7.parse(text)
+    coded = [each for each in message.segments("OBX") if str(each[2]) == "CE"]
+    return message["OBR.F25"], [
+        (str(each[4]), (str(each[5]) + "^").split("^")[1], str(each[11])) for each in coded
+    ]
+
+
+def test_a_result_its_correction_and_its_withdrawal(sqlite_site, engine):
+    site, header = sqlite_site, study(issuer="HOSP")
+    site.settle(photograph(header, "R"), unplaced := photograph(header, "U"))
+    site.do("studies", "set-side", unplaced.SOPInstanceUID, "L")
+    site.settle(photograph(header, "L", SCARRED))
+    site.do("studies", "withdraw", header.study_instance_uid)
+    first, moved, scarred, withdrawn = map(results, engine.received)
+    assert first == (
+        "F",
+        [
+            ("R", "Absent", "F"),
+            ("L", "Eye not imaged", "F"),
+            ("U", "Absent", "F"),
+            ("", "Diabetic retinopathy grading", "F"),
+        ],
+    )
+    assert (moved[0], moved[1][1:3]) == ("C", [("L", "Absent", "C"), ("U", "", "D")])
+    assert scarred[1][1::2] == [("L", "Present", "C"), ("", "Stability check", "C")]
+    assert withdrawn[1] == [*((side, "", "W") for side in "RLU"), ("", "Manual review", "C")]
+    message = hl7.parse(engine.received[-1])
+    assert (message["PID.F3"], message["PID.F3.R1.C4"]) == ("P1", "HOSP")
+    assert message["OBR.F3"] == header.accession_number
+    assert "is withdrawn" in str(message) and f"|{header.study_instance_uid}|" in str(message)
+    assert (site.study(header)["delivery"], site.problems()) == ("delivered", [])
+
+
+def test_delimiters_accents_and_other_scripts_arrive_whole(sqlite_site, engine):
+    sqlite_site.visit("A|B^C~D&E", patient_name="O|Néil&~^Zoë^^Dr=山田^花子")
+    [text] = engine.received
+    results(text)
+    message = hl7.parse(text)
+    assert message["PID.F3"] == "A|B^C~D&E"
+    names = [message[f"PID.F5.R{r}.C{c}"] for r, c in [(1, 1), (1, 2), (1, 5), (2, 1)]]
+    assert (names, message["MSH.F18"]) == (["O|Néil&~", "Zoë", "Dr", "山田"], "UNICODE UTF-8")
+
+
+@pytest.mark.parametrize(
+    ("answer", "state"),
+    [
+        ("MSA|CA|{id}", "delivered"),
+        ("MSA|AE|{id}", "refused"),
+        ("MSA|AR|{id}\rERR|||200^Unsupported message type|E", "refused"),
+        ("MSA|AR|{id}", "pending"),
+        ("MSA|AE|{id}\rERR|||207^Application internal error|E", "pending"),
+        ("MSA|AA|another", "pending"),
+        ("NTE|1", "pending"),
+    ],
+)
+def test_only_a_positive_acknowledgement_of_that_message_delivers(
+    sqlite_site, engine, answer, state
+):
+    site, accept = sqlite_site, engine.answer
+    head = "MSH|^~\\&|ENGINE||||20260301||ACK|1|P|2.5.1\r"
+    engine.answer = lambda message: head + answer.format(id=message["MSH.F10"])
+    site.settle(photograph(study(), "R"))
+    assert site.sql("SELECT state FROM outbox") == [(state,)]
+    assert bool(site.problems()) == (state != "delivered")
+    engine.answer = accept
+    site.settle()
+    assert engine.received == engine.received[:1] * (2 if state == "pending" else 1)
+
+
+@pytest.mark.parametrize("answer", ["no HL7", "x" * 300_000], ids=["junk", "too long"])
+def test_an_answer_that_is_no_acknowledgement_is_retried(sqlite_site, engine, answer):
+    engine.answer = lambda _: answer
+    sqlite_site.settle(photograph(study(), "R"))
+    assert [problem.kind for problem in sqlite_site.problems()] == ["delivery_failing"]
+
+
+def test_it_goes_over_tls_and_not_in_silent_mode(sqlite_site, tmp_path):
+    site, authority = sqlite_site, Authority(tmp_path / "tls")
+    with Engine(server_context(authority.listener_tls(mutual=True))) as engine:
+        site.send_to(engine, tls=authority.destination_tls(mutual=True))
+        assert sender_for(site.settings.destinations[0], "NODE").check()
+        site.visit("P1")
+        site.restart(mode="silent")
+        site.visit("P2")
+    assert [hl7.parse(each)["PID.F3"] for each in engine.received] == ["P1"]

@@ -1,0 +1,131 @@
+import socket
+from contextlib import contextmanager, suppress
+from functools import partial
+
+import hl7
+import pytest
+from hl7.client import MLLPClient
+from hl7apy.consts import VALIDATION_LEVEL
+from hl7apy.parser import parse_message
+
+from laserscar_pacs.errors import DatabaseError
+from laserscar_pacs.hl7v2 import mllp
+from laserscar_pacs.jobs.corrections import correct
+from laserscar_pacs.jobs.sources.adt import answer_message
+from tests.support.peers import PATIENCE, free_port
+from tests.support.site import SCARRED
+
+
+def merge(
+    old="OLD^^^HOSP^MR", new="NEW^^^HOSP^MR", event="A40", sender="PAS", number=1, name="Doe^Jane"
+):
+    return (
+        f"MSH|^~\\&|{sender}|HOSP|LASERSCAR||20260301||ADT^{event}|{number}|P|2.5.1\r"
+        f"EVN|{event}|20260301\rPID|1||{new}||{name}||19600102|F\rMRG|{old}\r"
+    )
+
+
+@contextmanager
+def feed(site, **settings):
+    """Gives a function that sends a message, and returns the acknowledgement's code."""
+    site.restart(adt={"port": free_port(), "allowed_senders": ["PAS"]} | settings)
+    with (
+        mllp.listening(site.settings.adt, partial(answer_message, site.node)),
+        MLLPClient("127.0.0.1", site.settings.adt.port) as client,
+    ):
+
+        def send(message):
+            answer = client.send_message(message).decode().strip("\x0b\x1c\r")
+            site.settle()
+            if hl7.parse(answer)["MSA.F1"] == "AA":
+                assert parse_message(answer, VALIDATION_LEVEL.STRICT).validate()
+            return hl7.parse(answer)["MSA.F1"]
+
+        yield send
+
+
+@pytest.mark.parametrize("event", ["A40", "A47"])
+def test_a_merge_is_a_correction_that_is_made_once_and_can_be_undone(site, event):
+    old, new = site.visit("OLD", "20250101", left=SCARRED), site.visit("NEW")
+    with feed(site) as send:
+        assert [send(merge(event=event, number=number)) for number in (1, 1, 2)] == ["AA"] * 3
+        assert (site.study(old)["patient_id"], site.eyes(new)["L"]) == ("NEW", "undetermined")
+        assert [actor for actor, _ in site.audit("corrected")] == ["HL7 PAS 1"]
+        site.do("corrections", "undo", 1)
+        assert (send(merge(event=event)), site.study(old)["patient_id"]) == ("AA", "OLD")
+
+
+@pytest.mark.parametrize("issuer", ["", "HOSP"])
+def test_a_merge_whose_images_come_later_is_remembered_without_names(sqlite_site, issuer):
+    site = sqlite_site
+    with feed(site) as send:
+        assert send(merge(name="Secret^Sam")) == "AA"
+    assert "Secret" not in str(site.sql("SELECT * FROM corrections"))
+    late = site.visit("OLD", issuer=issuer)
+    assert site.study(late)["patient_id"] == "NEW"
+    assert "Doe^Jane" in site.sql("SELECT header FROM studies")[0][0]
+
+
+def test_an_id_that_is_changed_and_changed_back(sqlite_site):
+    site, header = sqlite_site, sqlite_site.visit("OLD")
+    with feed(site) as send:
+        send(merge(event="A47", name="Döe\\T\\Roe^Jane"))
+        assert site.study(header)["patient_id"] == "NEW"
+        assert "Döe&Roe^Jane" in site.sql("SELECT header FROM studies")[0][0]
+        assert send(merge("NEW^^^HOSP^MR", "OLD^^^HOSP^MR", "A47", number=2)) == "AA"
+    assert site.study(header)["patient_id"] == "OLD"
+
+
+def test_only_the_sites_own_authority_speaks_for_images_without_an_issuer(sqlite_site):
+    site, header = sqlite_site, sqlite_site.visit("OLD")
+    both = merge("OLD^^^NHS^NH~X^^^HOSP^MR", "Y^^^HOSP^MR~NEW^^^NHS^NH")
+    with feed(site) as send:
+        assert send(both) == "AE"
+    assert "assigning_authority" in site.problems()[0].detail
+    with feed(site, assigning_authority="HOSP") as send:
+        assert send(both) == "AA"
+    assert (site.study(header)["patient_id"], site.study(site.visit("X"))["patient_id"]) == (
+        "OLD",
+        "Y",
+    )
+
+
+def test_what_is_no_merge_of_ours_changes_nothing(sqlite_site):
+    sqlite_site.visit("OLD")
+    with feed(sqlite_site) as send:
+        for message, code in [
+            (merge(event="A08"), "AA"),
+            (merge().replace("|P|", "|T|"), "AA"),
+            (merge(new="UNKNOWN^^^HOSP^MR"), "AA"),
+            (merge(sender="STRANGER"), "AR"),
+            (merge().partition("MRG")[0], "AE"),
+            (merge(old=""), "AE"),
+            (merge(name="Müller").encode("latin-1"), "AE"),
+            ("no HL7", "AE"),
+        ]:
+            assert send(message) == code, message
+    assert sqlite_site.count("corrections") == 0
+    assert {problem.kind for problem in sqlite_site.problems()} == {"message_refused"}
+
+
+def test_a_merge_that_cannot_be_committed_is_not_accepted(sqlite_site, monkeypatch):
+    def fail(*_):
+        raise DatabaseError("the disk is full")
+
+    monkeypatch.setattr(correct, "recompute", fail)
+    with feed(sqlite_site) as send:
+        assert (send(merge()), sqlite_site.count("corrections")) == ("AR", 0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "size"), [({}, 300_000), ({"allowed_addresses": ["127.0.0.2"]}, 0)]
+)
+def test_too_large_a_message_or_another_address_is_cut_off(sqlite_site, settings, size):
+    with (
+        feed(sqlite_site, **settings),
+        socket.create_connection(("127.0.0.1", sqlite_site.settings.adt.port), PATIENCE) as raw,
+        suppress(ConnectionError),
+    ):
+        raw.sendall(b"\x0b" + merge().encode() + b"x" * size + b"\x1c\r")
+        assert raw.recv(100) == b""
+    assert sqlite_site.count("corrections") == 0

@@ -1,0 +1,159 @@
+"""The systems that route patients, on loopback: an HL7 engine, a FHIR server and a webhook."""
+
+import asyncio
+import base64
+import json
+import threading
+from concurrent.futures import Future
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+from hl7.mllp import start_hl7_server
+
+from laserscar_pacs.config import Destination
+from tests.support.peers import PATIENCE
+
+SECRET = "whsec_" + base64.b64encode(b"a key of thirty-two bytes, or so").decode()
+SYSTEM = "https://example.org/mrn"
+
+
+class Engine:
+    """python-hl7's server. `answer` makes the acknowledgement's text from the parsed message."""
+
+    def __init__(self, ssl=None):
+        self.received, self._ssl = [], ssl
+        self.answer = lambda message: str(message.create_ack("AA"))
+
+    def __enter__(self):
+        started = Future()
+
+        async def converse(reader, writer):
+            try:
+                message = await reader.readmessage()
+                self.received.append(str(message))
+                writer.writeblock(self.answer(message).encode())
+                await writer.drain()
+            except (OSError, EOFError):
+                pass
+            finally:
+                writer.close()
+
+        async def serve():
+            server = await start_hl7_server(
+                converse, "127.0.0.1", 0, encoding="utf-8", ssl=self._ssl
+            )
+            started.set_result(server.sockets[0].getsockname()[1])
+            await asyncio.to_thread(self._done.wait)
+            server.close()
+
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=asyncio.run, args=[serve()])
+        self._thread.start()
+        self.port = started.result(PATIENCE)
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._thread.join()
+
+    def destination(self, **options):
+        return Destination(
+            **{"name": "hl7", "kind": "hl7", "host": "127.0.0.1", "port": self.port} | options
+        )
+
+
+class WebService:
+    """Subclasses answer `respond(method, path, headers, body)` with a status and JSON."""
+
+    status = None  # set to fail every post
+
+    def __enter__(self):
+        service = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def answer(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, content = service.respond(self.command, self.path, self.headers, body)
+                self.send_response(status)
+                self.end_headers()
+                self.wfile.write(json.dumps(content).encode())
+
+            do_GET = do_POST = answer  # noqa: N815
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self._server.handle_error = lambda *_: None  # a node that is killed resets its connection
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=[0.02]).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Webhook(WebService):
+    def __init__(self, folder):
+        self.received, self._secret_file = [], folder / "webhook-secret"
+        self._secret_file.write_text(SECRET)
+
+    def respond(self, _method, _path, headers, body):
+        self.received.append((dict(headers), body))
+        return self.status or 204, None
+
+    def destination(self, **options):
+        given = {
+            "name": "hook",
+            "kind": "webhook",
+            "url": self.url,
+            "secret_file": self._secret_file,
+        }
+        return Destination(**given | options)
+
+
+class FhirServer(WebService):
+    """Searches patients, and carries out conditional transactions. `token` is asked for if set."""
+
+    def __init__(self):
+        self.patients, self.resources, self.bundles = [], {}, []
+        self.token, self.tokens_given, self.ignores_searches = None, 0, False
+
+    def know(self, patient_id, system=SYSTEM, **details):
+        identifier = [{"system": system, "value": patient_id}]
+        own = {"resourceType": "Patient", "id": str(len(self.patients) + 1)}
+        self.patients.append(own | {"identifier": identifier} | details)
+
+    def destination(self, **options):
+        return Destination(
+            **{"name": "fhir", "kind": "fhir", "url": self.url, "patient_system": SYSTEM} | options
+        )
+
+    def respond(self, method, path, headers, body):
+        if path == "/token":
+            if headers["Authorization"] != f"Basic {base64.b64encode(b'node:sesame').decode()}":
+                return 401, {"error": "invalid_client"}
+            self.tokens_given += 1
+            return 200, {"access_token": self.token, "expires_in": 3600}
+        if self.token and headers["Authorization"] != f"Bearer {self.token}":
+            return 401, {}
+        if method == "GET":
+            [wanted] = parse_qs(urlsplit(path).query)["identifier"]
+            found = [
+                {"resource": each}
+                for each in self.patients
+                if self.ignores_searches
+                or wanted == "{system}|{value}".format(**each["identifier"][0])
+            ]
+            return 200, {"resourceType": "Bundle", "type": "searchset", "entry": found}
+        if self.status:
+            return self.status, {}
+        self.bundles.append(bundle := json.loads(body))
+        for entry in bundle["entry"]:
+            if entry["request"]["method"] == "PUT":
+                self.resources[entry["request"]["url"]] = entry["resource"]
+            else:
+                self.patients.append(entry["resource"] | {"id": str(len(self.patients) + 1)})
+        done = [{"response": {"status": "200 OK"}}] * len(bundle["entry"])
+        return 200, {"resourceType": "Bundle", "type": "transaction-response", "entry": done}
