@@ -8,10 +8,8 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tests.support.bundles import write_tiny_bundle
-from tests.support.live import LiveNode
-from tests.support.peers import Pacs
 from tests.support.postgres import Postgres
-from tests.support.soak import soak
+from tests.support.soak import hospital, soak
 
 
 def main() -> int:
@@ -28,10 +26,8 @@ def main() -> int:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         url = stack.enter_context(Postgres(True)).new_database() if options.postgresql else None
         bundle = write_tiny_bundle(folder / "tiny") if options.tiny else None
-        pacs = stack.enter_context(Pacs())
-        node = LiveNode(folder, bundle, database_url=url, destinations=[pacs.destination()])
-        with node:
-            account = soak(node, pacs, options.images, options.kills, options.seed, 3600)
+        with hospital(folder, bundle, url) as site:
+            account = soak(site, options.images, options.kills, options.seed, 3600)
     print(f"{account.acknowledged} images acknowledged in {time.monotonic() - started:.0f} s")
     print(f"kills: {account.kills}")
     print(f"{account.reports} reports, {account.repeated_deliveries} sent again unchanged")

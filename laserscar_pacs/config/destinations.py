@@ -74,7 +74,7 @@ class Destination(Section):
     receiving_application: str = ""
     receiving_facility: str = ""
     patient_system: str = ""
-    issuer_systems: dict[str, str] = {}
+    issuer_systems: dict[str, str] = Field({})
     create_patients: bool = False
     oauth: OAuthClient | None = None
     secret_file: Location | None = None

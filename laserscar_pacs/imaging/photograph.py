@@ -18,7 +18,7 @@ from laserscar_pacs.imaging.decoding.limits import MAX_FILE_BYTES, decode_or_def
 from laserscar_pacs.imaging.decoding.picture_file import picture_frames
 from laserscar_pacs.imaging.decoding.profile import to_srgb
 from laserscar_pacs.imaging.field import Field, Pixels, crop_field, find_field, search_copy
-from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect, find_suspicion
+from laserscar_pacs.imaging.quality import GATE_SIZE, find_defect, find_suspicion, measure_texture
 from laserscar_pacs.imaging.second_picture import find_second_picture
 from laserscar_pacs.imaging.wholeness import find_damage
 from laserscar_pacs.rules.triage import Defect, DefectKind
@@ -118,8 +118,9 @@ def photograph_of(image: Image.Image, size: int, field: Field | None = None) -> 
     field = field or find_field(image)
     gate_crop = crop_field(image, field, GATE_SIZE)
     crop = gate_crop if size == GATE_SIZE else crop_field(image, field, size)
-    defect = _find_unseen_part(image, field) or find_defect(image, field, gate_crop)
-    return Photograph(1, crop, field, defect, gate_crop, find_suspicion(field, gate_crop))
+    texture = measure_texture(gate_crop)
+    defect = _find_unseen_part(image, field) or find_defect(image, field, gate_crop, texture)
+    return Photograph(1, crop, field, defect, gate_crop, find_suspicion(field, texture))
 
 
 def _decode(frame: Frame, shrink: int) -> Image.Image:

@@ -3,6 +3,8 @@
 The gate sees only a crop of the field, and has seen no real outer eye, montage or screenshot.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -24,7 +26,13 @@ ONE_COLOUR = Defect(DefectKind.WRONG_COLOUR, "the image is not in full colour")
 SMALL = Defect(DefectKind.BLURRED, "the image is too small")
 
 
-def find_defect(image: Image.Image, field: Field, crop: Pixels) -> Defect | None:
+class Texture(NamedTuple):
+    edges: float  # their strength in red
+    likeness: float  # of the fine detail in red and in green, up to 1
+    sparseness: float  # the strongest detail in green over the typical; 3.8 for random mottle
+
+
+def find_defect(image: Image.Image, field: Field, crop: Pixels, texture: Texture) -> Defect | None:
     """Return a defect that stands whatever the gate says. `crop` is at GATE_SIZE."""
     shape = _shape_defect(image, field)
     if (shape or not field.aperture) and _is_document(image):
@@ -35,16 +43,20 @@ def find_defect(image: Image.Image, field: Field, crop: Pixels) -> Defect | None
     if np.ptp(np.percentile(patches.max(axis=1), [1, 99])) < 2:
         return BLANK
     extent = np.ptp(field.outline, axis=0) * image.size
-    return shape or _colour_defect(patches) or (SMALL if extent.min() < SMALLEST_FIELD else None)
+    if found := shape or _colour_defect(patches, texture):
+        return found
+    if texture.sparseness < 4.2 and texture.edges > 0.06:  # all rough, with no vessels standing out
+        return NOT_RETINA
+    return SMALL if extent.min() < SMALLEST_FIELD else None
 
 
-def find_suspicion(field: Field, crop: Pixels) -> Defect | None:
+def find_suspicion(field: Field, texture: Texture) -> Defect | None:
     """Return a defect that stands unless the gate is sure that this is a retina."""
     if field.aperture is None:
         return NO_FIELD
     # Lids, lashes, an iris and everyday things have the same outlines in red as in green. A retina
     # is nearly flat in red, since blood lets red light through.
-    edges, likeness = _red_detail(crop)
+    edges, likeness, _ = texture
     if edges > 0.2 or (edges > 0.095 and likeness > 0.89) or (edges > 0.04 and likeness > 0.955):
         return NOT_RETINA
     return None
@@ -88,7 +100,7 @@ def _patches(crop: Pixels) -> NDArray[np.float64]:
     return np.asarray(np.asarray(Image.fromarray(crop).reduce(8))[inside], float)
 
 
-def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:
+def _colour_defect(patches: NDArray[np.float64], texture: Texture) -> Defect | None:
     """Return a defect if brightness alone predicts the colour, as in a grey or tinted picture."""
     scale = min(1, float(np.median(patches.max(axis=1))) / 80)  # differences shrink with the light
     brightness = patches.sum(axis=1, keepdims=True)
@@ -97,19 +109,22 @@ def _colour_defect(patches: NDArray[np.float64]) -> Defect | None:
     # The normal equations are too small to wake the BLAS threads, which would then spin.
     residual = patches - terms @ np.linalg.lstsq(terms.T @ terms, terms.T @ patches)[0]
     channel_gap = np.abs(np.diff(patches)).mean(axis=0).min()
-    grey = channel_gap < 2 * scale or np.sqrt((residual**2).mean()) < 1.1 * scale
+    # Compression gives a tinted picture a little variety, but leaves its channels alike.
+    least = 1.5 if texture.likeness > 0.85 else 1.1
+    grey = channel_gap < 2 * scale or np.sqrt((residual**2).mean()) < least * scale
     return ONE_COLOUR if grey else None
 
 
-def _red_detail(crop: Pixels) -> tuple[float, float]:
-    """Return the strength of edges in red, and how far fine detail in red and in green agree."""
+def measure_texture(crop: Pixels) -> Texture:
     small = Image.fromarray(crop).resize((224, 224), Image.Resampling.BOX)
     planes = np.asarray(small, np.float32).transpose(2, 0, 1)[:2]
     inside = ndimage.minimum_filter(planes[0], 17, mode="constant") > 0
     if not inside.any():
-        return 0, 0
+        return Texture(0, 0, 0)
     # Log levels, so that exposure hardly matters; the 16 keeps noise in the dark from counting.
     smooth = ndimage.gaussian_filter(np.log(planes + 16), (0, 1, 1), truncate=3)
     red, green = (smooth - ndimage.uniform_filter(smooth, (0, 9, 9)))[:, inside]
     edges = np.percentile(np.hypot(*np.gradient(smooth[0]))[inside], 97)
-    return float(edges), float(red @ green / (np.linalg.norm(red) * np.linalg.norm(green) + 1e-4))
+    likeness = red @ green / (np.linalg.norm(red) * np.linalg.norm(green) + 1e-4)
+    typical, strongest = np.percentile(np.abs(green), [50, 99])
+    return Texture(float(edges), float(likeness), float(strongest / (typical + 1e-5)))

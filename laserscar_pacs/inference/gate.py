@@ -29,7 +29,8 @@ UNJUDGED_APPENDED = Defect(
 )
 
 VERY_DARK_BELOW = 24  # the median level, of 255, under which rounding and noise pass for scars
-DARK_BELOW = 45  # and under which more light is the first thing to try
+DARK_BELOW = 32  # under which only clear scars count
+DIM_BELOW = 45  # and under which more light is the first thing to try
 NAMED_SHARE = 0.05  # of the causes' probability
 NOISY_SHARE = 0.3  # noise need not be the chief one to mislead
 
@@ -101,7 +102,8 @@ def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Insp
         recoloured = opinion["wrong_colour"] > opinion["other"]
         return Inspection(alien or (WRONG_COLOUR if recoloured else quality.NOT_RETINA))
 
-    poor = None if opinion["seen"] >= limits.seen_from else _cause(opinion, light)
+    is_seen = opinion["seen"] >= limits.seen_from and light >= DARK_BELOW
+    poor = None if is_seen else _cause(opinion, light)
     if not alien and opinion["retina"] < limits.sure_retina_from:
         alien = photograph.suspicion
     if alien:  # scars do not outrank it, but the photographer hears what can be put right
@@ -117,8 +119,8 @@ def _cause(opinion: Opinion, light: float) -> Defect:
     that is the answer only when it sees no sign of another.
     """
     unseen = 1 - opinion["seen"]
-    if not opinion["noisy"] < NOISY_SHARE * unseen:
+    if not opinion["noisy"] < NOISY_SHARE * max(unseen, 0.1):
         return NOISY
-    if light < DARK_BELOW or opinion["dark"] > max(opinion["blurred"], NAMED_SHARE * unseen):
+    if light < DIM_BELOW or opinion["dark"] > max(opinion["blurred"], NAMED_SHARE * unseen):
         return DARK
     return BLURRED if opinion["blurred"] > NAMED_SHARE * unseen else HIDDEN

@@ -36,7 +36,7 @@ NO_ROLE = "You are in no group that has a role here. Ask your administrator."
 
 def provider_client(settings: SsoSettings) -> Any:
     """Return Authlib's client, which reaches the provider only when somebody signs in."""
-    return OAuth().register(  # type: ignore[no-untyped-call]
+    return OAuth().register(
         "provider",
         client_id=settings.client_id,
         client_secret=read_secret(settings.client_secret_file),

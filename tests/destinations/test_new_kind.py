@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from laserscar_pacs.config import Destination
+from laserscar_pacs.config import Destination, destinations
 from laserscar_pacs.destinations.protocol import Outcome, Sender, SendResult
 from laserscar_pacs.errors import NetworkError
 from laserscar_pacs.jobs.delivery.resend import resend_studies
@@ -37,6 +37,7 @@ def pager(site, monkeypatch):
 
     pager.SENDER = PagerSender
     monkeypatch.setitem(sys.modules, "laserscar_pacs.destinations.pager", pager)
+    monkeypatch.setitem(destinations._KINDS, "pager", ("a pager", [], []))
     site.restart(destinations=[Destination.model_construct(name="pager", kind="pager")])
     return pager
 

@@ -26,7 +26,7 @@ def test_it_is_the_apis_study_signed_and_the_same_on_a_retry(site, hook):
     token = {"Authorization": f"Bearer {accounts.add_token(site.node, 'router', 'test')}"}
     with served(site) as address, Visitor(address, headers=token) as router:
         offered = router.get(f"/api/studies/{header.study_instance_uid}").json()
-    assert first | {"delivery": "delivered"} == offered
+    assert first | {"delivery": "delivered", "first_pathway_sent": "stability_check"} == offered
     assert (first["pathway"], first["routable"]) == ("stability_check", True)
 
     site.do("studies", "withdraw", header.study_instance_uid)

@@ -157,3 +157,12 @@ class FhirServer(WebService):
                 self.patients.append(entry["resource"] | {"id": str(len(self.patients) + 1)})
         done = [{"response": {"status": "200 OK"}}] * len(bundle["entry"])
         return 200, {"resourceType": "Bundle", "type": "transaction-response", "entry": done}
+
+
+def merge_message(
+    old="OLD^^^HOSP^MR", new="NEW^^^HOSP^MR", event="A40", sender="PAS", number=1, name="Doe^Jane"
+):
+    return (
+        f"MSH|^~\\&|{sender}|HOSP|LASERSCAR||20260301||ADT^{event}|{number}|P|2.5.1\r"
+        f"EVN|{event}|20260301\rPID|1||{new}||{name}||19600102|F\rMRG|{old}\r"
+    )

@@ -17,7 +17,7 @@ def provider():
     command = [
         sys.executable,
         "-m",
-        "oidc_provider_mock",
+        "tests.support.oidc_provider",
         "--port",
         str(port),
         "--host",

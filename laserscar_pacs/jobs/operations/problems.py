@@ -124,11 +124,10 @@ def _unscored_images(tx: Transaction) -> Iterator[Problem]:
 def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
     deadline = timedelta(minutes=node.settings.report.deadline_minutes)
     quiet = timedelta(seconds=node.settings.triage.study_quiet_seconds)
-    late = ~studies.c.state_since.between(tx.now - quiet - deadline, tx.now + quiet + SET_BACK)
+    in_time = studies.c.state_since.between(tx.now - quiet - deadline, tx.now + quiet + SET_BACK)
     # An archive's studies wait behind live work on purpose.
-    late &= (studies.c.origin != Origin.BACKFILL) | ~exists().where(
-        queue.c.study_id == studies.c.id
-    )
+    queued = exists().where(queue.c.study_id == studies.c.id)
+    late = ~in_time & ((studies.c.origin != Origin.BACKFILL) | ~queued)
     troubled = select(studies).where(
         studies.c.state == StudyState.IN_PROGRESS, late | studies.c.problem.is_not(None)
     )

@@ -61,7 +61,7 @@ def _act_on(node: Node, message: hl7.Message, content: bytes) -> Answer:
 
 
 def _issuers(merge: Merge, merges: Sequence[Merge], own: str) -> list[str]:
-    """Return the issuers that images of this patient may name. Empty is for those that name none."""
+    """Return the issuers that images of this patient may name. Empty stands for none."""
     authority = merge.survivor.issuer
     if not own and len({each.survivor.issuer for each in merges}) > 1:
         raise InputError("it has IDs of several authorities: set adt.assigning_authority")

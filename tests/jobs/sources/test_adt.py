@@ -14,15 +14,7 @@ from laserscar_pacs.jobs.corrections import correct
 from laserscar_pacs.jobs.sources.adt import answer_message
 from tests.support.peers import PATIENCE, free_port
 from tests.support.site import SCARRED
-
-
-def merge(
-    old="OLD^^^HOSP^MR", new="NEW^^^HOSP^MR", event="A40", sender="PAS", number=1, name="Doe^Jane"
-):
-    return (
-        f"MSH|^~\\&|{sender}|HOSP|LASERSCAR||20260301||ADT^{event}|{number}|P|2.5.1\r"
-        f"EVN|{event}|20260301\rPID|1||{new}||{name}||19600102|F\rMRG|{old}\r"
-    )
+from tests.support.systems import merge_message as merge
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import json
 from datetime import date
 from pathlib import Path
 
@@ -117,7 +118,10 @@ def test_a_name_that_cannot_be_read_is_a_problem_that_names_nobody(share):
     ran = share.site.run(
         "ingest", share.path, "--dry-run", "--pattern", PATTERN, "--format", "json"
     )
-    assert (ran.code, [Path(row["file"]).name for row in ran.json if row["problem"]]) == (
+    assert (
+        ran.code,
+        [Path(row["file"]).name for row in json.loads(ran.out) if row["problem"]],
+    ) == (
         1,
         ["01-02-2026_L.jpg", "holiday.jpg"],
     )
