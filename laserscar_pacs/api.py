@@ -10,13 +10,14 @@ Example:
     >>> print(Model().score("photograph.jpg").verdict)
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
-from laserscar_pacs.config import WorkerSettings, load_settings
+from laserscar_pacs.config import CONFIG_VARIABLE, WorkerSettings, load_settings
 from laserscar_pacs.db.search import events, results
 from laserscar_pacs.db.search.events import Event
 from laserscar_pacs.db.search.filters import Filters
@@ -99,9 +100,10 @@ def open_results(config: str | Path | None = None) -> Iterator[Results]:
     """Connect to a node's database, for a `with` block. The node need not be running.
 
     Args:
-        config: The node's settings file, which LASERSCAR_* variables override. With none, only
-            those variables and the defaults apply.
+        config: The node's settings file, which LASERSCAR_* variables override. Default: the file
+            that LASERSCAR_CONFIG names, or else those variables and the defaults alone.
     """
+    config = config or os.environ.get(CONFIG_VARIABLE)
     with open_node(load_settings(Path(config) if config else None)) as node:
         yield Results(node)
 

@@ -5,6 +5,9 @@ metadata:
   name: laserscar-worker
 spec:
   replicas: 2
+  # An old pod goes first, since there may be no spare GPU for a new one.
+  strategy:
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
   selector:
     matchLabels: { app: laserscar, role: worker }
   template:

@@ -119,4 +119,4 @@ class Destination(Section):
     @property
     def _given(self) -> set[str]:
         fields = Destination.model_fields
-        return {name for name, value in self if value != fields[name].default}
+        return {name for name, value in self if value not in (fields[name].default, "")}

@@ -36,6 +36,7 @@ class Action(StrEnum):
     BACKFILLED = "backfilled"
     PIXELS_REMOVED = "pixels_removed"
     PATIENT_ERASED = "patient_erased"
+    ERASURE_FINISHED = "erasure_finished"
     MISROUTED = "misrouted"
     RECALLED = "recalled"
     DATASET_EXPORTED = "dataset_exported"

@@ -117,6 +117,24 @@ def former_ids(tx: Transaction, patient_id: str) -> set[str]:
     return found
 
 
+def former_selves(tx: Transaction, patient: StudyHeader, default_issuer: str) -> list[StudyHeader]:
+    """Return the patients under other IDs who were merged into this one."""
+    ids = former_ids(tx, patient.patient_id) - {patient.patient_id}
+    merges = standing(tx, IS_MERGE, corrections.c.source_id.in_(ids)) if ids else []
+    return [
+        source
+        for source in (load_header(merge.source) for merge in merges)
+        if same_patient(corrected(tx, source, None, default_issuer), patient, default_issuer)
+    ]
+
+
+def heirs(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
+    """Return the IDs into which one of these, or nearly the same, was merged."""
+    keys, merges = set(map(id_key, patient_ids)), standing(tx, IS_MERGE)
+    near = [each.target_id for each in merges if id_key(each.source_id or "") in keys]
+    return later_ids(tx, filter(None, near)) if near else set()
+
+
 def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     """Return these IDs, and each that a merge or a move leads to from them."""
     found = set(patient_ids)

@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import datetime
 from functools import cache, cached_property
 from pathlib import Path
@@ -31,6 +31,8 @@ from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.errors import DatabaseError, SettingsError
 
 SQLITE_FILE = "laserscar.db"
+OLDEST_SQLITE = (3, 35)
+NEWER_SQLITE = "use PostgreSQL, or a Python with a newer SQLite, such as conda-forge's"
 
 Clock = Callable[[], datetime]
 Typed = TypeVar("Typed")
@@ -136,11 +138,24 @@ class Database:
         with self._write_turn, self._transaction("BEGIN IMMEDIATE") as transaction:
             yield transaction
 
-    def scrub(self) -> None:
-        """Empty SQLite's write-ahead log, which still holds rows that were deleted."""
-        if self.file:
-            with self.engine.connect() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self) -> bool:
+        """Empty SQLite's log, which holds deleted rows. False if a reader still needs it."""
+        with self._impatient(0.2) as connection:  # writers wait meanwhile
+            return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def is_locked(self) -> bool:
+        """Return whether something holds SQLite's write lock for longer than a node would."""
+        if not self.file:
+            return False
+        with self._impatient(2) as connection:
+            try:
+                connection.execute("BEGIN IMMEDIATE")
+            except sqlite3.OperationalError as error:
+                return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        return False
+
+    def _impatient(self, seconds: float) -> AbstractContextManager[sqlite3.Connection]:
+        return closing(sqlite3.connect(str(self.file), timeout=seconds, isolation_level=None))
 
     def close(self) -> None:
         self.engine.dispose()
@@ -174,7 +189,15 @@ def _url(settings: Settings) -> URL:
     raise SettingsError("setting database_url: only PostgreSQL or a SQLite file is supported")
 
 
+def has_wal_reset_fault(version: tuple[int, ...]) -> bool:
+    """Return whether this SQLite can, very rarely, lose a commit that meets a checkpoint."""
+    backported = (3, 44, 6) <= version < (3, 45) or (3, 50, 7) <= version < (3, 51)
+    return version < (3, 51, 3) and not backported
+
+
 def _sqlite_engine(url: URL) -> Engine:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise DatabaseError(f"SQLite {sqlite3.sqlite_version} is older than 3.35: {NEWER_SQLITE}")
     engine = create_engine(
         url,
         hide_parameters=True,
@@ -199,10 +222,24 @@ def _postgresql_engine(url: URL) -> Engine:
     # Without these, a server that vanished would hang a role for many minutes.
     patience = {"connect_timeout": "5", "keepalives_idle": "15", "tcp_user_timeout": "30000"}
     try:
-        return create_engine(
-            url.set(query=patience | dict(url.query)), hide_parameters=True, pool_pre_ping=True
+        engine = create_engine(
+            url.set(query=patience | dict(url.query)),
+            hide_parameters=True,
+            pool_pre_ping=True,
+            connect_args={"prepare_threshold": None},  # a pooler gives each transaction any session
         )
     except ImportError:
         raise SettingsError(
             "PostgreSQL needs the postgres extra: pip install '.[postgres]' in the checkout"
         ) from None
+
+    @event.listens_for(engine, "connect", insert=True)
+    def require_utf_8(connection: Any, _: object) -> None:
+        if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+            connection.close()
+            raise DatabaseError(
+                f"database {url.database} is in {encoding}, which cannot hold every name: "
+                "create it with ENCODING 'UTF8'"
+            )
+
+    return engine

@@ -75,7 +75,9 @@ class FhirSender(Sender):
             found = {
                 each["id"]: each.get("birthDate", "")
                 for each in self._patients(token)
-                if wanted in ((i.get("system"), i.get("value")) for i in each.get("identifier", []))
+                if each.get("active", True)  # a merged patient is left inactive
+                and wanted
+                in ((i.get("system"), i.get("value")) for i in each.get("identifier", []))
             }
             ours = patient.get("birthDate", "")
             conflict = any(ours and not ours.startswith(born) for born in found.values())

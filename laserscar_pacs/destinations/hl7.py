@@ -28,10 +28,13 @@ class Hl7Sender(Sender):
         return build_result(result.report, result.settings, sender, receiver)
 
     def send(self, content: bytes) -> SendResult:
+        message = parse(content)
+        if not value(message.segment("PID"), 3):
+            return SendResult(Outcome.REFUSED, "the study has no patient ID")
         with self._connect() as connection:
             answer = mllp.exchange(connection, content)
         try:
-            return _result_of(read_answer(answer, value(parse(content).segment("MSH"), 10)))
+            return _result_of(read_answer(answer, value(message.segment("MSH"), 10)))
         except InputError as error:
             return SendResult(Outcome.RETRY, f"the answer is of no use, since {error}")
 

@@ -75,10 +75,12 @@ def segments(message: hl7.Message, *names: str) -> list[hl7.Segment]:
     return [each for each in message if str(each[0]) in names]
 
 
-def value(of: hl7.Segment, number: int, component: int = 1, repetition: int = 1) -> str:
-    """Return a component's first part as plain text; empty if it is missing or null."""
+def value(
+    of: hl7.Segment, number: int, component: int = 1, repetition: int = 1, part: int = 1
+) -> str:
+    """Return a part of a component as plain text; empty if it is missing or null."""
     try:
-        text: str = of.extract_field(1, number, repetition, component).strip()
+        text: str = of.extract_field(1, number, repetition, component, part).strip()
     except (IndexError, ValueError):
         return ""
     return "" if text == '""' else text

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from hl7.client import CR, EB, SB
-from hl7.mllp import HL7StreamReader, HL7StreamWriter, InvalidBlockError, start_hl7_server
 
 from laserscar_pacs.config import AdtSettings
 from laserscar_pacs.dicom.network.causes import ProtocolError
@@ -35,10 +34,10 @@ def exchange(connection: socket.socket, message: bytes) -> bytes:
 
 @contextmanager
 def listening(settings: AdtSettings, answer: Callable[[bytes], bytes]) -> Iterator[None]:
-    """Answer messages in a thread. One that is unframed or too large ends its connection."""
-    writers: dict[HL7StreamWriter, None] = {}
+    """Answer messages in a thread. Of one that is too large, `answer` gets the beginning."""
+    writers: dict[asyncio.StreamWriter, None] = {}
 
-    async def converse(reader: HL7StreamReader, writer: HL7StreamWriter) -> None:
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         address = writer.get_extra_info("peername")[0]
         try:
             if not settings.admits(address):
@@ -48,10 +47,8 @@ def listening(settings: AdtSettings, answer: Callable[[bytes], bytes]) -> Iterat
                 next(iter(writers)).transport.abort()
             writers[writer] = None
             while True:
-                writer.writeblock(await asyncio.to_thread(answer, await reader.readblock()))
+                writer.write(SB + await asyncio.to_thread(answer, await _read(reader)) + EB + CR)
                 await writer.drain()
-        except (ValueError, InvalidBlockError):
-            log.warning("an HL7 message was too large, or not framed", extra={"address": address})
         except (OSError, asyncio.IncompleteReadError):
             pass  # the sender has gone
         finally:
@@ -59,8 +56,8 @@ def listening(settings: AdtSettings, answer: Callable[[bytes], bytes]) -> Iterat
             writer.close()
 
     async def serve(listener: socket.socket) -> None:
-        limit = MAX_MESSAGE_BYTES
-        server = await start_hl7_server(converse, sock=listener, ssl=context, limit=limit)
+        limit = MAX_MESSAGE_BYTES + 16  # with its frame
+        server = await asyncio.start_server(converse, sock=listener, ssl=context, limit=limit)
         await asyncio.to_thread(done.wait)
         server.close()
         for writer in list(writers):
@@ -77,3 +74,16 @@ def listening(settings: AdtSettings, answer: Callable[[bytes], bytes]) -> Iterat
         finally:
             done.set()
             thread.join()
+
+
+async def _read(reader: asyncio.StreamReader) -> bytes:
+    """Return the next message. Of one that is too large, the rest is read and dropped."""
+    start = b""
+    while True:
+        try:
+            rest = await reader.readuntil(EB)
+        except asyncio.LimitOverrunError as error:
+            skipped = await reader.readexactly(error.consumed)
+            start = start or skipped
+        else:
+            return (start or rest[:-1]).rpartition(SB)[2]

@@ -15,6 +15,7 @@ from laserscar_pacs.rules.triage import Pathway, Side
 
 STUDY_UID = Concept("110180", "DCM", "Study Instance UID")
 FINAL, CORRECTED, WRONG, DELETED = "F", "C", "W", "D"
+UNSPECIFIED_NAME = "^^^^^^U"  # the field is required, and a null would delete the name
 SCRIPTS = "AIP"  # alphabetic, ideographic and phonetic, in the order of a DICOM name
 
 
@@ -59,7 +60,7 @@ def _patient(study: StudyHeader) -> str:
         {
             1: "1",
             3: field((study.patient_id, "", "", study.issuer)),
-            5: field(*names) or '""',
+            5: field(*names) or UNSPECIFIED_NAME,
             7: study.birth_date,
             8: study.sex,
         },

@@ -157,17 +157,7 @@ def _measured_reason(header: Dataset) -> str | None:
     colours = attribute_text(header, "PhotometricInterpretation")
     if colours.startswith("MONOCHROME") and attribute_text(header, "SamplesPerPixel") != "3":
         return SINGLE_COLOUR
-    return DOCUMENT if _is_annotated_capture(header) else None
-
-
-def _is_annotated_capture(header: Dataset) -> bool:
-    """Return whether text is burned in, and nothing suggests a camera: cameras add captions too."""
-    return (
-        attribute_text(header, "BurnedInAnnotation") == "YES"
-        and may_be_document(header)
-        and _sop_class(header) != uid.VLPhotographicImageStorage
-        and attribute_text(header, "Modality") not in ("OP", "XC")
-    )
+    return None
 
 
 def _stated_sides(header: Dataset) -> tuple[list[Side], list[Side]]:

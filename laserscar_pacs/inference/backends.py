@@ -1,9 +1,9 @@
 """The ways to run a bundle's members, and the choice among them by what the hardware can do."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -45,19 +45,24 @@ def fastest(networks: Sequence[Network], device: torch.device, size: int) -> Bac
     flags = processor_flags()
     if "avx2" in flags and all(map(int8.suits, networks)):
         # Without VNNI, pairs of products are summed in 16 bits, which full weights overflow.
-        levels, margin = (127, 0.2) if flags & {"avx512_vnni", "avx_vnni"} else (63, 0.4)
+        levels, margin = (127, 0.2) if "avx512_vnni" in flags else (63, 0.4)
         margin /= len(networks) ** 0.5  # the members' errors partly cancel
-        return Backend("cpu-int8", int8.Int8Members(deepcopy(networks), size, levels), margin)
-    if flags & {"avx512_bf16", "amx_bf16"}:
+        with suppress(RuntimeError, AttributeError):  # a build may lack the quantised kernels
+            return Backend("cpu-int8", int8.Int8Members(deepcopy(networks), size, levels), margin)
+        return None
+    if "avx512_bf16" in flags:
         return in_floats(networks, device, torch.bfloat16)
     return None
 
 
 def processor_flags() -> set[str]:
-    """Empty on anything but x86 Linux."""
-    file = Path("/proc/cpuinfo")
-    lines = file.read_text().splitlines() if file.exists() else []
-    return next((set(line.split()) for line in lines if line.startswith("flags")), set())
+    """Return the x86 extensions that matter here, of those that PyTorch can use."""
+    found = {
+        "avx2": torch.backends.cpu.get_cpu_capability().startswith("AVX"),
+        "avx512_vnni": torch.cpu._is_vnni_supported(),
+        "avx512_bf16": torch.cpu._is_avx512_bf16_supported(),
+    }
+    return {name for name, usable in found.items() if usable}
 
 
 def batch_size_for(device: torch.device, size: int) -> int:

@@ -1,10 +1,16 @@
-"""Turn a `device` setting into a device that exists."""
+"""Turn a `device` setting into a device that exists, or say why a GPU is passed over."""
 
+import gc
+import os
 import re
+from pathlib import Path
 
 import torch
 
 from laserscar_pacs.errors import DeviceError
+from laserscar_pacs.inference.allocator import return_freed_memory
+
+DEVICE_FILES = Path("/dev")
 
 
 def choose_device(name: str) -> torch.device:
@@ -18,3 +24,23 @@ def choose_device(name: str) -> torch.device:
     if index >= count:
         raise DeviceError(f"device {name!r} cannot be had: PyTorch finds {count} CUDA devices")
     return torch.device("cuda", index)
+
+
+def why_gpu_is_unused() -> str | None:
+    """Return why PyTorch finds no GPU although the machine shows one, if it does."""
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if hidden or not any(DEVICE_FILES.glob("nvidia[0-9]*")) or torch.cuda.is_available():
+        return None
+    try:
+        torch.cuda.init()  # type: ignore[no-untyped-call]
+    except (RuntimeError, AssertionError) as error:  # the second is a build without CUDA
+        cause = str(error).partition("\n")[0]
+        return f"A GPU is present and cannot be used, so scoring is on the CPU: {cause}"
+    return None
+
+
+def release_memory() -> None:
+    """Hand back what networks that are no longer used have held."""
+    gc.collect()
+    torch.cuda.empty_cache()
+    return_freed_memory()

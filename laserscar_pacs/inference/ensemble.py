@@ -25,7 +25,7 @@ from laserscar_pacs.inference import backends
 from laserscar_pacs.inference.allocator import reuse_freed_memory
 from laserscar_pacs.inference.backends import Backend
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_pacs.inference.devices import choose_device
+from laserscar_pacs.inference.devices import choose_device, why_gpu_is_unused
 from laserscar_pacs.inference.gate import Gate, Inspection
 from laserscar_pacs.inference.manifest import Member
 from laserscar_pacs.inference.networks import Network, build_network
@@ -51,7 +51,7 @@ class Ensemble:
     ) -> None:
         self.bundle, self._worker = bundle, worker
         self.thresholds = (triage or TriageSettings()).override(bundle.thresholds)
-        self.degraded: str | None = None
+        self.degraded = why_gpu_is_unused() if worker.device == "auto" else None
         self.threads = worker.thread_count
         self.pool = _pool(self.threads)
         self._use(choose_device(worker.device))
@@ -97,6 +97,7 @@ class Ensemble:
 
     def _use(self, device: torch.device) -> None:
         self._device, size = device, self.bundle.input_size
+        self._fast: Backend | None = None
         try:
             networks = [load_member(self.bundle, each) for each in self.bundle.manifest.members]
             self._exact = backends.in_floats(networks, device, torch.float32)
@@ -109,7 +110,7 @@ class Ensemble:
             torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
 
     def _recover(self, error: Exception, failed_batch: int) -> None:
-        """Go on after a fault of the GPU.
+        """Go on after a fault of the GPU, or of a fast back end on the CPU.
 
         A GPU's other faults spoil it for the whole process, so the CPU takes over.
         """
@@ -117,6 +118,9 @@ class Ensemble:
         no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(
             re.search("out of memory|ALLOC(ATION)?_FAILED", cause)
         )
+        if self._device == CPU and self._fast and not no_memory:
+            self._fast = None
+            return
         if self._device == CPU:
             cause = "there is not enough memory for one image" if no_memory else cause
             raise DeviceError(f"scoring failed on the CPU: {cause}") from error

@@ -18,7 +18,7 @@ from laserscar_pacs.inference.manifest import GateLimits
 from laserscar_pacs.inference.networks import fold_batch_norm
 from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 
-WRONG_COLOUR = Defect(DefectKind.WRONG_COLOUR, "the colours are not those of a retina")
+WRONG_COLOUR = Defect(DefectKind.DISTORTED, "the colours are not those of a retina")
 DARK = Defect(DefectKind.DARK, "the image is too dark")
 BLURRED = Defect(DefectKind.BLURRED, "the image is hazy or blurred")
 HIDDEN = Defect(DefectKind.HIDDEN, "part of the field is hidden")
@@ -92,6 +92,8 @@ def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Insp
     """Join the simple checks and the network's opinion. A probability that is NaN refuses."""
     assert photograph.gate_crop is not None
     found = photograph.defect
+    if found in (quality.CLUTTERED, quality.NOT_ROUND) and _is_clear_retina(opinion, limits):
+        return Inspection(Defect(DefectKind.DISTORTED, found.reason))
     if found and found not in (quality.SMALL, *_EXPLAINED_BY_POOR_QUALITY):
         return Inspection(found)
     light = quality.median_light(photograph.gate_crop)
@@ -110,6 +112,10 @@ def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Insp
         return Inspection(Defect(alien.kind, (poor or alien).reason))
     sides = [side for side in (Side.RIGHT, Side.LEFT) if opinion[side] >= limits.side_from]
     return Inspection(poor if poor is NOISY else found or poor, sides[0] if sides else None)
+
+
+def _is_clear_retina(opinion: Opinion, limits: GateLimits) -> bool:
+    return opinion["retina"] >= limits.retina_from and opinion["seen"] >= limits.seen_from
 
 
 def _cause(opinion: Opinion, light: float) -> Defect:

@@ -9,19 +9,30 @@ from laserscar_pacs.inference.bundle import Bundle, read_bundle, shipped_bundle_
 from laserscar_pacs.jobs.node import Node
 
 
-def prepare(node: Node) -> None:
-    """Create the folders and a missing database, and activate a model. It never migrates."""
+def prepare(node: Node, *, to_score: bool = True) -> None:
+    """Create the folders and a missing database, and activate a model. It never migrates.
+
+    Once a model is active, only a wrong `worker.model` is an error, and only `to_score`. Intake
+    needs no model, and the scorer shows a damaged one as a problem.
+    """
     node.store.prepare()
     if migrate.stored_revision(node.database) is None:
         migrate.upgrade(node.database)
     migrate.require_current(node.database)
-    bundle = bundle_to_serve(node)
+    with node.database.write() as tx:
+        studies.set_placeholders(tx, node.settings.triage.placeholder_ids)
+        active = registry.active_hash(tx)
+    try:
+        bundle = bundle_to_serve(node)
+    except BundleError:
+        if not active or (to_score and node.settings.worker.model):
+            raise
+        return
     node.settings.triage.override(bundle.thresholds)
     add_model(node, bundle)
     with node.database.write() as tx:
         if node.settings.worker.model or not registry.active_hash(tx):
             registry.activate(tx, bundle.hash)
-        studies.set_placeholders(tx, node.settings.triage.placeholder_ids)
 
 
 def prepare_if_new(node: Node) -> None:
@@ -47,7 +58,7 @@ def bundle_to_serve(node: Node) -> Bundle:
 
 
 def add_model(node: Node, bundle: Bundle, actor: str = audit.NODE) -> None:
-    if not _is_intact(node, bundle.hash):
+    if not is_intact(node, bundle.hash):
         node.store.keep_bundle(bundle)
     with node.database.write() as tx:
         registry.add(tx, registry.Model(bundle.hash, bundle.name, bundle.thresholds), actor)
@@ -61,7 +72,7 @@ def stored_bundle(node: Node, model_hash: str) -> Bundle:
     return bundle
 
 
-def _is_intact(node: Node, model_hash: str) -> bool:
+def is_intact(node: Node, model_hash: str) -> bool:
     try:
         stored_bundle(node, model_hash)
     except BundleError:

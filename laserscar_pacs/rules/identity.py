@@ -21,9 +21,11 @@ class Likeness(StrEnum):
 
 def id_key(patient_id: str) -> str:
     """Return an ID without its case, spaces, leading zeros and a spreadsheet's marks."""
-    text = "".join(unicodedata.normalize("NFKC", patient_id).upper().split())
+    text = re.sub(r"[\s\u200b-\u200f\ufeff]", "", unicodedata.normalize("NFKC", patient_id).upper())
     text = re.sub(r"^=?['\u2018\u2019\"]+|\"$", "", text)
     text = re.sub(r"^(\d+)[.,]0{1,2}$", r"\1", text)
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        text = text.replace(",", "")
     return text.lstrip("0") or text[:1]
 
 
@@ -65,6 +67,16 @@ def likeness_to_listed(
     near = id_key(patient.patient_id) == id_key(listed.patient_id) != ""
     unsettled = not is_among((patient, listed), parted, default_issuer)
     return Likeness.PERHAPS if near and unsettled else Likeness.OTHER
+
+
+def resembles_former_self(
+    pair: Pair, former: Collection[StudyHeader], default_issuer: str, parted: Collection[Pair]
+) -> bool:
+    """Return whether the second of a pair may be somebody who was merged into the first."""
+    compare = likeness if pair[1].patient_name else likeness_to_listed
+    return not is_among(pair, parted, default_issuer) and any(
+        compare(each, pair[1], default_issuer, parted) is Likeness.PERHAPS for each in former
+    )
 
 
 def is_among(pair: Pair, pairs: Collection[Pair], default_issuer: str) -> bool:

@@ -22,7 +22,8 @@ _CODES = {
 _SIDE_OF = {name: side for side in Side for name in f"{_WORDS[side]} {_CODES[side]}".split()}
 # The optic disc, a retake, red-free and red-green light, and one half of a stereo pair.
 _NO_SIDE = re.compile(
-    r"\b(OD.CENT|RE(-| ?TAKE| ?DO\b)|R.FREE|R.G\b|STEREO\W*(PAIR\W*)?(L|R|LEFT|RIGHT)\b)"
+    r"\b(OD.CENT|R.FREE|R.G\b|STEREO\W*(PAIR\W*)?(L|R|LEFT|RIGHT)\b"
+    r"|RE[- ]?(TAKE|DO\b)|RE-(SHO|TEST|SC[AR]|CALL|TRY|CHECK|EXAM|IMAG|PHOT|CAPT|ACQ|GRAD|SEN))"
 )
 
 

@@ -16,13 +16,14 @@ def with_unplaced_images(
 ) -> list[Eye]:
     """Return the eyes, undetermined if an image of unknown side may show their scars.
 
-    A named eye that is present explains such an image.
+    The second photograph in a picture is of unknown side too. A named eye that is present explains
+    such an image.
     """
     reviewed = review_images(images, reviews)
     suspect = any(
         reviewed.get(image.key, image.finding).may_show_scars
         for image in images
-        if image.side is Side.UNKNOWN
+        if image.side is Side.UNKNOWN or image.finding.may_show_both_eyes
     ) or (Side.UNKNOWN, EyeVerdict.PRESENT) in [(eye.side, eye.verdict) for eye in eyes]
     if not suspect or any(eye.is_named_and_scarred for eye in eyes):
         return list(eyes)

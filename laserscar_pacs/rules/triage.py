@@ -57,7 +57,8 @@ class DefectKind(StrEnum):
     DAMAGED = "damaged"
     UNDECODABLE = "undecodable"
     SECOND_PICTURE = "second_picture"  # a stereo pair or an inset
-    WRONG_COLOUR = "wrong_colour"
+    WRONG_COLOUR = "wrong_colour"  # grey or tinted, as a red-free picture is
+    DISTORTED = "distorted"  # a retina, in false colours or not as one round field
     NOT_RETINA = "not_retina"
     DOCUMENT = "document"  # plainly no eye at all: a screenshot, a page
     CRASHED = "crashed"  # it kept ending the process that read it
@@ -72,7 +73,6 @@ class Refusal(StrEnum):
 
 
 OUTRANKED_BY_CLEAR_SCARS = frozenset({DefectKind.DARK, DefectKind.BLURRED, DefectKind.HIDDEN})
-_SCORE_MEANS_NOTHING = frozenset({DefectKind.NOISY, DefectKind.DOCUMENT})
 # A kind that is not listed is UNJUDGED.
 _REFUSALS = {
     **dict.fromkeys(OUTRANKED_BY_CLEAR_SCARS, Refusal.POOR),
@@ -112,6 +112,7 @@ class ImageFinding:
     verdict: ImageVerdict
     reason: str
     refusal: Refusal | None = None  # of an ungradable image
+    may_show_both_eyes: bool = False
 
     @property
     def may_show_scars(self) -> bool:
@@ -165,9 +166,10 @@ def judge_image(
 
 def _refused(defect: Defect, *, clear_scars: bool) -> ImageFinding:
     refusal = _REFUSALS.get(defect.kind, Refusal.UNJUDGED)
-    if clear_scars and defect.kind not in _SCORE_MEANS_NOTHING:
+    if clear_scars and defect.kind is not DefectKind.DOCUMENT:
         refusal = Refusal.UNJUDGED
-    return ImageFinding(ImageVerdict.UNGRADABLE, defect.reason, refusal)
+    both = defect.kind is DefectKind.SECOND_PICTURE
+    return ImageFinding(ImageVerdict.UNGRADABLE, defect.reason, refusal, both)
 
 
 def judge_eye(side: Side, images: Sequence[ImageFinding], min_gradable_images: int) -> EyeFinding:

@@ -6,7 +6,7 @@ from datetime import date
 
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.history import History, Moment, Seen, Sighting, Treatment, with_history
-from laserscar_pacs.rules.identity import Likeness, Pair, likeness
+from laserscar_pacs.rules.identity import Likeness, Pair, likeness, resembles_former_self
 from laserscar_pacs.rules.reviewing import (
     REGROUPED,
     Decider,
@@ -44,14 +44,17 @@ def decide_eyes(
     min_gradable_images: int,
     default_issuer: str,
     parted: Collection[Pair] = (),
+    former_selves: Collection[StudyHeader] = (),
 ) -> list[Eye]:
     """Return the verdict on each eye of a visit. Strangers' visits among `others` are ignored."""
-    sightings = [
-        sighting
-        for other in others
-        if (alike := likeness(visit.header, other.header, default_issuer, parted)) != Likeness.OTHER
-        for sighting in _sightings(visit.header, other, alike, min_gradable_images)
-    ]
+    sightings: list[Sighting] = []
+    for other in others:
+        pair = visit.header, other.header
+        alike = likeness(*pair, default_issuer, parted)
+        if alike != Likeness.OTHER or resembles_former_self(
+            pair, former_selves, default_issuer, parted
+        ):
+            sightings += _sightings(visit.header, other, alike, min_gradable_images)
     history = History(visit.when, sightings, treatments)
     eyes = review_eyes(visit.images, visit.reviews, min_gradable_images)
     eyes = with_history(eyes, history)

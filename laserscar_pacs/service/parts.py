@@ -171,6 +171,7 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.jobs.delivery.deliver import deliver
     from laserscar_pacs.jobs.lifecycle.rescore import start_nightly
     from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+    from laserscar_pacs.jobs.operations.erasures import finish_erasures
     from laserscar_pacs.jobs.operations.purge import purge
     from laserscar_pacs.jobs.pipeline.report import report_ready_studies
 
@@ -196,6 +197,7 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
             "start the night's rescoring": Job(partial(start_nightly, node), 15),
             "rescore": Job(partial(advance_runs, node, stopping.is_set), 2),
             "number changes": Job(partial(changes.stamp, node.database), 30),
+            "finish erasures": Job(partial(finish_erasures, node), 5),
             "retention": Job(partial(purge, node, stopping.is_set), 60),
         }
     )

@@ -89,7 +89,7 @@ class Supervisor:
 
     def start(self) -> None:
         """Start the processes, the worker last, so that a port in use stops all before any work."""
-        prepare(self._node)
+        prepare(self._node, to_score=Role.WORKER in self._roles)
         for with_ports in (True, False):
             roles = [role for role in self._roles if (role is not Role.WORKER) == with_ports]
             for name in (

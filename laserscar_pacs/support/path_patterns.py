@@ -39,14 +39,19 @@ def check_pattern(pattern: str) -> str:
 
 
 def read_path(pattern: str, path: PurePath) -> dict[str, str]:
-    """Return the fields in the end of a path. Raises InputError, which quotes nothing of it."""
-    text = "/".join(path.with_suffix("").parts[-pattern.count("/") - 1 :])
+    """Return the fields in a path below its folder. Raises InputError, which quotes none of it."""
+    # At any other depth, some folder's name would be taken for the patient.
+    text = path.with_suffix("").as_posix() if "/" in pattern else path.stem
     longest, shortest = (_compiled(pattern, lazy).fullmatch(text) for lazy in (False, True))
     if not (longest and shortest):
         raise InputError("its name does not fit the pattern")
-    if longest.groupdict() != shortest.groupdict():
+    fields, rest = longest.groupdict(), text
+    for start, end in map(longest.span, fields):
+        rest = rest[:start] + " " * (end - start) + rest[end:]
+    sides = {read_side(word) for word in [fields.get("side", ""), *re.findall("[A-Za-z]+", rest)]}
+    if fields != shortest.groupdict() or sides >= {Side.RIGHT, Side.LEFT}:
         raise InputError("its name fits the pattern in more than one way")
-    return longest.groupdict()
+    return fields
 
 
 def side_in(fields: dict[str, str]) -> Side:
@@ -58,10 +63,14 @@ def date_in(fields: dict[str, str], name: str, order: DateOrder | None, today: d
     if name not in fields:
         return ""
     text = fields[name]
-    spellings = [text, f"{text[:2]}.{text[2:4]}.{text[4:]}"] if text.isdigit() else [text]
+    spellings = (
+        [re.sub("[._ /]", "-", text), f"{text[:2]}.{text[2:4]}.{text[4:]}"]
+        if text.isdigit()
+        else [text]
+    )
     days = {day for each in spellings for day in possible_dates(each, order, today.year)}
     days = {day for day in days if (day - today).days <= 1}  # a camera may be a time zone ahead
-    if len(days) != 1:
+    if len(days) != 1 or not (order or re.search(r"\d{4}", text)):  # 26-03-01 has three readings
         fault = "is ambiguous: set date_order" if days else "is no date, or lies in the future"
         raise InputError(f"the {name.replace('_', ' ')} in its name {fault}")
     return f"{days.pop():%Y%m%d}"
@@ -78,6 +87,7 @@ def _compiled(pattern: str, lazy: bool) -> re.Pattern[str]:
         field = f"(?P<{name}>{FIELDS[name]}{'?' * (lazy and FIELDS[name] == _TEXT)})"
         # A side is a whole word, and a date a whole number.
         edge = {"side": "[a-z]", "date": r"\d", "birth_date": r"\d"}.get(name)
-        return f"(?<!{edge}){field}(?!{edge})" if edge else field
+        time = r"(?:\d{6})?" * (name == "date")  # as in 20260301101500
+        return f"(?<!{edge}){field}{time}(?!{edge})" if edge else field
 
     return re.compile("".join(map(translate, _PART.split(pattern))), re.IGNORECASE | re.ASCII)

@@ -42,6 +42,7 @@ ADVICE_BY_KIND: dict[str | None, str] = {
     DefectKind.BLANK: "Check the flash and the lens cap, and that the eye is open.",
     DefectKind.SECOND_PICTURE: "Send each photograph by itself, with no stereo pair or inset.",
     DefectKind.WRONG_COLOUR: "Switch the camera to colour, with no filter.",
+    DefectKind.DISTORTED: "Check the camera's white balance and its export settings.",
     DefectKind.NOT_RETINA: "Line up on the pupil, and move in until the retina fills the field.",
     DefectKind.DOCUMENT: "Send the photograph itself.",
 }

@@ -4,6 +4,7 @@ import socket
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from ipaddress import IPv4Network, IPv6Network
 
 import uvicorn
 
@@ -23,7 +24,7 @@ def serving(node: Node) -> Iterator[threading.Thread]:
         server_header=False,
         lifespan="off",
         ws="none",
-        forwarded_allow_ips=[str(proxy) for proxy in settings.proxies],
+        forwarded_allow_ips=[each for proxy in settings.proxies for each in _spellings(proxy)],
         timeout_graceful_shutdown=5,
     )
     config.load()
@@ -39,3 +40,9 @@ def serving(node: Node) -> Iterator[threading.Thread]:
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _spellings(proxy: IPv4Network | IPv6Network) -> list[str]:
+    """Return a network as it is, and as a socket that also takes IPv6 shows it."""
+    mapped = f"::ffff:{proxy.network_address}/{96 + proxy.prefixlen}"
+    return [str(proxy), mapped] if proxy.version == 4 else [str(proxy)]

@@ -86,7 +86,11 @@ async def come_back(request: Request, node: TheNode) -> Response:
         str(claims[each]) for each in (settings.name_claim, "email", "sub") if claims.get(each)
     )
     address = request.client.host if request.client else ""
-    if not (secret := await run_in_threadpool(accounts.log_in_vouched, node, name, role, address)):
+    if not (
+        secret := await run_in_threadpool(
+            accounts.log_in_vouched, node, str(claims["sub"]), name, role, address
+        )
+    ):
         return render(request, "login.html", 403, to=to, message=NO_ROLE)
     return await run_in_threadpool(start_session, request, node, secret, to)
 

@@ -45,7 +45,7 @@ async def store(
     request: Request, node: TheNode, sender: Annotated[str, Depends(_sender)]
 ) -> Response:
     kind, options = parse_options_header(request.headers.get("content-type"))
-    inner = options.get(b"type", b"application/dicom").lower()
+    inner = options.get(b"type", b"application/dicom").partition(b";")[0].strip().lower()
     if (kind.lower(), inner) != (b"multipart/related", b"application/dicom"):
         raise HTTPException(415, 'Send multipart/related; type="application/dicom".')
     if not (boundary := options.get(b"boundary")):

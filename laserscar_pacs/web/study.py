@@ -159,7 +159,7 @@ def set_side(
     chosen = next((each for each in images if each.key == image), None)
     if not chosen or study.state == StudyState.HELD:
         raise HTTPException(409, "The study has changed meanwhile. Reload the page.")
-    if chosen.side is not side:
+    if chosen.side is not side or chosen.looks_like_other_eye:
         correct.set_side(node, chosen.receipt.sop_instance_uid, side, user.name)
     return RedirectResponse(_address(uid, pathway), 303)
 

@@ -1,4 +1,4 @@
-"""What has become of each file in the watched folders."""
+"""What has become of each file in the watched folders, and whom single sign-on vouched for."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0005"
 
 
 def upgrade() -> None:
+    op.add_column("users", sa.Column("subject", sa.Text()))
     op.create_table(
         "folder_files",
         sa.Column("folder", sa.Text(), primary_key=True),

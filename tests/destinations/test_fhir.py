@@ -48,6 +48,7 @@ def test_a_repeat_a_revision_and_a_withdrawal_replace_the_same_resources(sqlite_
     [
         ([], "no patient"),
         ([{"system": "https://example.org/other"}], "no patient"),
+        ([{"active": False}], "no patient"),
         ([{}, {}], "several patients"),
         ([{"birthDate": "1971-05-05"}], "another birth date"),
     ],

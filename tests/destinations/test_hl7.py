@@ -105,3 +105,22 @@ def test_it_goes_over_tls_and_not_in_silent_mode(sqlite_site, tmp_path):
         site.restart(mode="silent")
         site.visit("P2")
     assert [hl7.parse(each)["PID.F3"] for each in engine.received] == ["P1"]
+
+
+def test_no_name_deletes_none_and_no_id_is_refused(sqlite_site, engine):
+    sqlite_site.visit(patient_name=""), sqlite_site.visit("UNKNOWN")
+    [text] = engine.received
+    results(text)
+    assert str(hl7.parse(text).segment("PID")[5]) == "^^^^^^U"
+    assert "no patient ID" in sqlite_site.problems()[0].detail
+
+
+def test_a_result_under_the_wrong_patient_is_a_problem(sqlite_site, engine):
+    site, uid = sqlite_site, sqlite_site.visit("P1").study_instance_uid
+    site.do("patients", "merge", "P1", "P2", "--name", "Doe^Jane")
+    assert site.problems() == []
+    site.do("studies", "move", uid, "P3", "--name", "Roe^Rita")
+    [problem] = site.problems()
+    assert "2 results under the wrong patient" in problem.detail
+    site.do("studies", "recalled", uid)
+    assert (site.problems(), hl7.parse(engine.received[-1])["PID.F3"]) == ([], "P3")

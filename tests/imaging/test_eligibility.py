@@ -63,7 +63,7 @@ def eye(modifier):
         ({"HorizontalFieldOfView": 133.0}, rules.WIDEFIELD),
         ({"SamplesPerPixelUsed": 2}, rules.PSEUDO_COLOUR),
         ({"PhotometricInterpretation": "MONOCHROME2", "SamplesPerPixel": 1}, rules.SINGLE_COLOUR),
-        ({"BurnedInAnnotation": "YES", "SOPClassUID": CAPTURE, "Modality": "OT"}, rules.DOCUMENT),
+        ({"BurnedInAnnotation": "YES", "SOPClassUID": CAPTURE, "Modality": "OT"}, None),
         ({"BurnedInAnnotation": "YES"}, None),
         ({"BurnedInAnnotation": "YES", "SOPClassUID": uid.VLPhotographicImageStorage}, None),
         ({"BurnedInAnnotation": "YES", "SOPClassUID": CAPTURE, "Modality": "OP"}, None),

@@ -48,7 +48,7 @@ def decide(light=120, found=None, suspicion=None, **opinion):
         ({"seen": 0.1, "blurred": 0.5, "noisy": 0.4}, gate.NOISY),
         ({"light": 12}, gate.VERY_DARK),
         ({"found": quality.SMALL}, quality.SMALL),
-        ({"found": quality.NOT_ROUND}, quality.NOT_ROUND),
+        ({"found": quality.NOT_ROUND, "retina": 0.2, "other": 0.8}, quality.NOT_ROUND),
         ({"retina": 0.2, "wrong_colour": 0.8}, gate.WRONG_COLOUR),
         ({"retina": 0.2, "other": 0.8}, quality.NOT_RETINA),
         ({"suspicion": quality.NOT_RETINA}, None),
@@ -58,6 +58,19 @@ def decide(light=120, found=None, suspicion=None, **opinion):
 )
 def test_the_reason_for_a_refusal(given, defect):
     assert decide(**given).defect == defect
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"found": quality.NOT_ROUND},
+        {"found": quality.CLUTTERED},
+        {"retina": 0.2, "wrong_colour": 0.8},
+    ],
+    ids=["not round", "cluttered", "false colours"],
+)
+def test_a_distorted_retina_may_show_scars_whatever_it_scores(given):
+    assert judge_image(0, Thresholds(0.1, 0.5), decide(**given).defect).may_show_scars
 
 
 @pytest.mark.parametrize("name", ["retina", "seen"])

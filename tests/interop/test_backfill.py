@@ -1,6 +1,7 @@
 from functools import partial
 
 import pytest
+from pydicom import uid
 
 from laserscar_pacs.dicom.network.archive import Archive
 from laserscar_pacs.dicom.network.search import Search
@@ -121,3 +122,19 @@ def test_what_cannot_work_is_one_line(sqlite_site, arguments, code, cause):
     nobody = f"PACS@127.0.0.1:{free_port()}"
     ran = sqlite_site.run("backfill", "--from", nobody, *arguments.split())
     assert (ran.code, cause in ran.err, ran.err.count("\n")) == (code, True, 1)
+
+
+def test_short_times_other_classes_and_two_modalities_lose_nothing(sqlite_site, program, tmp_path):
+    with Orthanc(program, tmp_path, {"LimitFindResults": 5}) as archive:
+        for number in range(9):
+            header = study(f"P{number}", study_time=f"101{number}" if number else "10")
+            image = photograph(header, "L", Modality="XC" if number == 8 else "OP")
+            archive.rest("/instances", part10(image))
+            if number == 0:
+                for series in (image.SeriesInstanceUID, "1.2.3"):
+                    other = photograph(header, "L", SeriesInstanceUID=series)
+                    other.SOPClassUID = other.file_meta.MediaStorageSOPClassUID = uid.RawDataStorage
+                    archive.rest("/instances", part10(other))
+        wanted = ("--since", "2026-03-01", "--modality", "OP", "--modality", "XC")
+        ran = sqlite_site.run(*source(archive), *wanted, "--method", "get")
+    assert (ran.code, sqlite_site.count("studies"), len(sqlite_site.files())) == (0, 9, 9), ran.err

@@ -40,9 +40,12 @@ def test_a_conflict_anywhere_in_the_header_means_unknown(attributes, side):
     ("side", "texts"),
     [
         ("L", ["OS", "color_os_45", "Left Eye", "FundusLeft", "LE disc", "O.S.", "OS1", "Color L"]),
-        ("R", ["OD", "(R)", "Rt macula", "right", "RE"]),
+        ("R", ["OD", "(R)", "Rt macula", "right", "RE", "RE-45", "RE-Macula"]),
         (None, ["", "Photos", "OU", "R/L", "Both, left first", "Bright", "Post-op", "R-free"]),
-        (None, ["OD centred", "Re-take", "ReTake", "Stereo L", "Stereo pair right", "R/G"]),
+        (
+            None,
+            ["OD centred", "Re-take", "Re-scan", "ReTake", "Stereo L", "Stereo pair right", "R/G"],
+        ),
     ],
 )
 def test_the_eye_that_a_description_names(side, texts):

@@ -65,9 +65,9 @@ def test_what_a_clear_retake_outvotes(kind):
         images = [judge_image(0, BAND), judge_image(probability, BAND, Defect(kind, "why"))]
         return judge_study([(Side.LEFT, image) for image in images], 1).pathway == "dr_grading"
 
-    read_whole = kind not in ("damaged", "undecodable", "second_picture", "crashed")
+    read_whole = kind not in ("damaged", "undecodable", "second_picture", "crashed", "distorted")
     assert cleared(None) == cleared(0) == cleared(0.5) == read_whole
-    assert cleared(0.99) == (kind in ("noisy", "document"))
+    assert cleared(0.99) == (kind == "document")
 
 
 @seeded

@@ -37,6 +37,8 @@ FINDINGS = {
         ("dark", 0, DefectKind.DARK),
         ("iris", 0, DefectKind.NOT_RETINA),
         ("broken", None, DefectKind.DAMAGED),
+        ("pair", 0, DefectKind.SECOND_PICTURE),
+        ("grainy", 1, DefectKind.NOISY),
         ("squashed", 1, DefectKind.NOT_RETINA),
     ]
 }
@@ -149,9 +151,18 @@ def test_a_treatment_record_after_a_person_cleared_the_eye(now, treatment, eyes)
     assert written(decide(visit(now, 5), [visit("L:clear L=absent", 2)], [treatment])) == eyes
 
 
+@pytest.mark.parametrize(
+    ("now", "left"), [("R:pair L:clear", "undetermined"), ("R:pair R=absent L:clear", "absent")]
+)
+def test_the_second_photograph_in_a_picture_may_be_of_the_other_eye(now, left):
+    assert decide(visit(now))[1].verdict == left
+
+
 sides = st.sampled_from(Side)
-findings = st.sampled_from([FINDINGS["clear"]] * 6 + list(FINDINGS.values()))
-unjudged = st.sampled_from([FINDINGS["broken"], FINDINGS["squashed"]])
+# Damage can hide that a picture holds two photographs, which no rule can make up for.
+single = [finding for word, finding in FINDINGS.items() if word != "pair"]
+findings = st.sampled_from([FINDINGS["clear"]] * 6 + single)
+unjudged = st.sampled_from([FINDINGS[word] for word in ("broken", "squashed", "grainy")])
 days = st.none() | st.dates(date(2026, 1, 1), date(2026, 1, 5))
 treatments = st.lists(
     st.builds(Treatment, sides.filter(OTHER_SIDE.get), days, st.booleans()), max_size=1

@@ -52,6 +52,12 @@ def free_port():
     raise AssertionError("no port is left for tests")
 
 
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+    return False
+
+
 def wait_until(condition, timeout=PATIENCE):
     """The condition's first true value."""
     deadline = time.monotonic() + timeout

@@ -47,9 +47,9 @@ class Postgres:
         """As a crash would."""
         self._run("pg_ctl", "stop", "-w", "-m", "immediate")
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name}")
+        self._execute(f"CREATE DATABASE {name} {options}")
         return f"postgresql+psycopg://laserscar@127.0.0.1:{self.port}/{name}"
 
     def drop(self, url):

@@ -1,9 +1,8 @@
 """A person at real Chromium, camera-sized photographs, and nginx to end TLS."""
 
 import re
-import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cache
 
@@ -14,7 +13,7 @@ from playwright.sync_api import expect
 from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
 from tests.support.certificates import Authority
-from tests.support.peers import free_port, wait_until
+from tests.support.peers import free_port, is_listening, wait_until
 from tests.support.photographs import healthy_eye
 from tests.support.site import CLEAR, photograph, study
 from tests.support.web import PASSWORD
@@ -63,13 +62,9 @@ def tls_proxy(nginx, address, folder):
     settings = folder / "nginx.conf"
     settings.write_text(NGINX.format(folder=folder, port=port, address=address, **identity))
 
-    def listens():
-        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-            return True
-
     with subprocess.Popen([nginx, "-e", folder / "log", "-c", settings]) as process:
         try:
-            wait_until(listens)
+            wait_until(lambda: is_listening(port))
             yield f"https://127.0.0.1:{port}"
         finally:
             process.terminate()

@@ -1,8 +1,12 @@
 import re
 import ssl
+from ipaddress import ip_network
 from types import SimpleNamespace
 
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
 from laserscar_pacs.web import access, actions, operations, pictures, retakes, study, worklist
+from laserscar_pacs.web.server import _spellings
 from tests.support.certificates import Authority
 from tests.support.site import DOUBTFUL
 from tests.support.web import PASSWORD, Visitor, served
@@ -141,3 +145,9 @@ def test_tls(sqlite_site, tmp_path):
         answer = visitor.log_in("viewer")
         assert "secure" in answer.headers["set-cookie"].lower()
         assert "strict-transport-security" in answer.headers
+
+
+def test_a_proxy_is_known_when_its_address_is_mapped_to_ipv6():
+    trusted = ProxyHeadersMiddleware(None, _spellings(ip_network("127.0.0.0/8")))
+    assert "::ffff:127.0.0.1" in trusted.trusted_hosts
+    assert "::ffff:10.0.0.1" not in trusted.trusted_hosts

@@ -39,6 +39,7 @@ def test_a_search_finds_any_letter_case_and_every_patient_of_a_held_study(site, 
     viewer = visit("viewer")
     for text, found in {
         "éXy9": ["Åb-Cd7"],
+        "åB-cD7": ["Åb-Cd7"],
         "Second": ["FIRST", "sEcond"],
         "OTHER1": ["FIRST", "sEcond"],
         "%": [],

@@ -1,10 +1,13 @@
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import httpx
 import pytest
 
+from laserscar_pacs.db.states import UserRole
+from laserscar_pacs.jobs.operations import accounts
 from tests.support.peers import free_port, wait_until
 from tests.support.web import Visitor, served
 
@@ -87,3 +90,12 @@ def test_local_accounts_work_while_the_provider_is_down(sqlite_site):
         assert "use a local account" in visitor.get("/login/sso").text
         visitor.log_in("grader")
         assert visitor.get("/").status_code == 200
+
+
+def test_a_namesake_is_another_user(sqlite_site):
+    log_in = partial(accounts.log_in_vouched, sqlite_site.node, address="127.0.0.1")
+    first = log_in("1", "jsmith", UserRole.GRADER)
+    assert log_in("2", "JSmith", None) is None
+    other = log_in("2", "JSmith", UserRole.VIEWER)
+    names = [accounts.logged_in(sqlite_site.node, each).name for each in (first, other)]
+    assert names[0] == "sso:jsmith" != names[1]

@@ -136,6 +136,9 @@ def erase(
             typer.confirm(question, abort=True, err=True)
         done = erase(node, name, actor())
     print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
+    if not done.is_finished:
+        later = "The running node finishes the erasure when it ends; `status` shows it until then"
+        print(f"A reader of the database still holds their rows. {later}.", file=sys.stderr)
     for uid in done.still_named_in:
         print(f"Study {uid} is another patient's, and still bears this name.", file=sys.stderr)
     if done.others_files:

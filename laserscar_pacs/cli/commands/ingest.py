@@ -49,19 +49,25 @@ def ingest(
     except ValueError as error:
         raise InputError(f"--pattern: {error}") from None
 
-    def folder_of(file: Path) -> Folder:
-        """Return the watched folder that holds a file, or else the only one, with the options."""
-        watched = [each for each in settings.folders if file.absolute().is_relative_to(each.path)]
-        [found] = watched[:1] or (
-            settings.folders if len(settings.folders) == 1 else [Folder(path=file)]
-        )
-        return found.model_copy(update={name: each for name, each in given.items() if each})
+    def folder_of(path: Path) -> Folder:
+        """Return the watched folder that holds a path, or else its own, with the options."""
+        watched = [each for each in settings.folders if path.absolute().is_relative_to(each.path)]
+        like = watched or (settings.folders if len(settings.folders) == 1 else [Folder(path=path)])
+        folder = like[0].model_copy(update={name: each for name, each in given.items() if each})
+        if watched:
+            return folder
+        above = path.absolute().parents[: (folder.pattern or "").count("/") + 1]
+        return folder.model_copy(update={"path": path.absolute() if path.is_dir() else above[-1]})
 
-    files = [file for path in paths for file in (list_files(path) if path.is_dir() else [path])]
+    files = [
+        (file, folder)
+        for path, folder in zip(paths, map(folder_of, paths), strict=True)
+        for file in (list_files(path) if path.is_dir() else [path])
+    ]
     with connect(settings) as node:
         if not dry_run:
             prepare_if_new(node)
-        rows = [row for file in files if (row := _take(node, file, folder_of(file), dry_run))]
+        rows = [row for each in files if (row := _take(node, *each, dry_run))]
     if not rows:
         raise InputError(f"no DICOM, JPEG, PNG or TIFF file in {', '.join(map(str, paths))}")
     output.write(format_, COLUMNS, rows)

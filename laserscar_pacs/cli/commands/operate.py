@@ -123,7 +123,7 @@ def resolve(
 
 
 def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List stored files that are missing, damaged or orphaned. Exits 1 if an image is lost."""
+    """List missing, damaged or orphaned files. Exits 1 if an image or a model is lost."""
     from laserscar_pacs.jobs.operations.verify import verify_store
 
     with node_of(context) as node:

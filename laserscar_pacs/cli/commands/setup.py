@@ -52,7 +52,8 @@ def doctor(
     def show(check: Check) -> None:
         checks.append(check)
         if format_ == "table":
-            print(f"{'ok' if check.passed else 'FAIL':<6}{check.name}: {check.detail}", flush=True)
+            mark = "FAIL" if not check.passed else "warn" if check.fix else "ok"
+            print(f"{mark:<6}{check.name}: {check.detail}", flush=True)
             if check.fix:
                 print(f"      Fix: {check.fix}")
 

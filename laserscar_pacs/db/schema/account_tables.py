@@ -10,6 +10,7 @@ class UserRow(TableRow):
     role: str
     password_hash: str
     created_at: datetime
+    subject: str | None  # how the provider of single sign-on knows them for good
 
 
 users = table("users", UserRow)

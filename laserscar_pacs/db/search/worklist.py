@@ -71,6 +71,7 @@ def search(tx: Transaction, text: str, limit: int) -> list[StudyRow]:
     """Find studies by a whole patient ID or accession number in any case, or by UID."""
     named = (
         (_study.patient_id == text)
+        | (_study.patient_key == id_key(text))
         | (_study.accession_key == text.casefold())
         | (_study.study_instance_uid == text)
         | _study.id.in_(_held_studies_naming(tx, text))

@@ -44,7 +44,7 @@ class Archive:
         method: Method,
         store: Callable[[bytes], int],
     ) -> None:
-        self._peer, self._modalities, self._method, self._store = peer, modalities, method, store
+        self._peer, self.modalities, self._method, self._store = peer, modalities, method, store
         self._ae = AE(own_ae_title)
         self._ae.connection_timeout = self._ae.acse_timeout = peer.timeout_seconds
         self._ae.dimse_timeout = self._ae.network_timeout = SECONDS_TO_RETRIEVE
@@ -63,6 +63,8 @@ class Archive:
     def find_studies(self, search: Search) -> Answer:
         dates = [f"{day:%Y%m%d}" if day else "" for day in (search.since, search.until)]
         times = [f"{s // 3600:02}{s // 60 % 60:02}{s % 60:02}" for s in search.seconds or ()]
+        if times:  # an archive that compares text would put 1010 before 101000
+            times[0] = times[0].removesuffix("00").removesuffix("00")
         rows, status = self._find(
             QueryRetrieveLevel="STUDY",
             StudyInstanceUID="",
@@ -70,7 +72,7 @@ class Archive:
             StudyTime="-".join(times) + ".999999" if times else "",
             PatientID=search.patient_id or (search.patient_prefix and f"{search.patient_prefix}*"),
             AccessionNumber=search.accession or "",
-            ModalitiesInStudy=list(self._modalities),
+            ModalitiesInStudy=search.modality,
         )
         if status and not rows and status >> 8 != OUT_OF_RESOURCES:
             raise NetworkError(f"{self._peer.name} refused the search with status {status:04X}")
@@ -82,7 +84,7 @@ class Archive:
         Only those of the wanted modalities, so that OCT volumes stay where they are.
         """
         series = []
-        for modality in self._modalities:
+        for modality in self.modalities:
             rows, status = self._find(
                 QueryRetrieveLevel="SERIES",
                 StudyInstanceUID=study_instance_uid,
@@ -99,11 +101,24 @@ class Archive:
         return series
 
     def retrieve(self, study_instance_uid: str, series_instance_uid: str) -> None:
-        wanted = _identifier(
-            QueryRetrieveLevel="SERIES",
-            StudyInstanceUID=study_instance_uid,
-            SeriesInstanceUID=series_instance_uid,
-        )
+        """Fetch a series. If not all of it comes, it is enough that its photographs do."""
+        named = {"StudyInstanceUID": study_instance_uid, "SeriesInstanceUID": series_instance_uid}
+        try:
+            self._retrieve(_identifier(QueryRetrieveLevel="SERIES", **named))
+        except RetrievalError:
+            rows, status = self._find(
+                QueryRetrieveLevel="IMAGE", **named, SOPInstanceUID="", SOPClassUID=""
+            )
+            wanted = [
+                row for row in rows if row.get("SOPClassUID", "") in ("", *PHOTOGRAPH_CLASSES)
+            ]
+            if status or len(wanted) == len(rows):
+                raise
+            for row in wanted:
+                one = {"SOPInstanceUID": row.SOPInstanceUID}
+                self._retrieve(_identifier(QueryRetrieveLevel="IMAGE", **named, **one))
+
+    def _retrieve(self, wanted: Dataset) -> None:
         association, model, own = self._association(), RETRIEVE[self._method], self._ae.ae_title
         if self._method == "get":
             answers = association.send_c_get(wanted, model, priority=LOW_PRIORITY)

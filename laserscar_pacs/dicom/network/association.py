@@ -74,6 +74,8 @@ def _read_acceptance(wire: Wire, proposed: list[Context]) -> None:
         cause = (answer.source or 0, answer.reason_diagnostic or 0)
         reason = REJECTIONS.get(cause, "no reason given; check both AE titles at the peer")
         raise ConnectionRefusedError(f"association rejected: {reason}")
+    if not answer.application_context_name:
+        raise ProtocolError("the association PDU is malformed")
     accepted = {
         (item.context_id, item.transfer_syntax)
         for item in answer.presentation_context

@@ -1,7 +1,8 @@
 """Get every study of a search out of an archive that cuts long answers short, perhaps silently."""
 
+import math
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from statistics import median_low
@@ -18,6 +19,7 @@ class Search:
     patient_id: str | None = None
     patient_prefix: str = ""
     accession: str | None = None
+    modality: str = ""
 
     def spans(self, day: date | None) -> bool:
         return not day or (self.since or date.min) <= day <= (self.until or date.max)
@@ -44,33 +46,45 @@ class Searcher:
     def __init__(self, ask: Callable[[Search], Answer]) -> None:
         self._ask = ask
         self._longest = 2
-        self._asked: set[Search] = set()
-        self.incomplete: list[Search] = []  # perhaps cut short, and too narrow to divide
+        self._known: dict[Search, set[Found]] = {}
+        self._doubted: dict[Search, float] = {}  # the length that a longer answer must exceed
+
+    @property
+    def incomplete(self) -> list[Search]:
+        """The searches whose answers cannot be shown to be whole."""
+        return [search for search, length in self._doubted.items() if length >= self._longest]
 
     def find_all(self, search: Search) -> list[Found]:
-        return list({found.study_instance_uid: found for found in self._find(search)}.values())
+        found = {each.study_instance_uid: each for each in self._find(search)}
+        return [found[uid] for uid in sorted(found)]
 
-    def _find(self, search: Search) -> Iterator[Found]:
-        if search in self._asked:
-            return
-        self._asked.add(search)
+    def _find(self, search: Search) -> set[Found]:
+        if search in self._known:
+            return self._known[search]
         answer = self._ask(search)
-        yield from answer.studies
-        if len(answer.studies) < self._longest and not answer.cut_short:
-            return
-        self._longest = max(self._longest, len(answer.studies))
+        sample = answer.studies
+        found = self._known[search] = set(sample)
+        if len(sample) < self._longest and not answer.cut_short:
+            return found
+        self._longest = max(self._longest, len(sample))
         # An archive that ignores a key would otherwise be asked about it for ever.
-        obeyed = all(_fits(found, search) for found in answer.studies)
+        obeyed = all(_fits(each, search) for each in sample)
         if not obeyed:
             parts = []
-        elif not all(_fits_time(found, search) for found in answer.studies):
-            parts = _by_patient(replace(search, seconds=None), answer.studies)
+        elif not all(_fits_time(each, search) for each in sample):
+            parts = _by_patient(replace(search, seconds=None), sample)
         else:
-            parts = _divide(search, answer.studies)
-        if not parts and (answer.cut_short or not obeyed):
-            self.incomplete.append(search)
-        for part in parts:
-            yield from self._find(part)
+            parts = _divide(search, sample)
+        in_parts = set().union(*map(self._find, parts))
+        # Parts by date or time miss a study that has none, or one that the archive cannot compare.
+        by_date = search.since is None or search.since != search.until
+        was_cut = answer.cut_short or in_parts - found
+        if parts and (found - in_parts or (was_cut and not by_date)) and not search.seconds:
+            in_parts = in_parts.union(*map(self._find, _by_patient(search, sample)))
+        if not parts or found - in_parts:
+            self._doubted[search] = math.inf if answer.cut_short or not obeyed else len(sample)
+        found |= in_parts
+        return found
 
 
 def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
@@ -86,7 +100,8 @@ def _divide(search: Search, sample: Sequence[Found]) -> list[Search]:
         return [replace(search, since=a, until=b) for a, b in spans if not (a and b and a > b)]
     first, last = search.seconds or (0, LAST_SECOND)
     seconds = [found.second for found in sample if found.second is not None]
-    if len(seconds) == len(sample) and first < last and not search.patient_prefix:
+    can_be_named = search.patient_prefix and search.patient_id is None
+    if len(seconds) == len(sample) and first < last and not can_be_named:
         second = median_low(seconds)
         ranges = [(first, second - 1), (second, second), (second + 1, last)]
         return [replace(search, seconds=(a, b)) for a, b in ranges if a <= b]

@@ -125,7 +125,10 @@ def hand_over(
     except RefusedObjectError as error:
         log.warning("refused an object: %s", error, extra=about)
         return Refusal(CANNOT_UNDERSTAND, str(error))
-    except Exception:  # the sender must keep its copy, whatever failed
+    except Exception as error:  # the sender must keep its copy, whatever failed
         log.exception("could not keep an object", extra=about)
+        if isinstance(error, OSError):
+            reason = f"the object cannot be written: {error.strerror}"
+            receiver.refused(calling_ae, about["sop_instance_uid"], reason)
         return Refusal(OUT_OF_RESOURCES, "the object cannot be kept now; send it again later")
     return None

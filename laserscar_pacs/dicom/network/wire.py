@@ -21,6 +21,7 @@ from pynetdicom.pdu_primitives import (
 )
 
 from laserscar_pacs.dicom.network.causes import ProtocolError
+from laserscar_pacs.dicom.network.items import tidy
 from laserscar_pacs.dicom.network.messages import (
     IMPLEMENTATION_NAME,
     IMPLEMENTATION_UID,
@@ -81,9 +82,9 @@ class Wire:
             raise ProtocolError("the association PDU is too long")
         body = self._read(length)
         body[AE_TITLES] = body[AE_TITLES].replace(b"\0", b" ")  # padded as C strings, by mistake
-        pdu = kinds[kind]()
+        pdu, usable = kinds[kind](), tidy(bytes(body))
         try:
-            pdu.decode(HEADER.pack(kind, length) + body)
+            pdu.decode(HEADER.pack(kind, len(usable)) + usable)
         except Exception:  # noqa: BLE001 - the decoder fails in many ways, and may quote the bytes
             raise ProtocolError("the association PDU is malformed") from None
         return pdu
@@ -156,7 +157,9 @@ class Wire:
             if last:
                 self.send(HEADER.pack(last, 4) + bytes(4))
             if last is Pdu.RELEASE:
-                self._read(HEADER.size + 4)
+                if self._read(HEADER.size + 4)[0] == Pdu.RELEASE:  # both asked; we answer first
+                    self.send(HEADER.pack(Pdu.RELEASED, 4) + bytes(4))
+                    self._read(HEADER.size + 4)
                 return
             # Not SSLSocket.shutdown, here or in `cut`: that would drop the encryption.
             socket.socket.shutdown(self.socket, socket.SHUT_WR)

@@ -136,6 +136,7 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
         reconcile(node, tx, *rejection.recompute(node, tx, number))
         return
     patient_ids = corrections.later_ids(tx, filter(None, [made.source_id, made.target_id]))
+    patient_ids |= corrections.heirs(tx, patient_ids)
     if made.study_id:
         study_ids = {made.study_id, *receipts.studies_sharing_uids(tx, made.study_id)}
     else:
@@ -154,10 +155,14 @@ def recompute(node: Node, tx: Transaction, number: int) -> None:
 
 def _recompute_histories(node: Node, tx: Transaction, number: int) -> None:
     imported = select(treated_eyes.c.patient_id).where(treated_eyes.c.correction_id == number)
-    patient_ids = sorted(corrections.later_ids(tx, tx.execute(imported).scalars()))
+    listed = set(tx.execute(imported).scalars())
+    heirs = corrections.heirs(tx, listed)
+    patient_ids = sorted(corrections.later_ids(tx, listed) | heirs)
     for start in range(0, len(patient_ids), 5000):  # a statement takes only so many values
         studies.history_changed(tx, patient_ids[start : start + 5000])
     patient_pairs.refresh_imported(tx, number, node.default_issuer)
+    for key in sorted(set(map(id_key, heirs))):
+        patient_pairs.refresh(tx, key, node.default_issuer)
 
 
 def lock_patients(tx: Transaction, patient_ids: Collection[str]) -> None:

@@ -11,8 +11,9 @@ from laserscar_pacs.db.states import CorrectionKind, ReceiptState, RunState, Stu
 from laserscar_pacs.db.tables import ReceiptRow
 from laserscar_pacs.db.work import backfills, runs
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.jobs.corrections.patients import PatientReference, require_patient
+from laserscar_pacs.jobs.corrections.patients import PatientReference, find_patient, require_patient
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.operations.erasures import finish_erasures
 from laserscar_pacs.jobs.operations.purge import doom_files, unlink_doomed
 from laserscar_pacs.jobs.pipeline.reconcile import header_of, reconcile
 from laserscar_pacs.rules.header import StudyHeader
@@ -25,6 +26,7 @@ class Erased:
     files: int
     still_named_in: list[str]  # other patients' studies that were once filed under this one
     others_files: int  # other patients' images that had been set aside in these studies
+    is_finished: bool  # or else a reader keeps their rows in SQLite's log for now
 
 
 def erase(node: Node, name: PatientReference, actor: str) -> Erased:
@@ -33,7 +35,7 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
         runs.lock(tx)
         corrections.lock(tx)
         studies.lock_patient_id(tx, name.patient_id)
-        patient = require_patient(node, tx, name)
+        patient = _merged_only(node, tx, name) or require_patient(node, tx, name)
         patient_ids = corrections.former_ids(tx, patient.patient_id)
         naming = receipts.studies_naming(tx, patient_ids)
         sharing = {other for each in naming for other in receipts.studies_sharing_uids(tx, each)}
@@ -64,13 +66,26 @@ def erase(node: Node, name: PatientReference, actor: str) -> Erased:
             if run.filters.get("patient") in patient_ids:
                 runs.end(tx, run.id, RunState.ABANDONED)
         reconcile(node, tx, *(sharing - own))
-        studies.history_changed(tx, patient_ids)  # for those who were perhaps the same
-        for key in set(map(id_key, patient_ids)):
+        perhaps_the_same = {*patient_ids, *corrections.heirs(tx, patient_ids)}
+        studies.history_changed(tx, perhaps_the_same)
+        for key in set(map(id_key, perhaps_the_same)):
             patient_pairs.refresh(tx, key, node.default_issuer)
         audit.record(tx, audit.Action.PATIENT_ERASED, None, actor, studies=len(own), files=files)
     unlink_doomed(node)
-    node.database.scrub()
-    return Erased(len(own), files, still_named_in, others)
+    return Erased(len(own), files, still_named_in, others, finish_erasures(node))
+
+
+def _merged_only(node: Node, tx: Transaction, name: PatientReference) -> StudyHeader | None:
+    """Return a patient of whom the node has nothing but a merge that a feed announced."""
+    merges = corrections.standing(
+        tx, corrections.IS_MERGE, tables.corrections.c.target_id == name.patient_id
+    )
+    if not merges or find_patient(node, tx, name):
+        return None
+    survivors = (studies.load_header(merge.target) for merge in merges)
+    return next(
+        (s for s in survivors if name.issuer in (None, s.issuer or node.default_issuer)), None
+    )
 
 
 def _sort_out(

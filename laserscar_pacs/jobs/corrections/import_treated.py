@@ -101,6 +101,14 @@ def _refuse_misleading_columns(sheet: Sheet, options: SheetOptions) -> None:
                 "count as treated for good, so import treatment records; name a yes or no column "
                 "'laser'"
             )
+        if headings.fits(heading, headings.SIDE) and "eye" not in options.headings:
+            used = (read_sides(row["eye"]) for row in sheet.rows.values())
+            pairs = zip(used, map(read_sides, cells), strict=False)
+            if any(other and other != sides for sides, other in pairs):
+                raise InputError(
+                    f"is the treated eye under {sheet.headings['eye']!r} or {heading!r}? "
+                    "Choose with --column eye=HEADING"
+                )
         says_no = any(YES_OR_NO.get(cell.casefold()) is False for cell in cells)
         about_treatment = re.search("laser|treat|prp", heading.casefold())
         if says_no and about_treatment and "laser" not in options.headings:

@@ -42,6 +42,7 @@ def join(node: Node, number: int, actor: str, *, keep_other: bool = False) -> in
         pair = _lock_pair(tx, number)
         survivor, merged = pair[::-1] if keep_other else pair
         survivor = _completed(survivor, merged)
+        merged = _completed(merged, survivor)  # or any stranger under an imported ID would follow
         return make(node, tx, CorrectionKind.MERGE, actor, **between(merged, survivor))
 
 
@@ -60,9 +61,9 @@ def _lock_pair(tx: Transaction, number: int) -> Pair:
     return pair
 
 
-def _completed(survivor: StudyHeader, merged: StudyHeader) -> StudyHeader:
-    """Fill in what the survivor lacks, as an imported patient does a name, but not an issuer."""
-    return replace(merge_headers([survivor, merged]), issuer=survivor.issuer)
+def _completed(patient: StudyHeader, other: StudyHeader) -> StudyHeader:
+    """Fill in what a patient lacks, as an imported one does a name, but not an issuer."""
+    return replace(merge_headers([patient, other]), issuer=patient.issuer)
 
 
 def _details(patient: StudyHeader) -> dict[str, str]:

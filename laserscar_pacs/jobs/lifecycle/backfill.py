@@ -84,7 +84,8 @@ def make_plan(
     for search in searches:
         matches = [
             each
-            for each in searcher.find_all(search)
+            for modality in archive.modalities  # the standard allows one value in a key
+            for each in searcher.find_all(replace(search, modality=modality))
             # An archive may ignore a key that it does not support.
             if search.patient_id in (None, each.patient_id)
             and search.accession in (None, each.accession)

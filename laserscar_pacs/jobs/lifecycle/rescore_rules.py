@@ -22,6 +22,7 @@ from laserscar_pacs.errors import RefusedObjectError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline import reconcile, rejection, switch_model
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
+from laserscar_pacs.jobs.pipeline.report import is_past_revising
 from laserscar_pacs.jobs.pipeline.study_triage import triage_study
 from laserscar_pacs.rules.header import Header
 from laserscar_pacs.rules.triage import Level
@@ -30,6 +31,7 @@ HELD = "it is held"
 RELEASED = "it is no longer held"
 SCORED = "an image that was skipped is scored"
 REVISED = "its report is revised"
+TOO_OLD = "its result changes, but its report is too old to be revised"
 WORKLIST = "it joins or leaves the worklist"
 
 
@@ -54,11 +56,13 @@ def apply_rules(node: Node, filters: Filters, actor: str, *, dry_run: bool) -> I
         one_of_each = {
             key or study_id: study_id for study_id, key in tx.tuples(wanted.order_by(own.id))
         }
+    listed: set[Change] = set()  # a dry run holds two patients' studies at the turn of each
     for study_id in one_of_each.values():
         headers = _read_headers(node, study_id)
         with _writing(node, dry_run=dry_run) as tx:
             changes = _apply_to_patient(node, tx, study_id, headers, actor)
-        yield from changes
+        yield from (change for change in changes if change not in listed)
+        listed.update(changes)
 
 
 @contextmanager
@@ -99,17 +103,27 @@ def _apply_to_patient(
     corrections.lock(tx)
     studies.lock(tx, [study_id])
     before = _visits(tx, study_id)
+    partners = _sharing_accessions(tx, before)
     for study in before:
         _renew_inputs(node, tx, study, headers)
     reconcile.settle(node, tx, [studies.get(tx, study.id) for study in before])
     changes = []
-    for study in before:
+    held_too = [each for each in partners if studies.get(tx, each.id).state == StudyState.HELD]
+    for study in before + held_too:
         if change := _conclude(node, tx, study):
             audit.record(tx, audit.Action.RULES_APPLIED, study.id, actor, change=change.change)
             changes.append(change)
     for key in {study.patient_key for study in before}:
         patient_pairs.refresh(tx, key, node.default_issuer)
     return changes
+
+
+def _sharing_accessions(tx: Transaction, visits: list[StudyRow]) -> list[StudyRow]:
+    """Return the other patients' studies that can be held together with these."""
+    own = studies_table.c
+    numbers = {each.accession_number for each in visits} - {""}
+    query = select(studies_table).where(own.accession_number.in_(numbers))
+    return tx.rows(StudyRow, query.where(own.id.not_in([each.id for each in visits])))
 
 
 def _renew_inputs(
@@ -166,4 +180,5 @@ def _conclude(node: Node, tx: Transaction, before: StudyRow) -> Change | None:
         return change(RELEASED, judgement.pathway)
     if judgement.unscored:
         return change(SCORED) if before.state in AT_REST else None
-    return change(REVISED, judgement.pathway) if revises else None
+    words = TOO_OLD if is_past_revising(node, tx, study) else REVISED
+    return change(words, judgement.pathway) if revises else None

@@ -94,17 +94,24 @@ def log_in(node: Node, name: str, password: str, address: str) -> str | None:
         return _start_login(tx, name, address)
 
 
-def log_in_vouched(node: Node, name: str, role: UserRole | None, address: str) -> str | None:
+def log_in_vouched(
+    node: Node, subject: str, name: str, role: UserRole | None, address: str
+) -> str | None:
     """Start a login for someone whom single sign-on vouches for, unless it gives them no role."""
     name = VOUCHED + "".join(filter(str.isprintable, name.lower()))[:128]
-    named, no_password = users.c.name == name, _nobodys_hash()
+    about = {"subject": (subject := _digest(subject)), "password_hash": _nobodys_hash()}
     with node.database.write() as tx:
         tx.lock_name("users")
-        if tx.scalar(select(users.c.role).where(named)) != role:
-            tx.execute(logins.delete().where(logins.c.name == name))
-            tx.execute(users.delete().where(named))
+        known = tx.row(UserRow, select(users).filter_by(subject=subject))
+        if known:
+            name = known.name
+        elif tx.any(select(users).filter_by(name=name)):  # a namesake
+            name += f"-{subject[:8]}"
+        if (known and known.role) != role:
+            tx.execute(logins.delete().filter_by(name=name))
+            tx.execute(users.delete().filter_by(name=name))
             if role:
-                tx.insert(users, name=name, role=role, password_hash=no_password, created_at=tx.now)
+                tx.insert(users, name=name, role=role, created_at=tx.now, **about)
             change = f"made {role}" if role else "removed"
             audit.record(tx, audit.Action.USER_CHANGED, user=name, change=change)
         if role:

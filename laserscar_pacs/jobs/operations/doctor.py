@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sqlite3
 import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from laserscar_pacs.config import (
     ListenerTls,
     WebSettings,
 )
-from laserscar_pacs.db.database import SQLITE_FILE
+from laserscar_pacs.db.database import NEWER_SQLITE, SQLITE_FILE, has_wal_reset_fault
 from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.destinations.sender import sender_for
 from laserscar_pacs.dicom.network import tls
@@ -35,7 +36,7 @@ class Check:
     name: str
     passed: bool
     detail: str
-    fix: str | None = None
+    fix: str | None = None  # on one that passed, it is a warning
 
 
 def examine(node: Node) -> Iterator[Check]:
@@ -51,6 +52,9 @@ def examine(node: Node) -> Iterator[Check]:
         partial(_database, node),
         "check that the server runs and that database_url is right, or do as the message says",
     )
+    if node.database.file and has_wal_reset_fault(sqlite3.sqlite_version_info):
+        detail = f"{sqlite3.sqlite_version} has a very rare fault that can corrupt a database"
+        yield Check("SQLite", True, detail, f"keep backups; to be rid of it, {NEWER_SQLITE}")
     yield _run(
         "model",
         partial(_model, node),

@@ -1,5 +1,6 @@
 """Everything that needs a person. Problems are read from the state, so none can be forgotten."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,12 +21,14 @@ from laserscar_pacs.dicom.network.spool import has_room
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.deliveries import Backlog, DestinationStatus, read_destinations
 from laserscar_pacs.jobs.operations.doubts import find_doubts
+from laserscar_pacs.jobs.operations.erasures import unfinished_erasure
 from laserscar_pacs.jobs.operations.purge import unmet_limits
 from laserscar_pacs.support.captions import counted
 
 PROCESSES = ("listener", "scorer", "reporter")
 EVENTS_SHOWN_FOR = timedelta(hours=24)
 SET_BACK = timedelta(minutes=1)  # a wait that began further ahead is of unknown length
+FALTERING_AFTER = timedelta(seconds=2 * heartbeats.INTERVAL_SECONDS)
 NAMED_REFUSALS = 5  # of one destination and cause; more are summed up in one problem
 _UNFINISHED = (outbox.UNFINISHED, studies.c.state != StudyState.HELD)
 
@@ -57,7 +60,12 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
 def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
     running = heartbeats.running(tx)
     needed = [*PROCESSES, *["watcher"] * bool(node.settings.folders)]
-    if missing := [name for name in needed if name not in running]:
+    missing = [name for name in needed if name not in running]
+    faltering = any(tx.now - beat.seen_at > FALTERING_AFTER for beat in heartbeats.alive(tx))
+    if (missing or faltering) and node.database.is_locked():
+        detail = "another program holds the database's write lock, so images are refused"
+        yield Problem("database_locked", detail, "end its transaction; the node goes on by itself")
+    elif missing:
         yield Problem("not_running", f"no {' or '.join(missing)} is running", "laserscar serve")
     for beat in heartbeats.alive(tx):
         if beat.notice:
@@ -72,6 +80,15 @@ def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
     if node.store.root.is_dir() and not has_room(node.store.root):
         detail = f"the disk of {node.store.root} is full, so images are refused"
         yield Problem("disk_full", detail, "make room; the node goes on by itself")
+    for folder in (node.store.root / name for name in ("incoming", "images")):
+        if node.store.root.is_dir() and not os.access(folder, os.W_OK | os.X_OK):
+            detail = f"{folder} cannot be written to, so images are refused"
+            yield Problem("store_read_only", detail, "mend its mount or its permissions")
+    if unfinished_erasure(tx):
+        detail = "an erased patient's rows are still in the database's log, which a reader holds"
+        yield Problem(
+            "erasure_unfinished", detail, "end that query; the running node does the rest"
+        )
     if node.settings.mode == "live" and not node.settings.destinations:
         remedy = 'add a [[destinations]] table, or set mode = "silent"'
         yield Problem("no_destination", "the node is live, and its reports go nowhere", remedy)
@@ -208,9 +225,13 @@ def _refusals(tx: Transaction, backlog: Backlog) -> Iterator[Problem]:
 
 def _misrouted(tx: Transaction) -> Iterator[Problem]:
     names = (studies.c.study_instance_uid, outbox_table.c.destination)
-    query = select(*names, func.count()).join_from(outbox_table, studies).group_by(*names)
-    for uid, name, count in tx.tuples(query.where(outbox_table.c.state == OutboxState.MISROUTED)):
+    counts = (func.count(), func.count(outbox_table.c.report_id))
+    query = select(*names, *counts).join_from(outbox_table, studies).group_by(*names)
+    astray = outbox_table.c.state == OutboxState.MISROUTED
+    for uid, name, count, results in tx.tuples(query.where(astray)):
         detail = f"{name} was sent {counted(count, 'photograph')} that it should no longer have"
+        if results:
+            detail = f"{name} was sent {counted(count, 'result')} under the wrong patient"
         remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
         yield Problem("misrouted", detail, remedy, uid)
 
@@ -237,12 +258,12 @@ def _recent_events(tx: Transaction) -> Iterator[Problem]:
         return list(tx.execute(query).scalars())
 
     lost: Counter[tuple[str, str]] = Counter()
-    refusals = {
+    refusals = Counter(
         (e["sop_instance_uid"], e["calling_ae"], e["reason"]) for e in recent(Action.OBJECT_REFUSED)
-    }
-    for uid, caller, reason in sorted(refusals):
+    )
+    for (uid, caller, reason), times in sorted(refusals.items()):
         if not tx.any(select(objects.c.id).where(objects.c.sop_instance_uid == uid)):
-            lost[caller, reason] += 1
+            lost[caller, reason] += 1 if uid else times  # without a UID, each may be another
     for (caller, reason), count in lost.items():
         detail = f"{counted(count, 'object')} from {caller} refused in the last day: {reason}"
         yield Problem("object_refused", detail, "remove the cause, then send them again")

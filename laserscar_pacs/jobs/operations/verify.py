@@ -7,8 +7,9 @@ from itertools import islice
 
 from sqlalchemy import select
 
-from laserscar_pacs.db.tables import KEPT_FILE, objects
+from laserscar_pacs.db.tables import KEPT_FILE, models, objects
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.prepare import is_intact
 
 PAGE = 500
 
@@ -22,6 +23,7 @@ class Discrepancy:
 
 def verify_store(node: Node) -> Iterator[Discrepancy]:
     yield from _faulty_files(node)
+    yield from _faulty_models(node)
     yield from _orphans(node)
     with node.database.read() as tx:
         yesterday = tx.now - timedelta(days=1)
@@ -42,6 +44,16 @@ def _faulty_files(node: Node) -> Iterator[Discrepancy]:
                 kind = "damaged" if node.store.path(path).exists() else "missing"
                 yield Discrepancy(kind, path, uid)
         last = rows[-1][0]
+
+
+def _faulty_models(node: Node) -> Iterator[Discrepancy]:
+    with node.database.read() as tx:
+        hashes = tx.execute(select(models.c.hash)).scalars().all()
+    for model_hash in hashes:
+        if not is_intact(node, model_hash):
+            folder = node.store.bundle_folder(model_hash)
+            kind = "damaged" if folder.exists() else "missing"
+            yield Discrepancy(kind, folder.relative_to(node.store.root).as_posix())
 
 
 def _orphans(node: Node) -> Iterator[Discrepancy]:

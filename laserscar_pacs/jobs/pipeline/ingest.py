@@ -155,6 +155,10 @@ def _file(
     touched = {study_id, *(other.study_id for other in same_uid)}
     patient = corrections.corrected(tx, header.study, study_id, node.default_issuer)
     studies.lock(tx, touched, [patient.patient_id])
+    if tx.is_postgresql and not all(studies.find(tx, each) for each in touched):
+        # Its patient was erased while we waited, so it starts afresh.
+        _file(node, tx, stored, arrival, receipts.with_uid(tx, header.sop_instance_uid))
+        return
 
     columns = receipts.header_columns(header, node.default_issuer)
     columns["pixels_sha256"] = arrival.digests.pixels

@@ -11,8 +11,16 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
+from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.history import Treatment
-from laserscar_pacs.rules.identity import Likeness, Pair, likeness_to_listed, same_patient
+from laserscar_pacs.rules.identity import (
+    Likeness,
+    Pair,
+    id_key,
+    likeness_to_listed,
+    resembles_former_self,
+    same_patient,
+)
 from laserscar_pacs.rules.triage import ImageVerdict, Refusal, Side
 from laserscar_pacs.rules.visit import Visit
 
@@ -21,12 +29,18 @@ _SUSPECT = (_image.model_verdict == ImageVerdict.PRESENT) | (_image.refusal == R
 # Any other visit tells the rules nothing.
 _TELLING = (
     select(_study.id, _study.header, _study.state)
-    .where(_study.patient_key == bindparam("key"), _study.id != bindparam("study_id"))
+    .where(_study.patient_key.in_(bindparam("keys")) | _study.id.in_(bindparam("held")))
+    .where(_study.id != bindparam("study_id"))
     .where(
         exists().where(_image.study_id == _study.id, _SUSPECT)
         | exists().where(tables.reviews.c.study_id == _study.id)
         | _study.id.in_(bindparam("also"))
     )
+)
+_HELD_PATIENTS = (
+    select(tables.objects.c.study_id, tables.receipts.c.patient_id, tables.receipts.c.header)
+    .join_from(tables.objects, tables.receipts)
+    .where(tables.objects.c.study_id.in_(select(_study.id).where(_study.state == StudyState.HELD)))
 )
 
 
@@ -37,6 +51,7 @@ class Past:
     visits: Sequence[Visit] = ()
     treatments: Sequence[Treatment] = ()
     parted: Sequence[Pair] = ()
+    former_selves: Sequence[StudyHeader] = ()
 
 
 def read_past(
@@ -46,17 +61,26 @@ def read_past(
     patient = studies.load_header(study.header)
     if not (key := node.patient_key(patient)):
         return Past()
-    visits = _telling_visits(node, tx, key, study.id, model_hash, also)
+    former = corrections.former_selves(tx, patient, node.default_issuer)
+    keys = {key, *(id_key(each.patient_id) for each in former)}
+    visits = _telling_visits(node, tx, keys, study.id, model_hash, also)
     imported = corrections.treated_nearly(tx, [patient.patient_id], node.default_issuer)
-    everyone = [patient, *(visit.header for visit in visits), *(each for each, _ in imported)]
+    everyone = [
+        patient,
+        *former,
+        *(visit.header for visit in visits),
+        *(each for each, _ in imported),
+    ]
     parted = corrections.parted(tx, {each.patient_id for each in everyone})
     treatments = []
     for listed, row in imported:
         alike = likeness_to_listed(patient, listed, node.default_issuer, parted)
-        if alike is not Likeness.OTHER:
+        if alike is not Likeness.OTHER or resembles_former_self(
+            (patient, listed), former, node.default_issuer, parted
+        ):
             side = Side(row.laterality)
             treatments.append(Treatment(side, row.treated_on, alike is Likeness.SAME))
-    return Past(visits, treatments, parted)
+    return Past(visits, treatments, parted, former)
 
 
 def visits_of_patient(node: Node, tx: Transaction, study: StudyRow) -> list[StudyRow]:
@@ -71,9 +95,24 @@ def visits_of_patient(node: Node, tx: Transaction, study: StudyRow) -> list[Stud
 
 
 def _telling_visits(
-    node: Node, tx: Transaction, key: str, study_id: int, model_hash: str, also: Collection[int]
+    node: Node,
+    tx: Transaction,
+    keys: set[str],
+    study_id: int,
+    model_hash: str,
+    also: Collection[int],
 ) -> list[Visit]:
-    telling = tx.tuples(_TELLING, key=key, study_id=study_id, also=list(also))
+    # A held study's row names only the first of its patients.
+    held = {
+        held_id: header
+        for held_id, patient_id, header in tx.tuples(_HELD_PATIENTS)
+        if id_key(patient_id) in keys
+    }
+    which = {"keys": list(keys), "held": list(held), "study_id": study_id, "also": list(also)}
+    telling = [
+        (each, held.get(each, header), state)
+        for each, header, state in tx.tuples(_TELLING, **which)
+    ]
     others = {other_id for other_id, _, _ in telling}
     if not others:
         return []

@@ -8,8 +8,8 @@ from datetime import timedelta
 from laserscar_pacs.db import audit, corrections, patient_pairs, reports, standing, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState, StudyState
+from laserscar_pacs.db.tables import StudyRow, standing_images
 from laserscar_pacs.db.tables import reports as reports_table
-from laserscar_pacs.db.tables import standing_images
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.dicom.objects.report import Encoded, build_report
 from laserscar_pacs.dicom.objects.report_content import ReportContent
@@ -166,9 +166,15 @@ def _state_at_rest(tx: Transaction, judgement: Judgement) -> StudyState:
     return StudyState.WITHDRAWN if withdrawn or rejected else StudyState.NO_PHOTOGRAPHS
 
 
+def is_past_revising(node: Node, tx: Transaction, study: StudyRow) -> bool:
+    """Return whether a study is so old that rescoring leaves its report as it is."""
+    days = node.settings.rescoring.revise_within_days
+    return days is not None and study.photographed_on < tx.now.date() - timedelta(days)
+
+
 def _too_old_to_revise(node: Node, tx: Transaction, judgement: Judgement) -> bool:
-    study, days = judgement.study, node.settings.rescoring.revise_within_days
-    old = days is not None and study.photographed_on < tx.now.date() - timedelta(days)
+    study = judgement.study
+    old = is_past_revising(node, tx, study)
     return bool((old and study.only_rescored) or study.unrevised_findings == judgement.findings)
 
 

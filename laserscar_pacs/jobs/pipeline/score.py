@@ -14,7 +14,13 @@ from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.work import leases, queue
 from laserscar_pacs.db.work.queue import Batch, Item
-from laserscar_pacs.errors import DatabaseError, DeviceError, LaserscarError, StorageError
+from laserscar_pacs.errors import (
+    BundleError,
+    DatabaseError,
+    DeviceError,
+    LaserscarError,
+    StorageError,
+)
 from laserscar_pacs.imaging.decoding.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.inference.allocator import return_freed_memory
@@ -69,11 +75,24 @@ class Scorer:
         self._ensemble = lru_cache(maxsize=3)(
             lambda model_hash: load(stored_bundle(node, model_hash), node.settings)
         )
-        self.notice: str | None = None
+        self._degraded: str | None = None
+        self._unloadable: str | None = None
 
     def load_active_model(self) -> None:
+        """Load and try it, so that a damaged model or a useless GPU shows before any image."""
         with self._node.database.read() as tx:
-            self._ensemble(registry.active_hash(tx))
+            model_hash = registry.active_hash(tx)
+        try:
+            ensemble = self._ensemble(model_hash)
+            ensemble.try_out()
+        except BundleError as error:
+            self._unloadable = f"{error}; add it again with `laserscar models add`"
+        else:
+            self._degraded = ensemble.degraded
+
+    @property
+    def notice(self) -> str | None:
+        return self._unloadable or self._degraded
 
     @property
     def stuck(self) -> bool:
@@ -103,12 +122,22 @@ class Scorer:
         worker = self._node.settings.worker
         with self._node.database.read() as tx:
             closed = worker.cron and not in_window(worker.cron, worker.timezone, tx.now)
-            if closed or not queue.any_due(tx):
-                return None
+            due = not closed and queue.any_due(tx)
+        if closed and self._ensemble.cache_info().currsize:
+            self._unload()
+        if not due:
+            return None
         with self._node.database.write() as tx:
             return queue.claim(
                 tx, worker.batch_size or FILES_A_THREAD * worker.thread_count, worker.lease_seconds
             )
+
+    def _unload(self) -> None:
+        """Give the models' memory back, so that a GPU is free outside the worker's hours."""
+        from laserscar_pacs.inference.devices import release_memory
+
+        self._ensemble.cache_clear()
+        release_memory()
 
     def _release(self) -> None:
         """Free the rows of the last batch.
@@ -146,7 +175,7 @@ class Scorer:
         decode = partial(self._decode_or_postpone, batch, ensemble.bundle.input_size)
         decoded = [each for each in ensemble.pool.map(decode, batch.items) if each]
         frames = score_frames(ensemble, [each.photographs for each in decoded])
-        self.notice = ensemble.degraded or self.notice
+        self._degraded, self._unloadable = ensemble.degraded or self._degraded, None
         with self._node.database.write() as tx:
             studies.lock(tx, {each.item.study_id for each in decoded})
             kept = [

@@ -110,6 +110,7 @@ def triage_study(
         min_gradable_images=node.settings.triage.min_gradable_images,
         default_issuer=node.default_issuer,
         parted=past.parted,
+        former_selves=past.former_selves,
     )
     return Judgement(study, images, eyes)
 

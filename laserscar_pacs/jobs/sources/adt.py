@@ -1,24 +1,23 @@
 """Apply the patient merges that an HL7 feed announces, as corrections that can be undone."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import hl7
 
-from laserscar_pacs.db import audit, corrections, tables
+from laserscar_pacs.db import audit, corrections, studies, tables
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.hl7v2.acknowledgement import Answer, Fault, acknowledge
-from laserscar_pacs.hl7v2.encoding import parse, value
-from laserscar_pacs.hl7v2.merges import Merge, read_merges
+from laserscar_pacs.hl7v2.encoding import MAX_MESSAGE_BYTES, parse, value
+from laserscar_pacs.hl7v2.merges import Merge, is_merge, read_merges
 from laserscar_pacs.jobs.corrections import correct
 from laserscar_pacs.jobs.corrections.patients import PatientReference, find_patient
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.identity import merge_headers
+from laserscar_pacs.rules.identity import Pair, merge_headers
 
 log = logging.getLogger(__name__)
 
@@ -47,72 +46,97 @@ def _act_on(node: Node, message: hl7.Message, content: bytes) -> Answer:
     sender = value(head, 3)
     if {"*", sender}.isdisjoint(settings.allowed_senders):
         return Answer("AR", Fault.TABLE_VALUE_NOT_FOUND, "its sender is not in adt.allowed_senders")
-    if value(head, 11) in ("T", "D") or not read_merges(message):  # for training, or no merge
+    if value(head, 11) in ("T", "D") or not is_merge(message):  # for training, or another event
         return Answer("AA")
-    merges = read_merges(parse(content))
+    if len(content) > MAX_MESSAGE_BYTES:
+        raise InputError(f"it is larger than {MAX_MESSAGE_BYTES // 1024} KiB")
+    merges = _decode_merges(message, content)
     actor = "".join(filter(str.isprintable, f"HL7 {sender:.64} {value(head, 10):.64}"))
-    own = settings.assigning_authority or node.default_issuer
     with node.database.write() as tx:
         ids = {each for merge in merges for each in (merge.old_id, merge.survivor.patient_id)}
         correct.lock_patients(tx, ids)
         for merge in merges:
-            _merge(node, tx, merge, _issuers(merge, merges, own), actor)
+            _merge(node, tx, merge, actor)
     return Answer("AA")
 
 
-def _issuers(merge: Merge, merges: Sequence[Merge], own: str) -> list[str]:
+def _decode_merges(message: hl7.Message, content: bytes) -> list[Merge]:
+    """Return the merges, without their names if only those are in an undeclared character set."""
+    try:
+        return read_merges(parse(content))
+    except InputError:
+        merges = read_merges(message)
+        if not all(
+            f"{m.old_id}{m.survivor.patient_id}{m.survivor.issuer}".isascii() for m in merges
+        ):
+            raise
+        return [replace(each, survivor=replace(each.survivor, patient_name="")) for each in merges]
+
+
+def _issuers(node: Node, merge: Merge) -> list[str]:
     """Return the issuers that images of this patient may name. Empty stands for none."""
-    authority = merge.survivor.issuer
-    if not own and len({each.survivor.issuer for each in merges}) > 1:
+    assert node.settings.adt
+    own, authority = (
+        node.settings.adt.assigning_authority or node.default_issuer,
+        merge.survivor.issuer,
+    )
+    if not (own or merge.is_sole_authority):
         raise InputError("it has IDs of several authorities: set adt.assigning_authority")
     is_own = authority == own or not (authority and own)
-    return [*filter(None, [authority or own]), *[""] * is_own]
+    named = {authority or own, *[node.default_issuer] * is_own}
+    return sorted("" if each == node.default_issuer else each for each in named)
 
 
-def _merge(node: Node, tx: Transaction, merge: Merge, issuers: list[str], actor: str) -> None:
-    own = tables.corrections.c
-    if tx.any(tables.corrections.select().where(own.source_id == merge.old_id, own.actor == actor)):
+def _merge(node: Node, tx: Transaction, merge: Merge, actor: str) -> None:
+    own, ids = tables.corrections.c, (merge.old_id, merge.survivor.patient_id)
+    again = (own.source_id == ids[0], own.target_id == ids[1], own.actor == actor)
+    if tx.any(tables.corrections.select().where(*again)):
         return  # even if it was undone: a resend must not overrule a person
-    if not all(
-        node.patient_key(StudyHeader("", i)) for i in (merge.old_id, merge.survivor.patient_id)
-    ):
+    if not all(node.patient_key(StudyHeader("", each)) for each in ids):
         return  # a placeholder names nobody
-    found = {
-        issuer: _patients(node, tx, merge, issuer)
-        for issuer in dict.fromkeys(each or node.default_issuer for each in issuers)
-    }
-    known = {issuer: pair for issuer, pair in found.items() if pair[1]}
-    for pair, _ in (known or found).values():
-        if pair:
-            correct.make(node, tx, CorrectionKind.MERGE, actor, **correct.between(*pair))
-
-
-def _patients(
-    node: Node, tx: Transaction, merge: Merge, issuer: str
-) -> tuple[tuple[StudyHeader, StudyHeader] | None, bool]:
-    """Return who is merged into whom, unless that is done, and whether the node knows either."""
-
-    def now(patient_id: str) -> StudyHeader:
-        named = "" if issuer == node.default_issuer else issuer
-        return corrections.corrected(
-            tx, StudyHeader("", patient_id, named), None, node.default_issuer
+    found = [_to_merge(node, tx, merge, each) for each in _issuers(node, merge)]
+    pairs = list(filter(None, found))
+    sources = [_known(node, tx, old) for old, _ in pairs]
+    target = next(filter(None, (_known(node, tx, new) for _, new in pairs)), None)
+    born = merge.survivor.birth_date
+    if target and born and target.birth_date not in ("", born):
+        raise InputError("the node's patient with its new ID has another birth date")
+    assert node.settings.adt
+    is_unseen = all(found) and not any(sources)
+    is_unplaced = is_unseen and not node.settings.adt.assigning_authority
+    if is_unplaced and studies.of_patients(tx, [merge.old_id]):
+        raise InputError("images with its old ID name another issuer: set adt.assigning_authority")
+    for (old, new), source in zip(pairs, sources, strict=True):
+        # Of patients whom the node has never seen it keeps the IDs alone.
+        named = replace(merge.survivor, patient_id=new.patient_id)
+        survivor = target or (
+            replace(merge_headers([named, source]), issuer=source.issuer) if source else new
         )
+        if source or is_unseen:
+            correct.make(
+                node, tx, CorrectionKind.MERGE, actor, **correct.between(source or old, survivor)
+            )
 
-    def known(patient_id: str) -> StudyHeader | None:
-        if now(patient_id).patient_id != patient_id:
-            return None
-        return find_patient(node, tx, PatientReference(patient_id, issuer))
 
-    old, new = now(merge.old_id), now(merge.survivor.patient_id)
+def _to_merge(node: Node, tx: Transaction, merge: Merge, issuer: str) -> Pair | None:
+    """Return the two IDs under an issuer as earlier merges have left them; None if they are one."""
+    old, new = (
+        corrections.corrected(tx, StudyHeader("", each, issuer), None, node.default_issuer)
+        for each in (merge.old_id, merge.survivor.patient_id)
+    )
     if old.patient_id != merge.old_id:
         if old.patient_id != new.patient_id:
             raise InputError("its old ID was merged into another patient already")
-        return None, True
-    if new.patient_id == merge.old_id:  # an ID that is changed back
-        new = replace(new, patient_id=merge.survivor.patient_id)
-    source, target = known(old.patient_id), known(new.patient_id)
-    # Of patients whom the node has never seen it keeps the IDs alone.
-    if source and not target:
-        named = replace(merge.survivor, patient_id=new.patient_id, issuer=source.issuer)
-        new = merge_headers([named, source])
-    return (source or old, target or new), bool(source or target)
+        return None
+    is_changed_back = new.patient_id == merge.old_id
+    return old, StudyHeader("", merge.survivor.patient_id, issuer) if is_changed_back else new
+
+
+def _known(node: Node, tx: Transaction, patient: StudyHeader) -> StudyHeader | None:
+    if (
+        corrections.corrected(tx, patient, None, node.default_issuer).patient_id
+        != patient.patient_id
+    ):
+        return None
+    issuer = patient.issuer or node.default_issuer
+    return find_patient(node, tx, PatientReference(patient.patient_id, issuer))

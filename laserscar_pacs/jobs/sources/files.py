@@ -24,6 +24,7 @@ from laserscar_pacs.rules.triage import Side
 from laserscar_pacs.support.path_patterns import PICTURE_SUFFIXES, date_in, read_path, side_in
 
 DICOM_SUFFIXES = (".dcm", ".dicom")
+SYSTEM_FOLDERS = ("$recycle.bin", "system volume information", "lost+found", "@eadir", "#recycle")
 UNFINISHED_SUFFIXES = (".part", ".partial", ".filepart", ".tmp", ".crdownload")
 
 
@@ -37,17 +38,25 @@ class Reading:
 
 
 def list_files(folder: Path) -> Iterator[Path]:
-    """Yield a folder's files at any depth, but for hidden ones and those of a copy under way."""
+    """Yield a folder's files at any depth, but for hidden ones and those of a copy under way.
 
-    def refuse(error: OSError) -> None:  # a subfolder's name may be a patient's
-        raise StorageError(f"cannot read {folder}, or a folder in it: {error.strerror}")
-
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
+    A subfolder that cannot be listed is yielded too, so that it shows as a problem.
+    """
+    errors: list[OSError] = []
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=errors.append, followlinks=True):
+        if (place := os.path.realpath(parent)) in visited:  # a link may lead in a circle
+            folders.clear()
+            continue
+        visited.add(place)
+        folders[:] = sorted(n for n in folders if n[0] != "." and n.lower() not in SYSTEM_FOLDERS)
         for name in sorted(names):
             passing = name.startswith((".", "~")) or name.lower().endswith(UNFINISHED_SUFFIXES)
             if not passing and name.upper() != "DICOMDIR" and Path(parent, name).is_file():
                 yield Path(parent, name)
+    if not visited:
+        raise StorageError(f"cannot read {folder}: {errors[0].strerror}")
+    yield from (Path(error.filename) for error in errors)
 
 
 def identify(file: Path, folder: Folder, today: date) -> Reading | None:
@@ -67,7 +76,7 @@ def identify(file: Path, folder: Folder, today: date) -> Reading | None:
         return None
     if not folder.pattern:
         raise InputError("it is no DICOM file, and no pattern says how to read its name")
-    fields = read_path(folder.pattern, file.absolute())
+    fields = read_path(folder.pattern, file.absolute().relative_to(folder.path))
     patient_id = values.clean_identifier(fields["patient"], os.fsencode(fields["patient"]))
     accession = values.clean_number(fields.get("accession", ""))
     day = date_in(fields, "date", folder.date_order, today)

@@ -11,7 +11,7 @@ from laserscar_pacs.config import Folder
 from laserscar_pacs.db import site
 from laserscar_pacs.db.tables import FolderFileRow
 from laserscar_pacs.db.work import folder_files
-from laserscar_pacs.errors import InputError
+from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.sources.files import identify, list_files, read_whole, take_in
 
@@ -69,7 +69,7 @@ class Watcher:
         self._note(key, stamp, crashed or (row.problem if row else None), crashes + 1)
         try:
             problem = self._take(file, stamp, now, is_patient=still_for < DAMAGED_AFTER)
-        except Exception:  # a fault of the node's own, which is no crash
+        except (LaserscarError, OSError):  # a fault of the node's own, which is no crash
             self._note(key, stamp, row.problem if row else None, crashes)
             raise
         self._note(key, stamp, problem, is_done=not problem)

@@ -29,7 +29,9 @@ def read_dates(
         days = set(readings[cell].values())
         if len(days) > 1 and len(shown) == 1:
             days = {day for name, day in readings[cell].items() if name in shown}
-        if len(days) == 1:
+        if days and min(days).year > latest_year:
+            sheet.problems.append((number, f"{field} {cell!r} lies in the future"))
+        elif len(days) == 1:
             found[number] = days.pop()
         elif readings[cell]:
             advice = "write it as 2024-01-31, or give --date-order"

@@ -113,7 +113,7 @@ def _choose(path: Path, grids: list[Grid], worksheet: str | None) -> list[Grid]:
 
 
 def _as_text(value: object, number_format: str | None) -> str:
-    """Escape a user's words, so that they become neither Markdown nor HTML."""
+    """Return a workbook's cell as text, with the leading zeros that its format shows."""
     if isinstance(value, date):
         return value.isoformat()[:10]
     if isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:

@@ -126,7 +126,7 @@ def _read_rows(path: Path, header: _Header, fields: Mapping[str, Patterns]) -> S
         sheet.rows[number] = dict.fromkeys(fields, "") | read
     for at in sorted(set(range(width)) - set(places.values())):
         heading = header.cells[at] if at < len(header.cells) else ""
-        column = [cells[at] for cells in body if at < len(cells)]
+        column = [cells[at] if at < len(cells) else "" for cells in body]
         if heading or any(column):
             sheet.unused.append((heading or f"column {at + 1}", column))
     return sheet
@@ -143,8 +143,11 @@ def _describe(sheet: Sheet, worksheet: str | None) -> list[str]:
 
 
 def _refuse_names_for_ids(sheet: Sheet) -> None:
-    """Refuse a column "Patient" with no digit in it, when another column is headed as an ID."""
-    if any(letter.isdigit() for row in sheet.rows.values() for letter in row["patient"]):
+    """Refuse a column "Patient" of names or row numbers, when another is headed as an ID."""
+    patients = list(dict.fromkeys(row["patient"] for row in sheet.rows.values() if row["patient"]))
+    with_digits = sum(any(map(str.isdigit, each)) for each in patients)
+    counts_rows = patients == [str(number + 1) for number in range(len(patients))]
+    if 2 * with_digits > len(patients) and not counts_rows:
         return
     for heading, cells in sheet.unused:
         if fits(heading, PATIENT) and any(cells):

@@ -66,3 +66,20 @@ def test_an_archive_that_ignores_the_time_or_refuses_wide_searches():
     searcher = Searcher(awkward)
     assert len(searcher.find_all(Search(date(2026, 1, 1), date(2026, 1, 31)))) == 120
     assert searcher.incomplete == []
+
+
+def test_studies_that_no_time_matches_are_found_by_their_patient():
+    studies = [Found(str(n), f"{n}P", "", date(2026, 1, 9), n if n < 6 else None) for n in range(9)]
+
+    def ask(search):
+        timed = [each for each in studies if each.second is not None or not search.seconds]
+        return capped([replace(e, second=e.second or 0) for e in timed], 5, False)(search)
+
+    searcher = Searcher(ask)
+    assert (len(searcher.find_all(Search())), searcher.incomplete) == (9, [])
+
+
+def test_a_full_answer_that_cannot_be_divided_is_not_taken_for_whole():
+    studies = [Found(str(n), "P", "", date(2026, 1, 9), 0) for n in range(9)]
+    searcher = Searcher(capped(studies, 5, False))
+    assert (len(searcher.find_all(Search())), bool(searcher.incomplete)) == (5, True)

@@ -6,6 +6,8 @@ from dataclasses import replace
 import pytest
 from pydicom.uid import generate_uid
 
+from laserscar_pacs.jobs.corrections.correct import merge
+from laserscar_pacs.jobs.corrections.patients import PatientReference
 from tests.support.site import SCARRED, photograph, read, study
 
 BEN = {"patient_name": "Sample^Ben", "sex": "M"}
@@ -44,6 +46,64 @@ def test_a_near_miss_raises_doubt_until_a_person_answers(sqlite_site, earlier, a
     assert (site.eyes(later)["L"], kinds(site)) == (then, [])
     site.do("corrections", "undo", 1)
     assert (site.eyes(later)["L"], kinds(site)) == ("undetermined", ["perhaps_same_patient"])
+
+
+@pytest.mark.parametrize("source", ["visit", "import", "later import"])
+@pytest.mark.parametrize(("answer", "then"), [("join", "present"), ("part", "absent")])
+def test_a_near_miss_outlasts_a_merge(site, source, answer, then):
+    later = site.visit("OLD1")
+    if source == "visit":
+        first = site.visit("OLD1", "20250101", left=SCARRED, birth_date="19600201")
+        site.do("studies", "review", first.study_instance_uid, "L", "present")
+    elif source == "import":
+        import_sheet(site, "patient,eye\nold1,L")
+    old = PatientReference("OLD1", birth_date=later.birth_date)
+    merge(site.node, old, replace(old, patient_id="NEW1"), later.patient_name, "test")
+    site.settle()
+    if source == "later import":
+        import_sheet(site, "patient,eye\nold1,L")
+    assert (site.eyes(later)["L"], kinds(site)) == ("undetermined", ["perhaps_same_patient"])
+
+    [pair] = site.run("patients", "pairs", "--format", "json").json
+    site.do("patients", answer, pair["pair"])
+    assert (site.eyes(later)["L"], kinds(site)) == (then, [])
+
+
+def test_a_stranger_does_not_follow_an_imported_id_that_was_joined(sqlite_site):
+    sqlite_site.visit("0012345", sex="F")
+    import_sheet(sqlite_site, "patient,eye\n12345,R")
+    sqlite_site.do("patients", "join", 1)
+    stranger = sqlite_site.visit("12345", birth_date="19850101", **BEN)
+    assert sqlite_site.study(stranger)["patient_id"] == "12345"
+    assert sqlite_site.eyes(stranger)["R"] != "present"
+
+
+def test_a_held_study_raises_doubt_for_its_second_patient(site):
+    header = study("P1", study_date="20250101")
+    second = replace(header, patient_id="P2")
+    site.settle(photograph(header, "R"), photograph(second, "L", SCARRED))
+    assert site.eyes(site.visit("P2"))["L"] == "undetermined"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Patient,Hospital No,Eye\n1,H7,R\n2,H9,L", "--column patient"),
+        ("Patient,MRN,Eye\nAda,H7,R\nBen (2nd visit),H8,R\nCy,H9,L", "--column patient"),
+        ("Patient,Eye,Eye treated\nH7,Both,Lt", "--column eye"),
+        ("Patient,Eye,Date of laser\nH7,R,15/06/2109", "in the future"),
+    ],
+)
+def test_a_register_that_would_reach_the_wrong_eyes_is_refused(sqlite_site, text, message):
+    (file := sqlite_site.folder / "treated.csv").write_text(text)
+    assert message in sqlite_site.run("patients", "import", file).err
+
+
+@pytest.mark.parametrize("written", ["556,677", "556\u200b677"])
+def test_an_id_as_a_spreadsheet_dressed_it_raises_doubt(sqlite_site, written):
+    header = sqlite_site.visit("556677")
+    import_sheet(sqlite_site, f'patient,eye\n"{written}",L')
+    assert sqlite_site.eyes(header)["L"] == "undetermined"
 
 
 @pytest.mark.parametrize("name", ["Married^Jane", "DOE^JANE^M", "Do^Jayne"])

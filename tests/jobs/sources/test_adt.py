@@ -1,5 +1,5 @@
 import socket
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 import hl7
@@ -28,6 +28,7 @@ def feed(site, **settings):
 
         def send(message):
             answer = client.send_message(message).decode().strip("\x0b\x1c\r")
+            client.socket.sendall(b"\n")  # as some senders do between frames
             site.settle()
             if hl7.parse(answer)["MSA.F1"] == "AA":
                 assert parse_message(answer, VALIDATION_LEVEL.STRICT).validate()
@@ -92,7 +93,9 @@ def test_what_is_no_merge_of_ours_changes_nothing(sqlite_site):
             (merge(sender="STRANGER"), "AR"),
             (merge().partition("MRG")[0], "AE"),
             (merge(old=""), "AE"),
-            (merge(name="Müller").encode("latin-1"), "AE"),
+            (merge(old="MÜ^^^HOSP^MR").encode("latin-1"), "AE"),
+            (merge(event="A08") + "NTE|" + "x" * 300_000, "AA"),
+            (merge() + "NTE|" + "x" * 900_000, "AE"),
             ("no HL7", "AE"),
         ]:
             assert send(message) == code, message
@@ -110,14 +113,43 @@ def test_a_merge_that_cannot_be_committed_is_not_accepted(sqlite_site, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("settings", "size"), [({}, 300_000), ({"allowed_addresses": ["127.0.0.2"]}, 0)]
+    ("issuer", "old", "new"),
+    [
+        ("", "OLD^^^OTHER", "NEW^^^OTHER~7^^^HOSP"),
+        ("HOSP", "OLD", "NEW"),
+        ("", "OLD^^^HOSP", "STRANGER^^^HOSP"),
+        ("", "OLD^^^HOSP~9^^^NHS", "9^^^NHS"),
+    ],
 )
-def test_too_large_a_message_or_another_address_is_cut_off(sqlite_site, settings, size):
+def test_a_merge_that_does_not_fit_the_nodes_patients_is_refused(sqlite_site, issuer, old, new):
+    sqlite_site.visit("OLD", issuer=issuer), sqlite_site.visit("STRANGER", birth_date="19810101")
+    with feed(sqlite_site) as send:
+        assert (send(merge(old, new)), sqlite_site.count("corrections")) == ("AE", 0)
+
+
+def test_an_authority_that_is_only_an_oid_is_not_the_sites_own(sqlite_site):
+    header = sqlite_site.visit("OLD")
+    with feed(sqlite_site, assigning_authority="HOSP") as send:
+        send(merge("OLD^^^&1.2.3&ISO", "NEW^^^&1.2.3&ISO"))
+    assert sqlite_site.study(header)["patient_id"] == "OLD"
+    sqlite_site.do("patients", "erase", "NEW", "--yes")
+    assert sqlite_site.count("corrections") == 0
+
+
+def test_an_untidy_merge_still_joins_the_histories(sqlite_site):
+    sqlite_site.visit("OLD", "20250101", left=SCARRED)
+    new = sqlite_site.visit("NEW", issuer="HOSP")
+    message = merge("OLD^^^HOSP^PI~9^^^NHS^NH", "NEW^^^HOSP^MR~9^^^NHS^NH", name="Müller")
+    with feed(sqlite_site, assigning_authority="HOSP") as send:
+        assert send(message.encode("latin-1")) == "AA"
+    assert sqlite_site.eyes(new)["L"] == "undetermined"
+
+
+def test_another_address_is_cut_off(sqlite_site):
     with (
-        feed(sqlite_site, **settings),
+        feed(sqlite_site, allowed_addresses=["127.0.0.2"]),
         socket.create_connection(("127.0.0.1", sqlite_site.settings.adt.port), PATIENCE) as raw,
-        suppress(ConnectionError),
+        pytest.raises(OSError),
     ):
-        raw.sendall(b"\x0b" + merge().encode() + b"x" * size + b"\x1c\r")
-        assert raw.recv(100) == b""
+        mllp.exchange(raw, merge().encode())
     assert sqlite_site.count("corrections") == 0

@@ -1,4 +1,5 @@
 import json
+import os
 from datetime import date
 from pathlib import Path
 
@@ -146,6 +147,23 @@ def test_a_file_that_ends_the_process_is_given_up(share, monkeypatch):
     assert "makes the software fail" in share.site.problems()[0].detail
 
 
+def test_a_linked_folder_is_read_and_an_unreadable_one_stops_no_other(share, monkeypatch, tmp_path):
+    def scandir(path, real=os.scandir):
+        if str(path).endswith("A-locked"):
+            raise PermissionError(13, "Permission denied", path)
+        return real(path)
+
+    share.put("A-locked/20260301_L.jpg", b"unseen")
+    (tmp_path / "elsewhere").mkdir()
+    (share.path / "P1").symlink_to(tmp_path / "elsewhere")
+    (share.path / "P1/circle").symlink_to(share.path)
+    share.put("P1/20260301_L.jpg", encode(painted(CLEAR)))
+    monkeypatch.setattr(os, "scandir", scandir)
+    share.wait()
+    assert share.eyes() == {("P1", "L"): "absent"}
+    assert "cannot be read" in share.site.problems()[0].detail
+
+
 def test_a_share_that_is_gone_is_an_error(share):
     share.path.rmdir()
     with pytest.raises(StorageError, match="cannot read"):
@@ -160,6 +178,11 @@ def test_a_share_that_is_gone_is_an_error(share):
         ("{patient}-{date}", "P1-25022026.jpg", "P1 U 20260225"),
         ("{patient}_{date}_{side}*", "P1_20260201_retake.jpg", "does not fit"),
         ("{patient}_{date}_{side}", "P1_20260201_B.jpg", "does not fit"),
+        ("{patient}_{date}_{side}", "sub/P1_20260201101500_R.jpg", "P1 R 20260201"),
+        (PATTERN, "20260201_R.jpg", "does not fit"),
+        (PATTERN, "P1/export/20260201_R.jpg", "does not fit"),
+        (PATTERN, "P1/20260201_re-take_OS.jpg", "more than one way"),
+        ("{patient}_{date}", "P1_26_03_01.jpg", "ambiguous"),
         ("{patient}_{date}", "P1_01022026.jpg", "ambiguous"),
         ("{patient}_{date}", "P1_20260231.jpg", "no date"),
         ("{patient}_{date}", "P1_20990101.jpg", "future"),
@@ -168,7 +191,7 @@ def test_a_share_that_is_gone_is_an_error(share):
     ],
 )
 def test_how_names_are_read(tmp_path, pattern, name, read):
-    (file := tmp_path / name).parent.mkdir(exist_ok=True)
+    (file := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     file.touch()
     try:
         found = identify(file, Folder(path=tmp_path, pattern=pattern), date(2026, 3, 1))

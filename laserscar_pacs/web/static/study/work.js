@@ -72,7 +72,8 @@ export async function setSide() {
   const figure = chosen();
   if (!one("[data-action=side]", figure)) return;
   const side = await ask(one("#sides"));
-  if (side === null || side === figure.dataset.side) return say("Nothing was saved.");
+  const isSettled = side === figure.dataset.side && !("sideInDoubt" in figure.dataset);
+  if (side === null || isSettled) return say("Nothing was saved.");
   const body = new URLSearchParams({ csrf: one("[name=csrf]").value, image: figure.dataset.key, side });
   inTurn(() => send(study().side, body, "Saved. The image has its new side."));
 }
