@@ -51,7 +51,7 @@ with subprocess.Popen([COMMAND, "serve"]) as node:
         while subprocess.run([COMMAND, "health"], stderr=subprocess.DEVNULL).returncode:
             assert node.poll() is None
             time.sleep(1)
-        for path in ("healthz", "login", "static/study.js"):
+        for path in ("healthz", "login", "static/study/work.js"):
             httpx.get(f"http://127.0.0.1:{web_port}/{path}", trust_env=False).raise_for_status()
     finally:
         node.terminate()
