@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST_ARGS ?= -n auto --maxprocesses 4
-FAST_TESTS := rules config support db destinations dicom/objects dicom/reading \
+FAST_TESTS := rules config support db destinations/test_sender.py dicom/objects dicom/reading \
 	dicom/network/test_listener.py imaging/test_eligibility.py jobs/analysis \
 	jobs/pipeline/test_ingest.py jobs/pipeline/test_score.py jobs/pipeline/test_report.py \
 	web/test_api.py releases/test_surface.py test_manual.py

@@ -61,7 +61,8 @@ def test_resend_tries_a_refused_report_again(site, pacs):
 def test_doctor_passes_a_sound_node_and_changes_nothing(tmp_path, tiny_bundle, pacs):
     node = LiveNode(tmp_path, tiny_bundle, destinations=[pacs.destination()])
     checks = laserscar("--config", node.config, "doctor", "--format", "json").json
-    assert [check["name"] for check in checks if check["passed"]] == [
+    # The note on SQLite depends on the machine's version of it.
+    assert [each["name"] for each in checks if each["passed"] and each["name"] != "SQLite"] == [
         *("settings", "folder", "free space", "database", "model", "device", "decoders"),
         *("listener", "web", "destination pacs"),
     ]

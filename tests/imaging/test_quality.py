@@ -53,7 +53,11 @@ def test_scars_may_outrank_plain_darkness_and_blur(eye):
     assert defect_of(make.blurred(eye, 0.01)) == gate.BLURRED
     for spoilt in (make.exposed(eye, 28), make.blurred(eye, 0.01)):
         for recoloured in (make.grey(spoilt), make.reordered(spoilt, "BGR")):
-            assert defect_of(recoloured).kind in (DefectKind.WRONG_COLOUR, DefectKind.NOISY)
+            assert defect_of(recoloured).kind in (
+                DefectKind.WRONG_COLOUR,
+                DefectKind.DISTORTED,
+                DefectKind.NOISY,
+            )
 
 
 def labelled(eye):

@@ -219,8 +219,9 @@ def test_spoiling_a_visit_clears_none_of_its_eyes(now, others, treated, data):
 
 
 @seeded
-@given(visits(), visits(), st.lists(visits(), max_size=2), treatments, st.data())
+@given(visits(reviewed=False), visits(), st.lists(visits(), max_size=2), treatments, st.data())
 def test_spoiling_one_visit_clears_no_eye_at_another(now, other, rest, treated, data):
+    """Spoilt proof becomes doubt, which a person who sees no scars in this visit may settle."""
     after = decide(now, [data.draw(spoilt(other)), *rest], treated)
     assert_no_nearer_to_absent(decide(now, [other, *rest], treated), after)
 

@@ -34,7 +34,8 @@ def forget(tx: Transaction, pid: int) -> None:
 
 
 def alive(tx: Transaction) -> list[HeartbeatRow]:
-    recent = heartbeats.c.seen_at.between(tx.now - SILENCE_MEANS_DEAD, tx.now + SILENCE_MEANS_DEAD)
+    seen_at = heartbeats.c.seen_at
+    recent = (seen_at > tx.now - SILENCE_MEANS_DEAD) & (seen_at < tx.now + SILENCE_MEANS_DEAD)
     return tx.rows(HeartbeatRow, select(heartbeats).where(recent).order_by(heartbeats.c.process))
 
 

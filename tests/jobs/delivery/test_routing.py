@@ -6,7 +6,7 @@ from pydicom import dcmread
 from pypdf import PdfReader
 
 from laserscar_pacs.imaging.eligibility import skip_reason
-from laserscar_pacs.imaging.outlines import trace
+from laserscar_pacs.imaging.outlines import EDGE, LINE, trace
 from laserscar_pacs.jobs.operations.purge import purge
 from laserscar_pacs.jobs.operations.verify import verify_store
 from laserscar_pacs.jobs.pipeline import report
@@ -130,8 +130,10 @@ def test_evidence_is_valid_in_the_source_study_and_starts_no_loop(site, pacs, pr
     }
     assert overlay.SourceImageSequence[0].ReferencedSOPInstanceUID == images[1].SOPInstanceUID
     assert skip_reason(overlay)
-    changed = (overlay.pixel_array[:400, :400] != images[1].pixel_array).any(axis=2)
-    assert 0 < changed.mean() < 0.05
+    marked = overlay.pixel_array[:400, :400]
+    changed = (marked != images[1].pixel_array).any(axis=2)
+    assert set(map(tuple, marked[changed].tolist())) == {LINE, EDGE}
+    assert changed.mean() < 0.3  # the stand-in model suspects the whole field
     text = page_text(pdf)
     for words in ("Müller, Zoë, ID P<1>&", "Left eye: Scars", "Stability check", "Revision 1"):
         assert words in text

@@ -25,10 +25,12 @@ def test_new_thresholds_revise_nothing_until_they_are_applied(site, pacs):
     assert changes(site) == []
 
 
-def test_the_list_says_when_a_report_is_too_old_to_be_revised(sqlite_site):
+def test_the_list_says_when_a_report_is_too_old_to_be_revised(sqlite_site, monkeypatch):
     sqlite_site.visit(day="20200101", left=DOUBTFUL)
-    sqlite_site.restart(triage={"present_from": 0.4}, rescoring={"revise_within_days": 30})
-    assert "too old" in sqlite_site.do("rescore", "--rules", "--dry-run").out
+    sqlite_site.restart(triage={"present_from": 0.4})
+    monkeypatch.setenv("LASERSCAR_RESCORING", '{"revise_within_days": 30}')
+    [row] = sqlite_site.do("rescore", "--rules", "--dry-run", "--format", "json").json
+    assert "too old" in row["change"]
 
 
 def test_a_new_gate_revises_nothing_until_it_is_applied(site, pacs, monkeypatch):

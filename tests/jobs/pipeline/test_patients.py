@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from datetime import date
 
 import pytest
 from pydicom.uid import generate_uid
@@ -57,7 +58,7 @@ def test_a_near_miss_outlasts_a_merge(site, source, answer, then):
         site.do("studies", "review", first.study_instance_uid, "L", "present")
     elif source == "import":
         import_sheet(site, "patient,eye\nold1,L")
-    old = PatientReference("OLD1", birth_date=later.birth_date)
+    old = PatientReference("OLD1", birth_date=date.fromisoformat(later.birth_date))
     merge(site.node, old, replace(old, patient_id="NEW1"), later.patient_name, "test")
     site.settle()
     if source == "later import":
