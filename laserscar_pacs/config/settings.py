@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import pydantic_settings
 from pydantic import Field, SecretStr, ValidationError, model_validator
 
+from laserscar_pacs.config.assurance import AcceptanceSettings, SiteReportSettings
 from laserscar_pacs.config.destinations import Destination
 from laserscar_pacs.config.fields import Location, Section
 from laserscar_pacs.config.pipeline import ReportSettings, TriageSettings, WorkerSettings
@@ -30,6 +31,8 @@ class Settings(Section):
     report: ReportSettings = ReportSettings()
     rescoring: RescoringSettings = RescoringSettings()
     retention: RetentionSettings = RetentionSettings()
+    acceptance: AcceptanceSettings = AcceptanceSettings()
+    site_reports: SiteReportSettings = SiteReportSettings()
     web: WebSettings = WebSettings()
     log: LogSettings = LogSettings()
     destinations: tuple[Destination, ...] = ()

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from laserscar_pacs.config import Settings
 from laserscar_pacs.db.search import changes
-from laserscar_pacs.db.work import heartbeats, outbox, queue
+from laserscar_pacs.db.work import heartbeats, outbox, queue, uptime
 from laserscar_pacs.errors import DatabaseError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.support.logs import describe
@@ -54,6 +54,7 @@ def run(
             notices = [part.notice(), *(f"{job}: {why}" for job, why in failures.copy().items())]
             with node.database.write() as tx:
                 heartbeats.beat(tx, name, "; ".join(filter(None, notices)) or None)
+                uptime.note_running(tx, name)
 
         _attempt("heartbeat", beat, {})
         announce()

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Self
 
 from laserscar_pacs.config import Settings
-from laserscar_pacs.db import audit
+from laserscar_pacs.db import audit, settings_history
 from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.errors import DatabaseError, LaserscarError
 from laserscar_pacs.jobs.node import Node, connect
@@ -92,6 +92,9 @@ class Supervisor:
         prepare(self._node, to_score=Role.WORKER in self._roles)
         for with_ports in (True, False):
             roles = [role for role in self._roles if (role is not Role.WORKER) == with_ports]
+            if Role.WORKER in roles and not self.stopping:  # its settings decide the results
+                with self._node.database.write() as tx:
+                    settings_history.record_settings(tx, self._node.settings)
             for name in (
                 name for role in roles for name in processes_of(role, self._node.settings)
             ):

@@ -20,6 +20,16 @@ def test_init_writes_a_private_file_that_loads_and_replaces_none(tmp_path):
     assert (laserscar("init", file).code, file.read_text()) == (2, "# mine")
 
 
+def test_init_silent_starts_a_trial_whose_example_limits_load(tmp_path):
+    file = tmp_path / "laserscar.toml"
+    assert "report go-live" in laserscar("init", "--silent", file).out
+    assert (load_settings(file).mode, load_settings(file).acceptance.limits) == ("silent", {})
+    file.write_text(file.read_text().replace("# min_", "min_").replace("# max_", "max_"))
+    assert len(load_settings(file).acceptance.limits) == 5
+    file.write_text(file.read_text().replace("0.80", "80"))
+    assert "write 90 % as 0.9" in laserscar("--config", file, "status").err
+
+
 def test_db_upgrade_makes_a_database_that_queries_can_read(tmp_path, database_url):
     env = {"LASERSCAR_DATA_DIR": str(tmp_path / "data")}
     env |= {"LASERSCAR_DATABASE_URL": database_url} if database_url else {}

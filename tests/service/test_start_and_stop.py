@@ -72,3 +72,5 @@ def test_sigterm_leaves_nothing_in_hand_and_a_start_retries_at_once(tmp_path, ti
             wait_until(node.is_idle)
         assert node.sql("SELECT delivery FROM study_results") == [("delivered",)] * 2
         assert node.stop(signal.SIGINT) == 0
+        assert len(node.sql("SELECT 1 FROM audit_events WHERE action = 'settings_applied'")) == 1
+        assert len(node.sql("SELECT DISTINCT process FROM uptime")) == 3

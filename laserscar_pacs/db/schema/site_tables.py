@@ -1,6 +1,6 @@
-"""Tables about the installation: its identity, models, processes and audit trail."""
+"""Tables about the installation: its identity, models, processes, audit trail and own reports."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from sqlalchemy import BigInteger, Index
@@ -63,3 +63,31 @@ class HeartbeatRow(TableRow):
 
 
 heartbeats = table("heartbeats", HeartbeatRow)
+
+
+class UptimeRow(NumberedRow):
+    """A spell in which such a process ran, on any machine."""
+
+    process: str
+    started_at: datetime
+    seen_at: datetime
+
+
+uptime = table("uptime", UptimeRow)
+
+
+class SiteReportRow(NumberedRow):
+    """A go-live or monthly report as it was made. It holds no patient data, so erasure skips it."""
+
+    kind: str
+    since: date
+    until: date
+    scheduled_month: date | None = column(unique=True)
+    made_at: datetime
+    actor: str
+    readings: dict[str, int]  # how many limits were met, not met, or had too few cases
+    missed: list[dict[str, Any]]  # study ids and sides, looked up anew for each copy
+    page: str
+
+
+site_reports = table("site_reports", SiteReportRow)

@@ -1,0 +1,37 @@
+"""When each kind of process was running, on any machine. The gaps are the node's outages."""
+
+from datetime import datetime
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import UptimeRow, uptime
+from laserscar_pacs.db.work.heartbeats import SILENCE_MEANS_DEAD
+
+
+def note_running(tx: Transaction, process: str) -> None:
+    """Extend this process's spell to now, or begin another after a silence."""
+    seen_at = uptime.c.seen_at
+    recent = (seen_at > tx.now - SILENCE_MEANS_DEAD) & (seen_at < tx.now + SILENCE_MEANS_DEAD)
+    spell = uptime.update().where(uptime.c.process == process, recent)
+    if not tx.execute(spell.values(seen_at=tx.now)).rowcount:
+        tx.insert(uptime, process=process, started_at=tx.now, seen_at=tx.now)
+
+
+def first_recorded(tx: Transaction) -> datetime | None:
+    moment: datetime | None = tx.scalar(select(func.min(uptime.c.started_at)))
+    return moment
+
+
+def gaps(
+    tx: Transaction, process: str, start: datetime, end: datetime
+) -> list[tuple[datetime, datetime]]:
+    """Return the stretches between two moments in which no such process was running."""
+    own = uptime.c
+    spells = select(uptime).where(own.process == process, own.seen_at > start, own.started_at < end)
+    found, reached = [], start
+    for spell in tx.rows(UptimeRow, spells.order_by(own.started_at)):
+        found.append((reached, spell.started_at))
+        reached = max(reached, spell.seen_at)
+    found.append((reached, end))
+    return [(began, ended) for began, ended in found if ended - began >= SILENCE_MEANS_DEAD]
