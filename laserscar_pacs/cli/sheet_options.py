@@ -23,6 +23,7 @@ Encoding = Annotated[
 Worksheet = Annotated[
     str | None, Option(metavar="NAME", help="Which one to read, in a workbook with several.")
 ]
+Order = Annotated[DateOrder | None, Option(help="How to read 03/04/2020.")]
 
 
 def sheet_options(

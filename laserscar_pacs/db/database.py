@@ -3,10 +3,11 @@
 import sqlite3
 import threading
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from datetime import datetime
 from functools import cache, cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -103,6 +104,13 @@ class Transaction:
         """Serialise writers on something that has no row yet. SQLite has one writer anyway."""
         if self.is_postgresql:
             self.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+
+def in_batches(values: Iterable[Typed]) -> Iterator[list[Typed]]:
+    """Split values into lists that are short enough for an `IN` on any database."""
+    rest = iter(values)
+    while batch := list(islice(rest, 5000)):
+        yield batch
 
 
 @cache

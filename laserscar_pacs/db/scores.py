@@ -27,6 +27,7 @@ class FrameScore:
     backend: str | None = None
     side: Side | None = None  # by the pixels; None when unsure
     gate_hash: str | None = None
+    sketch: str | None = None
 
 
 def add(
@@ -54,6 +55,7 @@ def add(
             "crop_fingerprint": score.crop_fingerprint,
             "side": score.side,
             "gate_hash": score.gate_hash,
+            "sketch": score.sketch,
         }
         for score in frames
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Boolean, Select, bindparam, case, exists, or_, select
 
-from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.database import Transaction, in_batches
 from laserscar_pacs.db.schema.columns import UtcDateTime
 from laserscar_pacs.db.states import AT_REST, Origin, StudyState
 from laserscar_pacs.db.tables import StudyRow, queue, studies
@@ -77,6 +77,16 @@ def get(tx: Transaction, study_id: int) -> StudyRow:
 def find(tx: Transaction, study_id: int) -> StudyRow | None:
     """Return a study's row, or None when its patient has been erased meanwhile."""
     return tx.row(StudyRow, _BY_ID, study_id=study_id)
+
+
+def by_id(tx: Transaction, study_ids: Collection[int]) -> dict[int, StudyRow]:
+    """Return those of these studies that have not been erased, in the order of their ids."""
+    ordered = select(studies).order_by(studies.c.id)
+    return {
+        study.id: study
+        for ids in in_batches(sorted(study_ids))
+        for study in tx.rows(StudyRow, ordered.where(studies.c.id.in_(ids)))
+    }
 
 
 def find_id(tx: Transaction, study_instance_uid: str) -> int | None:

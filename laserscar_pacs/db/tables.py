@@ -3,6 +3,7 @@
 from laserscar_pacs.db.schema.account_tables import *
 from laserscar_pacs.db.schema.columns import metadata as metadata
 from laserscar_pacs.db.schema.correction_tables import *
+from laserscar_pacs.db.schema.grade_tables import *
 from laserscar_pacs.db.schema.outbox_tables import *
 from laserscar_pacs.db.schema.result_tables import *
 from laserscar_pacs.db.schema.site_tables import *

@@ -41,6 +41,11 @@ class Bundle:
     def thresholds(self) -> Thresholds:
         return self.manifest.thresholds
 
+    @property
+    def learnt(self) -> tuple[str, ...]:
+        """The fingerprints and sketches of the images that set its weights or its thresholds."""
+        return self.manifest.training_images + self.manifest.calibration_images
+
 
 def shipped_bundle_path() -> Path:
     return Path(str(resources.files("laserscar_pacs") / "models")).resolve()

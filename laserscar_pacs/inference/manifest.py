@@ -86,6 +86,6 @@ class Manifest(Record):
     recipe: dict[str, Any] = {}
     data: dict[str, Any] = {}
     metrics: dict[str, Any] = {}
-    training_images: tuple[str, ...] = ()  # fingerprints of the images that shaped the weights
+    training_images: tuple[str, ...] = ()  # fingerprints and sketches of what shaped the weights
     calibration_images: tuple[str, ...] = ()  # and of those that only set the thresholds
     gate_images: tuple[str, ...] = ()  # and of those that shaped the gate

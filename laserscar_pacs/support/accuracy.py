@@ -31,11 +31,24 @@ class Rate:
 
 @dataclass(frozen=True)
 class Accuracy:
-    sensitivity: Rate  # lasered, and called present
+    """See DEFINITIONS."""
+
+    sensitivity: Rate
     lasered_not_absent: Rate
-    specificity: Rate  # not lasered, and not called present
+    specificity: Rate
+    cleared: Rate
     precision: Rate
-    needs_a_person: Rate  # called neither present nor absent
+    needs_a_person: Rate
+
+
+DEFINITIONS = {
+    "sensitivity": "Lasered eyes called present. An undetermined eye counts as not found.",
+    "lasered_not_absent": "Lasered eyes called present or undetermined. The rest were missed.",
+    "specificity": "Other eyes not called present. An undetermined eye counts as no false alarm.",
+    "cleared": "Other eyes called absent. An undetermined eye counts as not cleared.",
+    "precision": "Eyes called present that are lasered.",
+    "needs_a_person": "All eyes called undetermined, lasered or not.",
+}
 
 
 def measure_accuracy(cases: Sequence[Case]) -> Accuracy:
@@ -44,6 +57,7 @@ def measure_accuracy(cases: Sequence[Case]) -> Accuracy:
         rate([(c.patient, c.verdict == "present") for c in lasered]),
         rate([(c.patient, c.verdict != "absent") for c in lasered]),
         rate([(c.patient, c.verdict != "present") for c in cases if not c.lasered]),
+        rate([(c.patient, c.verdict == "absent") for c in cases if not c.lasered]),
         rate([(c.patient, c.lasered) for c in cases if c.verdict == "present"]),
         rate([(c.patient, c.verdict not in ("present", "absent")) for c in cases]),
     )
@@ -67,6 +81,11 @@ def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
 def rate_of(count: int, total: int) -> Rate:
     """Return a share with Wilson's interval, for cases that are taken to be independent."""
     return _wilson(count, total, total) if total else Rate(0, 0)
+
+
+def needed_for(limit: float) -> int:
+    """Return how many patients, with no error, show that a share under 1 is at least `limit`."""
+    return max(1, math.ceil(Z**2 * limit / (1 - limit)))
 
 
 def _wilson(count: int, total: int, worth: float) -> Rate:

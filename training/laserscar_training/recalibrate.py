@@ -8,6 +8,7 @@ from laserscar_pacs.inference.bundle import Bundle
 from laserscar_training.data.examples import prepare_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.data.splits import refuse_contradictions, require_both_classes
+from laserscar_training.evaluation.calibration import what_the_numbers_support
 from laserscar_training.evaluation.figures import Evaluation, evaluate_outcomes
 from laserscar_training.evaluation.outcomes import (
     fit_rule,
@@ -41,6 +42,7 @@ def recalibrate(
         refuse_contradictions(examples)
         unseen, notes = measurable(examples, bundle.manifest.training_images)
         require_both_classes(unseen, "the labels file", notes)
+        notes += what_the_numbers_support(unseen, targets)
         scored = score_examples(bundle, inspect_examples(bundle, unseen), device)
 
         rule, data = fit_rule(scored, targets), bundle.manifest.data

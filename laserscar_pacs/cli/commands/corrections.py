@@ -9,10 +9,9 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
-from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.db.states import ReviewReason
 from laserscar_pacs.rules.triage import EyeVerdict, Side
-from laserscar_pacs.support.sheets.options import DateOrder
 
 patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
 studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a study; set a side.")
@@ -34,7 +33,7 @@ def import_(
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03/04/2020.")] = None,
+    date_order: Order = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show how each row is read, and import nothing.")
     ] = False,

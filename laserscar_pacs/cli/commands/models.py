@@ -10,6 +10,7 @@ from laserscar_pacs.cli.commands.rescore import Wait, follow
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.support.accuracy import DEFINITIONS
 
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.analysis.compare import Comparison
@@ -107,11 +108,14 @@ def _show_comparison(found: "Comparison") -> None:
         return
     agreement = {"same verdict": found.image_agreement, "same pathway": found.pathway_agreement}
     output.write_figures({**agreement, **found.image_changes})
-    for level in ("images", "eyes"):
+    truths = {"graded": "graded eyes", "images": "reviewed images", "eyes": "reviewed eyes"}
+    for level, truth in truths.items():
         for each in pair:
             if (accuracy := getattr(each, level)).needs_a_person.of:
-                print(f"{each.name} ({each.model[:12]}) on reviewed {level}")
+                print(f"{each.name} ({each.model[:12]}) on {truth}")
                 output.write_figures(vars(accuracy))
+    output.write_figures(DEFINITIONS)
+    print(f"Graded eyes left out, since a model learnt from them: {found.graded_left_out}")
     print(f"Reviewed studies left out, since a model learnt from them: {found.reviewed_left_out}")
     print(f"Pathways that would change: {len(found.pathway_changes)}\n")
     columns = [each.name for each in fields(PathwayChange)]

@@ -1,7 +1,6 @@
-"""Commands that ask the database: `results`, `stats` and `trial`."""
+"""Commands that ask the database: `results` and `stats`."""
 
 from dataclasses import asdict, fields
-from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -9,8 +8,6 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import node_of
 from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
-from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
-from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import Level
 
 _TABLE_COLUMNS = {
@@ -89,38 +86,3 @@ def stats(
             print("No camera is new or quiet, and nothing has drifted.")
         print("\nReviewed eyes of the random sample")
         output.write_figures(vars(found.sample))
-
-
-def trial(
-    context: typer.Context,
-    grades: Annotated[Path, typer.Argument(help="CSV or .xlsx, with accession, eye and laser.")],
-    format_: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
-    ] = Format.TABLE,
-    file: OutputOption = None,
-    column: Columns = None,
-    encoding: Encoding = "utf-8",
-    worksheet: Worksheet = None,
-) -> None:
-    """Measure the model against the programme's own grades."""
-    from laserscar_pacs.jobs.analysis.trial import Disagreement, run_trial
-
-    if file and format_ is Format.JSON:
-        raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
-    with node_of(context) as node, node.database.read() as tx:
-        found = run_trial(tx, grades, sheet_options(column, encoding, worksheet))
-    if format_ is Format.JSON:
-        print(output.to_json(asdict(found), 2))
-        return
-    if format_ is Format.TABLE:
-        for group in [found.overall, *found.by_camera]:
-            print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
-            workload = {f"studies to {name}": share for name, share in group.workload.items()}
-            output.write_figures(vars(group.accuracy) | workload)
-        for reason, rows in found.left_out.items():
-            some = ", ".join(map(str, rows[:10])) + (", ..." if rows[10:] else "")
-            print(f"Left out, since {reason}: {len(rows)} (rows {some})")
-        print("Judged by:", ", ".join(f"{h[:12]} ({n} eyes)" for h, n in found.models.items()))
-        print(f"Disagreements: {len(found.disagreements)}\n")
-    columns = [each.name for each in fields(Disagreement)]
-    output.write(format_, columns, map(vars, found.disagreements), file)

@@ -1,15 +1,16 @@
 """`train`, `evaluate`, `calibrate` and `paper`. Imports are late, so --help never loads torch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from laserscar_pacs.cli.options import TextOrJson
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
+from laserscar_pacs.cli.site_labels import graded_rows, rows_to_learn_from
 from laserscar_pacs.errors import InputError, StorageError
 
 Split = Literal["train", "validation", "test"]
@@ -23,6 +24,7 @@ Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 
 
 def train(
+    context: Context,
     labels: Labels,
     out: Out,
     recipe: Annotated[
@@ -55,7 +57,6 @@ def train(
     """Train a bundle on labelled photographs. Repeat the command to resume it."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
     from laserscar_training import train as training
-    from laserscar_training.data.labels import read_labels
     from laserscar_training.display import announce, show
     from laserscar_training.fitting.cluster import join_cluster
     from laserscar_training.fitting.run import Run
@@ -66,7 +67,7 @@ def train(
     start = read_bundle(base) if base else None
     settings = load_recipe(recipe or ("fine-tune" if start else "scar-map"))
     name = _name(name, out)
-    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
+    rows = rows_to_learn_from(context, labels, sheet_options(column, encoding, worksheet))
     with _disk_errors(), join_cluster(device) as cluster:
         if gate_only or not any(row.laser_known for row in rows):
             start = start or read_bundle(shipped_bundle_path())
@@ -124,9 +125,17 @@ def evaluate(
 
 
 def calibrate(
-    labels: Labels,
+    context: Context,
     out: Out,
-    model: Model = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="CSV or .xlsx; by default the node's grades.")
+    ] = None,
+    model: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", help="A bundle; by default the shipped one, or for grades the active."
+        ),
+    ] = None,
     lasered_not_absent: Annotated[
         float, Option(min=0.5, max=1, help="The share of lasered images to keep out of absent.")
     ] = 0.97,
@@ -140,23 +149,27 @@ def calibrate(
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
 ) -> None:
-    """Refit a bundle's calibration and thresholds on your own labels, without training."""
+    """Refit a bundle's calibration and thresholds on your grades or labels, without training."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
-    from laserscar_training.data.labels import read_labels
     from laserscar_training.display import announce, show
     from laserscar_training.recalibrate import recalibrate
     from laserscar_training.recipe import Targets
 
-    original = read_bundle(model or shipped_bundle_path())
     targets = Targets(lasered_not_absent=lasered_not_absent, others_not_present=others_not_present)
-    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
-    with _disk_errors():
-        bundle, evaluation = recalibrate(original, rows, out, _name(name, out), targets, device)
+    name = _name(name, out)
+    with _disk_errors(), ExitStack() as stack:
+        if labels:
+            original = read_bundle(model or shipped_bundle_path())
+            rows = rows_to_learn_from(context, labels, sheet_options(column, encoding, worksheet))
+        else:
+            original, rows = stack.enter_context(graded_rows(context, model, out))
+        bundle, evaluation = recalibrate(original, rows, out, name, targets, device)
     show(evaluation, as_json=output == "json")
     announce(bundle)
 
 
 def paper(
+    context: Context,
     labels: Labels,
     out: Annotated[Path, Option(metavar="DIR", help="It gets a bundle for each experiment.")],
     experiments: Annotated[
@@ -174,12 +187,11 @@ def paper(
     worksheet: Worksheet = None,
 ) -> None:
     """Run the paper's experiments, beside its figures. Repeat the command to resume it."""
-    from laserscar_training.data.labels import read_labels
     from laserscar_training.display import show_tables
     from laserscar_training.fitting.cluster import join_cluster
     from laserscar_training.paper import experiment_names, run_experiments
 
-    rows = read_labels(labels, sheet_options(column, encoding, worksheet))
+    rows = rows_to_learn_from(context, labels, sheet_options(column, encoding, worksheet))
     with _disk_errors(), join_cluster(device) as cluster:
         result = run_experiments(experiments or experiment_names(), rows, out, runs, seed, cluster)
     if result:

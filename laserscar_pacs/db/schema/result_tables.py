@@ -22,6 +22,7 @@ class ScoreRow(NumberedRow):
     field_box: list[float] | None  # where the map lies, in fractions of the image
     side: str | None  # R or L, where the pixels leave no doubt
     gate_hash: str | None  # None for the hand-set gate of release 0.1.0
+    sketch: str | None  # knows a re-encoded copy of the image
 
 
 # The map, cell probabilities as a .npy file, is large, so it is no part of the row.

@@ -7,7 +7,17 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
-from laserscar_pacs.db.tables import objects, receipts, standing_eyes, standing_images, studies
+from laserscar_pacs.db.tables import (
+    GRADE_STANDS,
+    IN_TEST_SET,
+    grade_imports,
+    grades,
+    objects,
+    receipts,
+    standing_eyes,
+    standing_images,
+    studies,
+)
 
 DEFINITIONS: dict[str, Select[Any]] = {
     "image_results": select(
@@ -78,6 +88,29 @@ DEFINITIONS: dict[str, Select[Any]] = {
         studies.c.unrevised_findings.is_not(None).label("report_outdated"),
         studies.c.sampled,
     ),
+    "grade_results": select(
+        studies.c.study_instance_uid,
+        studies.c.patient_id,
+        studies.c.issuer,
+        studies.c.accession_number,
+        studies.c.study_date,
+        studies.c.origin,
+        grades.c.laterality,
+        grades.c.grade,
+        standing_eyes.c.verdict,
+        standing_eyes.c.model_verdict,
+        studies.c.model_hash.label("model"),
+        IN_TEST_SET.label("in_test_set"),
+        grades.c.import_id.label("import_number"),
+        grade_imports.c.imported_at,
+    )
+    .select_from(grades.join(studies).join(grade_imports))
+    .outerjoin(
+        standing_eyes,
+        (standing_eyes.c.study_id == grades.c.study_id)
+        & (standing_eyes.c.laterality == grades.c.laterality),
+    )
+    .where(GRADE_STANDS),
 }
 
 

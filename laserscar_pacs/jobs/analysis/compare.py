@@ -1,20 +1,20 @@
 """Two models side by side, on the studies that both have scored. Nothing is changed."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
 from sqlalchemy import exists, select
 
-from laserscar_pacs.db import exports, registry, reviews, studies
+from laserscar_pacs.db import grades, registry, reviews, studies, tables
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.registry import Model
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import StudyRow, objects, scores
-from laserscar_pacs.db.tables import studies as studies_table
+from laserscar_pacs.db.tables import scores
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH
+from laserscar_pacs.jobs.analysis.graded import graded_eyes
+from laserscar_pacs.jobs.analysis.learnt import learnt_from, patient_of
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
 from laserscar_pacs.jobs.pipeline.switch_model import has_image, unscored_by
@@ -41,6 +41,7 @@ class Contender:
     name: str
     images: Accuracy
     eyes: Accuracy
+    graded: Accuracy  # on the programme's grades, where the two above are on reviews
 
 
 @dataclass(frozen=True)
@@ -53,24 +54,27 @@ class Comparison:
     image_changes: dict[str, int]
     pathway_changes: list[PathwayChange]
     reviewed_left_out: int  # studies of patients on whom either model was trained or calibrated
+    graded_left_out: int  # eyes of such patients
 
 
 @dataclass
 class _Cases:
     images: list[Case] = field(default_factory=list)
     eyes: list[Case] = field(default_factory=list)
+    graded: list[Case] = field(default_factory=list)
 
 
 def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | None) -> Comparison:
     """Compare two models: by default the shadow with the active one, or that with the last."""
     pair = _choose(tx, candidate, baseline)
-    learnt: set[str] = set()
-    for model in pair:
-        manifest = stored_bundle(node, model.hash).manifest
-        learnt.update(manifest.training_images, manifest.calibration_images)
+    bundles = [stored_bundle(node, model.hash) for model in pair]
+    given, ids = grades.standing(tx), _scored_by_both(tx, pair)
+    labelled = {*tx.execute(select(tables.reviews.c.study_id)).scalars(), *(e[0] for e in given)}
+    among = studies.by_id(tx, labelled.intersection(ids))
+    learnt = learnt_from(node, tx, among.values(), bundles[0].learnt + bundles[1].learnt)
     verdicts: Counter[tuple[str, str]] = Counter()
     changes, cases, count, left_out = [], (_Cases(), _Cases()), 0, 0
-    for old, new in _judgements(node, tx, pair):
+    for old, new in _judgements(node, tx, pair, ids):
         study, count = old.study, count + 1
         after = {image.key: image.model_finding for image in new.images}
         for image in old.images:
@@ -80,14 +84,19 @@ def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | 
             names = study.study_instance_uid, study.patient_id, study.study_date
             changes.append(PathwayChange(*names, old.pathway, new.pathway))
         if reviews.newest_id(tx, study.id):
-            if learnt.isdisjoint(_patients_fingerprints(tx, study)):
+            if study.id not in learnt:
                 for judgement, its_cases in zip((old, new), cases, strict=True):
                     _add_cases(its_cases, judgement, truth=old)
             else:
                 left_out += 1
     differing = {f"{old} -> {new}": n for (old, new), n in verdicts.most_common() if old != new}
+    fair = {eye: grade for eye, grade in given.items() if eye[0] in among and eye[0] not in learnt}
+    for bundle, its_cases in zip(bundles, cases, strict=True):
+        its_cases.graded = [e.case for e in graded_eyes(node, tx, model=bundle, given=fair).eyes]
     first, second = (
-        Contender(model.hash, model.name, measure_accuracy(its.images), measure_accuracy(its.eyes))
+        Contender(
+            model.hash, model.name, *map(measure_accuracy, (its.images, its.eyes, its.graded))
+        )
         for model, its in zip(pair, cases, strict=True)
     )
     return Comparison(
@@ -99,6 +108,7 @@ def compare(node: Node, tx: Transaction, candidate: str | None, baseline: str | 
         image_changes=differing,
         pathway_changes=changes,
         reviewed_left_out=left_out,
+        graded_left_out=sum(study_id in learnt for study_id, _ in given),
     )
 
 
@@ -112,15 +122,18 @@ def _choose(tx: Transaction, candidate: str | None, baseline: str | None) -> tup
     return registry.find(tx, baseline or others[-1]), second
 
 
-def _judgements(
-    node: Node, tx: Transaction, pair: tuple[Model, Model]
-) -> Iterator[tuple[Judgement, Judgement]]:
-    own = studies_table.c
+def _scored_by_both(tx: Transaction, pair: tuple[Model, Model]) -> Sequence[int]:
+    own = tables.studies.c
     query = select(own.id).where(own.state.in_([StudyState.REPORTED, StudyState.IN_PROGRESS]))
     for model in pair:
         scored = exists().where(scores.c.study_id == own.id, scores.c.model_hash == model.hash)
         query = query.where(scored, ~has_image(unscored_by(model.hash)))
-    ids = tx.execute(query.order_by(own.photographed_on.desc(), own.id.desc())).scalars().all()
+    return tx.execute(query.order_by(own.photographed_on.desc(), own.id.desc())).scalars().all()
+
+
+def _judgements(
+    node: Node, tx: Transaction, pair: tuple[Model, Model], ids: Sequence[int]
+) -> Iterator[tuple[Judgement, Judgement]]:
     by_both = set(ids)
     for study_id in ids:
         study = studies.get(tx, study_id)
@@ -130,23 +143,8 @@ def _judgements(
             yield old, new
 
 
-def _patients_fingerprints(tx: Transaction, study: StudyRow) -> set[str]:
-    """Return the fingerprints of all a patient's images.
-
-    The fingerprints of all a patient's images: a model that saw one visit knows the rest.
-    """
-    ids = [study.id, *(visit.id for visit in studies.of_patients(tx, [study.patient_id]))]
-    files = tx.execute(select(objects.c.sha256).where(objects.c.study_id.in_(ids))).scalars()
-    crops = tx.execute(select(scores.c.crop_fingerprint).where(scores.c.study_id.in_(ids)))
-    return {
-        *(f[:FINGERPRINT_LENGTH] for f in files),
-        *crops.scalars(),
-        *exports.of_studies(tx, ids),
-    }
-
-
 def _add_cases(cases: _Cases, judgement: Judgement, truth: Judgement) -> None:
-    patient = judgement.study.patient_id or judgement.study.id
+    patient = patient_of(judgement.study)
     images = {image.key: image.model_finding for image in judgement.images}
     for image in truth.images:
         label = _TRUTH.get(image.finding.verdict) if image.finding else None

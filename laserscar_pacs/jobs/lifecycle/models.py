@@ -100,6 +100,16 @@ def rollback(node: Node, actor: str, *, away_from: str | None = None) -> tuple[M
     return model, begun[-1]
 
 
+def find_bundle(node: Node, tx: Transaction, name: str) -> Bundle:
+    """Return the bundle that a name, a hash, a folder or "shipped" means. It registers nothing."""
+    try:
+        return stored_bundle(node, registry.find(tx, name).hash)
+    except InputError:
+        if name == SHIPPED or Path(name).is_dir():
+            return read_bundle(shipped_bundle_path() if name == SHIPPED else Path(name))
+        raise
+
+
 def _usable(node: Node, name: str, actor: str) -> Model:
     """Return a registered model by name or hash, or else register what `add` takes."""
     try:

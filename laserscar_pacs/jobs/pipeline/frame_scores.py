@@ -16,6 +16,7 @@ from laserscar_pacs.dicom.reading.header_reader import read_attributes
 from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.imaging.eligibility import may_be_document, skip_reason
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
+from laserscar_pacs.imaging.sketch import sketch
 from laserscar_pacs.inference.bundle import fingerprint, gate_hash
 from laserscar_pacs.rules.triage import (
     URGENCY,
@@ -97,4 +98,5 @@ def _frame_score(
         score.backend,
         inspection.side,
         gate,
+        sketch(np.asarray(photograph.gate_crop)),
     )

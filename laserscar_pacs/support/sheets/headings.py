@@ -24,6 +24,8 @@ SIDE: Patterns = (
 ACCESSION: Patterns = ("accession(number|no)", f"(accession|acc){_NUMBER}")
 ISSUER: Patterns = ("issuerofpatientid",)
 BIRTH_DATE: Patterns = ("dateofbirth|dob|born", "patients?(birthdate|dateofbirth|dob)|birthday")
+_VISIT = "(study|visit|screen|screening|exam|examination|photo|photograph|image|appointment)"
+VISIT_DATE: Patterns = (f"{_VISIT}date|dateof{_VISIT}", "dateseen|seen|screenedon|datescreened")
 TREATMENT_DATE: Patterns = (
     "treatmentdate|dateoftreatment|laserdate",
     f"(date|when)(of)?(first|1st)?{_TREATMENT}|(first|1st)?{_TREATMENT}(date|on)",

@@ -55,13 +55,27 @@ def read_sheet(
 
     `fields` gives each field's other headings. A field that the sheet lacks is empty in every row.
     """
+    return read_any_layout(path, fields, [required], options)
+
+
+def read_any_layout(
+    path: Path,
+    fields: Mapping[str, Patterns],
+    layouts: Sequence[Sequence[str]],
+    options: SheetOptions = DEFAULT_OPTIONS,
+) -> Sheet:
+    """Do as `read_sheet`, for a sheet that has the required fields of one of several layouts."""
     if unknown := [name for name in options.headings if name not in fields]:
         raise InputError(f"--column: {unknown[0]!r} is not one of {', '.join(fields)}")
-    header = _find_header(path, fields, required, options)
+    header = _find_header(path, fields, layouts, options)
     if header.grid.has_open_quote:
         raise InputError(f"{path} has a quotation mark that is never closed")
-    for name, places in header.columns.items():
-        if len(places) > 1:
+    layout = next(each for each in layouts if header.columns.keys() >= set(each))
+    spare = set(fields) - {*layout, *options.headings} if len(layouts) > 1 else set()
+    for name, places in list(header.columns.items()):
+        if len(places) > 1 and name in spare:
+            del header.columns[name]
+        elif len(places) > 1:
             rivals = " and ".join(repr(header.cells[at]) for at in places)
             raise InputError(
                 f"{path} has more than one column named {name!r} or the like: {rivals}. "
@@ -70,16 +84,26 @@ def read_sheet(
     sheet = _read_rows(path, header, fields)
     for line in _describe(sheet, header.grid.worksheet):
         options.tell(line)
-    if "patient" in sheet.headings and "patient" not in options.headings:
+    if "patient" in sheet.headings and "patient" not in {*options.headings, *spare}:
         _refuse_names_for_ids(sheet)
     return sheet
 
 
 def _find_header(
-    path: Path, fields: Mapping[str, Patterns], required: Sequence[str], options: SheetOptions
+    path: Path,
+    fields: Mapping[str, Patterns],
+    layouts: Sequence[Sequence[str]],
+    options: SheetOptions,
 ) -> _Header:
     """Return the first row that names every needed field, in the only worksheet that has one."""
-    needed = list(dict.fromkeys([*required, *(k for k, v in options.headings.items() if v)]))
+    chosen = [name for name, heading in options.headings.items() if heading]
+
+    def lacking(header: _Header | None) -> list[str]:
+        has = header.columns if header else {}
+        most_had_first = sorted(layouts, key=lambda layout: -sum(name in has for name in layout))
+        needed = (dict.fromkeys([*layout, *chosen]) for layout in most_had_first)
+        return min(([name for name in each if name not in has] for each in needed), key=len)
+
     found: list[_Header] = []
     nearest, most = None, 0
     for grid in read_grids(path, options):
@@ -87,7 +111,7 @@ def _find_header(
             header = _Header(
                 grid, number, find_columns(grid.rows[number], fields, options.headings)
             )
-            if header.columns.keys() >= set(needed):
+            if not lacking(header):
                 found.append(header)
                 break
             if len(header.columns) > most:
@@ -100,7 +124,7 @@ def _find_header(
         raise InputError(f"{path} has such rows in {names}: choose with --worksheet NAME")
     if found:
         return (filled or found)[0]
-    missing = [name for name in needed if not nearest or name not in nearest.columns]
+    missing = lacking(nearest)
     wanted = " and ".join(repr(options.headings.get(name) or name) for name in missing)
     seen = f" Row {nearest.row} has {_quoted(nearest.cells)}." if nearest else ""
     raise InputError(

@@ -14,6 +14,7 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.imaging.field import Field, Pixels, cut_square
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.imaging.quality import GATE_SIZE
+from laserscar_pacs.imaging.sketch import sketch
 from laserscar_pacs.inference.bundle import FINGERPRINT_LENGTH, fingerprint
 from laserscar_pacs.rules.triage import Defect, Side
 from laserscar_pacs.support.hashing import file_sha256
@@ -34,10 +35,11 @@ class Example:
     simple_defect: Defect | None = None
     suspicion: Defect | None = None
     side: Side | None = None
+    sketch: str = ""  # nearly the same for a re-encoded copy
 
     @property
     def fingerprints(self) -> set[str]:
-        return {self.file_fingerprint, self.pixel_fingerprint}
+        return {self.file_fingerprint, self.pixel_fingerprint, self.sketch} - {""}
 
     def crop(self) -> Pixels:
         crop: Pixels = np.load(self.crop_file)
@@ -106,6 +108,7 @@ def _prepare(label: Label, size: int, folder: Path) -> Example:
         gate_crop_file,
         photograph.defect,
         photograph.suspicion,
+        sketch=sketch(photograph.gate_crop),
     )
 
 

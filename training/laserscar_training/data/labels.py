@@ -22,7 +22,7 @@ FIELDS: dict[str, Patterns] = {
     "patient": PATIENT,  # overlooking it would put one patient on both sides of a split
     "eye": SIDE,
     "quality": ("(image|photo|photograph)quality",),
-    **dict.fromkeys(["kind", "study", "split", "source", "mask", "label_by"], ()),
+    **dict.fromkeys(["kind", "study", "split", "source", "mask", "label_by", "test_set"], ()),
 }
 SPLITS = {
     "": "",
@@ -65,6 +65,7 @@ class Label:
     laser_known: bool = True  # a row without a laser label is for the gate alone
     quality: Quality | None = None
     kind: str = FUNDUS
+    in_test_set: bool = False  # locked, so only for measuring
 
 
 def read_labels(path: Path, options: SheetOptions = DEFAULT_OPTIONS) -> list[Label]:
@@ -137,4 +138,5 @@ def _label(row: int, values: dict[str, str], folder: Path) -> Label:
         laser_known=bool(values["laser"]),
         quality=QUALITIES[values["quality"].casefold()],
         kind=_kind(values),
+        in_test_set=YES_OR_NO.get(values["test_set"].casefold(), False),
     )

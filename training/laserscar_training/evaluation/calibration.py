@@ -10,6 +10,9 @@ from scipy.special import expit
 
 from laserscar_pacs.inference.manifest import Calibration
 from laserscar_pacs.rules.triage import Thresholds
+from laserscar_pacs.support.accuracy import needed_for, rate_of
+from laserscar_training.data.examples import Example
+from laserscar_training.data.splits import patient_groups
 from laserscar_training.recipe import Targets
 
 MIN_SLOPE = 0.01  # calibration never reverses the ranking, however poor
@@ -49,6 +52,28 @@ def fit_thresholds(
         affordable = _leaving_out(others, 1 - targets.others_absent)
         absent_below = min(max(absent_below, affordable), present_from)
     return Thresholds(absent_below, present_from)
+
+
+def what_the_numbers_support(examples: Sequence[Example], targets: Targets) -> list[str]:
+    """Return a caution for each threshold that too few patients set to vouch for its target."""
+    kinds = [{examples[i].label.laser for i in group} for group in patient_groups(examples)]
+    cautions = []
+    for laser, who, aim, target in (
+        (True, "with scars", "lasered images stay out of absent", targets.lasered_not_absent),
+        (False, "without scars", "other images stay out of present", targets.others_not_present),
+    ):
+        count = sum(laser in kind for kind in kinds)
+        if target == 1:
+            more = "No number of them can show 100 %."
+        elif count < (needed := needed_for(target)):
+            more = f"The target of {target:.1%} needs at least {needed:,}: {needed - count:,} more."
+        else:
+            continue
+        cautions.append(
+            f"CAUTION: {count:,} patients {who} set a threshold. Even with no error they show only "
+            f"that {rate_of(count, count).low or 0:.1%} of {aim}, with 95 % confidence. {more}"
+        )
+    return cautions
 
 
 def _leaving_out(ordered: NDArray[np.float64], share: float) -> float:

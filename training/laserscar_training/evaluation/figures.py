@@ -9,10 +9,13 @@ import numpy as np
 from PIL import Image
 
 from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.imaging.sketch import KnownImages
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side, judge_study
+from laserscar_pacs.support.accuracy import DEFINITIONS, Accuracy
 from laserscar_training.data.examples import Example
 from laserscar_training.data.splits import has_both_classes, patient_groups
+from laserscar_training.evaluation.eyes import eye_of, measure_eyes
 from laserscar_training.evaluation.gate_figures import GateFigures, measure_gate
 from laserscar_training.evaluation.metrics import (
     PAPER_METRICS,
@@ -25,6 +28,10 @@ from laserscar_training.evaluation.outcomes import Outcome, measurable, rule_of,
 VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
 MOSTLY_LASERED = 0.8  # a network can score such a source by its camera alone
 NO_SOURCE = "(no source)"
+ONLY_RANKING_COUNTS = (
+    "CAUTION: all of these patients set the bundle's calibration and thresholds, which flatters "
+    "every figure but AUC and average precision. Measure it on other patients."
+)
 
 Counts = dict[str, dict[str, int]]
 
@@ -64,6 +71,8 @@ class Evaluation:
     pointing: Pointing | None
     comparison: dict[str, Contender] = field(default_factory=dict)
     gate: GateFigures = field(default_factory=dict)
+    eyes: Accuracy | None = None
+    definitions: dict[str, str] = field(default_factory=DEFINITIONS.copy)  # of those for eyes
 
     def as_json(self) -> dict[str, Any]:
         if self.overall is None:
@@ -82,19 +91,22 @@ def evaluate_inspected(
     min_gradable_images: int = 1,
 ) -> tuple[Evaluation, list[Outcome]]:
     """Measure a whole bundle on examples that a gate has inspected."""
-    unseen, notes = measurable(examples, bundle.manifest.training_images)
-    tuned_on = set(bundle.manifest.calibration_images)
-    if tuned := sum(bool(example.fingerprints & tuned_on) for example in unseen):
-        notes.append(
-            f"{tuned:,} of these images set the bundle's calibration and thresholds, which "
-            "flatters every figure that depends on a threshold."
-        )
+    trained_on = bundle.manifest.training_images
+    unseen, notes = measurable(examples, trained_on, bundle.manifest.calibration_images)
+    if not unseen:  # the ranking, at least, does not depend on the calibration
+        unseen, notes = measurable(examples, trained_on)
+        notes += [ONLY_RANKING_COUNTS] if unseen else []
     if repeats := len(unseen) - len({example.pixel_fingerprint for example in unseen}):
         notes.append(f"{repeats:,} rows repeat an earlier row's image, and are counted again.")
     if unseen and not has_both_classes(unseen):
         notes.append("There are too few images of one class for these figures to mean much.")
     outcomes = rule_of(bundle).judge(score_examples(bundle, unseen, device))
     evaluation = evaluate_outcomes(outcomes, method, notes, None, min_gradable_images)
+    eyes, rows = {eye_of(e.label) for e in unseen}, {e.label.row for e in unseen}
+    if rest := [e for e in examples if eye_of(e.label) in eyes and e.label.row not in rows]:
+        unlabelled = rule_of(bundle).judge(score_examples(bundle, rest, device))
+        whole_eyes = measure_eyes(outcomes, unlabelled, min_gradable_images)
+        evaluation = replace(evaluation, eyes=whole_eyes)
     return with_gate_figures(evaluation, bundle, examples, outcomes, gate_saw, device), outcomes
 
 
@@ -107,17 +119,19 @@ def with_gate_figures(
     device: str,
 ) -> Evaluation:
     """Add the gate's figures. The bundle scores the graded images that have no outcome yet."""
-    gate_saw, notes = set(gate_saw), list(evaluation.notes)
-    unseen = [example for example in inspected if not example.fingerprints & gate_saw]
+    seen, notes = KnownImages(gate_saw), list(evaluation.notes)
+    unseen = [example for example in inspected if not seen.include(example.fingerprints)]
     if left_out := len(inspected) - len(unseen):
         notes.append(f"The gate's figures leave out {left_out:,} images that it was trained on.")
-    known = set(bundle.manifest.training_images)
+    known = KnownImages(bundle.manifest.training_images)
     rest = [
         example
         for example in unseen
         if example.label.quality
         and not (
-            example.label.laser_known or example.label.by_model or example.fingerprints & known
+            example.label.laser_known
+            or example.label.by_model
+            or known.include(example.fingerprints)
         )
     ]
     judged = [*outcomes, *rule_of(bundle).judge(score_examples(bundle, rest, device))]
@@ -154,6 +168,7 @@ def evaluate_outcomes(
         _visits(outcomes, min_gradable_images),
         _pointing(outcomes),
         _compare(contenders or {}),
+        eyes=measure_eyes(outcomes, (), min_gradable_images),
     )
 
 

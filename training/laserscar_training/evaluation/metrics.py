@@ -19,9 +19,9 @@ PAPER_CUT = 0.5  # the paper calls a scar above this probability
 PAPER_METRICS = {
     "auc": "AUC",
     "ap": "Average precision",
-    "sensitivity": "Sensitivity at p > 0.5",
-    "specificity": "Specificity at p > 0.5",
-    "precision": "Precision at p > 0.5",
+    "sensitivity": "Lasered images with p > 0.5 (the paper's sensitivity)",
+    "specificity": "Other images with p up to 0.5 (the paper's specificity)",
+    "precision": "Images with p > 0.5 that are lasered (the paper's precision)",
 }
 METRICS = PAPER_METRICS | {
     "sensitivity_at_99_specificity": "Sensitivity at 99 % specificity",

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import BundleError
+from laserscar_pacs.imaging.sketch import KnownImages
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.gate import Gate
 from laserscar_pacs.inference.manifest import Calibration
 from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
 from laserscar_training.data.examples import Example
-from laserscar_training.data.splits import deal_folds
+from laserscar_training.data.splits import deal_folds, patient_groups
 from laserscar_training.evaluation.calibration import calibrated, fit_calibration, fit_thresholds
 from laserscar_training.progress import track
 from laserscar_training.recipe import Targets
@@ -127,20 +128,34 @@ def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> 
 
 
 def measurable(
-    examples: Sequence[Example], trained_on: Collection[str]
+    examples: Sequence[Example], trained_on: Collection[str], calibrated_on: Collection[str] = ()
 ) -> tuple[list[Example], list[str]]:
     """Return the examples on which accuracy may be claimed, and notes on those left out."""
-    examples = [example for example in examples if example.label.laser_known]
-    labelled = [example for example in examples if not example.label.by_model]
-    known = set(trained_on)
-    unseen = [example for example in labelled if not example.fingerprints & known]
+    labelled = [example for example in examples if example.label.laser_known]
+    by_people = [example for example in labelled if not example.label.by_model]
+    trained, calibrated = (learnt_rows(examples, marks) for marks in (trained_on, calibrated_on))
+    untrained = [example for example in by_people if example.label.row not in trained]
+    unseen = [example for example in untrained if example.label.row not in calibrated]
     reasons = {
-        "model-labelled": len(examples) - len(labelled),
-        "the bundle was trained on them": len(labelled) - len(unseen),
+        "model-labelled": len(labelled) - len(by_people),
+        "the bundle was trained on them or their patients": len(by_people) - len(untrained),
+        "the bundle was calibrated on them or their patients": len(untrained) - len(unseen),
     }
     notes = [
-        f"Left out {count:,} of {len(examples):,} images: {reason}."
+        f"Left out {count:,} of {len(labelled):,} images: {reason}."
         for reason, count in reasons.items()
         if count
     ]
     return unseen, notes
+
+
+def learnt_rows(examples: Sequence[Example], marks: Collection[str]) -> set[int]:
+    """Return the rows of each patient who has one of these images, or a copy."""
+    known = KnownImages(marks)
+    patients = ([examples[index] for index in group] for group in patient_groups(examples))
+    return {
+        example.label.row
+        for theirs in patients
+        if any(known.include(example.fingerprints) for example in theirs)
+        for example in theirs
+    }

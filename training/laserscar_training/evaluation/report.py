@@ -69,5 +69,5 @@ def _threshold_table(outcomes: Sequence[Outcome], thresholds: Thresholds) -> Tab
                 f"{(called & ~laser).sum():,}",
             ]
         )
-    header = ["Scar from", "Sensitivity", "Specificity", "Precision", "Missed", "False alarms"]
+    header = ["Scar from", "Lasered above", "Others below", "Precision", "Missed", "False alarms"]
     return Table("Thresholds, before the quality gate", header, rows)

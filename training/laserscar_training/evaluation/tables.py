@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from laserscar_pacs.rules.triage import Pathway
+from laserscar_pacs.support.accuracy import DEFINITIONS, Accuracy
 from laserscar_training.evaluation.figures import VERDICTS, Counts, Evaluation, Figures
 from laserscar_training.evaluation.gate_figures import ALL
 from laserscar_training.evaluation.metrics import METRICS, Estimate
@@ -31,7 +32,8 @@ def _scar_tables(evaluation: Evaluation, overall: Figures) -> list[Table]:
     whole = {"All images": overall} | {
         f"Without {name}": figures for name, figures in evaluation.without_source.items()
     }
-    tables = [_accuracy("Accuracy", whole)]
+    tables = [_eyes(evaluation.eyes)] if evaluation.eyes else []
+    tables.append(_accuracy("Accuracy by image", whole))
     if evaluation.comparison:
         tables.append(_comparison(evaluation))
     if evaluation.by_source:
@@ -53,6 +55,14 @@ def _scar_tables(evaluation: Evaluation, overall: Figures) -> list[Table]:
             )
         )
     return tables
+
+
+def _eyes(accuracy: Accuracy) -> Table:
+    rows = [
+        [name.replace("_", " ").capitalize(), str(rate), DEFINITIONS[name]]
+        for name, rate in vars(accuracy).items()
+    ]
+    return Table("Accuracy by eye", ["", "Share", "Meaning"], rows)
 
 
 def _accuracy(title: str, columns: dict[str, Figures]) -> Table:

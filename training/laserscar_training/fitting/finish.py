@@ -7,6 +7,7 @@ from dataclasses import replace
 from laserscar_pacs.inference.bundle import Bundle, manifest_files, write_manifest
 from laserscar_pacs.inference.manifest import Manifest
 from laserscar_training.data.examples import Example
+from laserscar_training.evaluation.calibration import what_the_numbers_support
 from laserscar_training.evaluation.comparison import baseline_contenders
 from laserscar_training.evaluation.figures import (
     Evaluation,
@@ -51,7 +52,9 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
     if not shortage([example.label for example in inspected]):
         method += f" {_gate_method(run)}"
 
-    notes, contenders = list(plan.notes), {}
+    fitted_on = [image.example for image in pooled]
+    notes = [*plan.notes, *what_the_numbers_support(fitted_on, run.recipe.targets)]
+    contenders = {}
     if plan.folds and baseline:
         contenders = _contenders(run, plan, baseline, outcomes, device)
         if not contenders:

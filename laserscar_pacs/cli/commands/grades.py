@@ -1,0 +1,208 @@
+"""The `grades` and `test-set` commands, and `trial`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.commands.models import NAMED
+from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
+from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.analysis.trial import Trial
+
+grades = typer.Typer(no_args_is_help=True, help="Keep the programme's own grades.")
+test_set = typer.Typer(no_args_is_help=True, help="Keep patients out of training and calibration.")
+
+SHEET = "CSV or .xlsx: accession, or patient and date; eye and laser, or right and left."
+
+
+@grades.command("import")
+def import_(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help=SHEET)],
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
+    date_order: Order = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show how each row is matched, and store nothing.")
+    ] = False,
+) -> None:
+    """Store the programme's grades. They measure the node, and never change a report."""
+    from laserscar_pacs.jobs.analysis.grades.imports import import_grades
+
+    reading = sheet_options(column, encoding, worksheet, date_order)
+    with node_of(context) as node:
+        done = import_grades(node, file, actor(), reading, dry_run=dry_run)
+    if dry_run:
+        shown = ("row", "side", "grade", "patient_id", "accession_number", "study_date")
+        rows = (vars(study) | vars(listed) for listed, study in done.matched.by_eye.values())
+        output.write_table(shown, rows)
+    what = "that would be imported" if dry_run else "imported"
+    print(f"Grades {what}: {done.new} new, {done.changed} changed.", end=" ")
+    print(f"Known already: {done.known_already}.")
+    _show_rows_left_out(done.matched.left_out)
+    if done.number:
+        print(f"Recorded as import {done.number}. `laserscar grades undo {done.number}` undoes it.")
+
+
+@grades.command("list")
+def list_imports(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
+    """List the imports. The SQL view `grade_results` has the grades themselves."""
+    from laserscar_pacs.jobs.analysis.grades import imports
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, imports.COLUMNS, imports.list_imports(tx))
+
+
+@grades.command()
+def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, max=2**62)]) -> None:
+    """Take an import back."""
+    from laserscar_pacs.jobs.analysis.grades.imports import undo_import
+
+    with node_of(context) as node:
+        undo_import(node, number, actor())
+    print("Undone. Each of its eyes has the grade that it had before, if any.")
+
+
+@test_set.command()
+def lock(
+    context: typer.Context,
+    share: Annotated[
+        float | None, typer.Option(help="Draw graded patients until this share is locked.")
+    ] = None,
+    patient: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable.")] = None,
+    patients: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A sheet with a patient column.")
+    ] = None,
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
+) -> None:
+    """Lock patients, with their later visits. Nothing then trains or calibrates on them."""
+    from laserscar_pacs.jobs.analysis.grades.locked_set import lock_patients, lock_share
+    from laserscar_pacs.support.sheets.headings import PATIENT
+    from laserscar_pacs.support.sheets.reader import read_sheet
+
+    if (share is None) != bool(patient or patients):
+        raise InputError("give --share, or else --patient or --patients")
+    if share is not None and not 0 < share <= 1:
+        raise InputError("give a --share above 0 and up to 1, such as 0.5")
+    named = list(patient or [])
+    if patients:
+        reading = sheet_options(column, encoding, worksheet)
+        sheet = read_sheet(patients, {"patient": PATIENT}, ["patient"], reading)
+        sheet.refuse_problems()
+        named += [row["patient"] for row in sheet.rows.values() if row["patient"]]
+    with node_of(context) as node:
+        count = lock_share(node, share, actor()) if share else lock_patients(node, named, actor())
+    print(f"Patients newly locked: {count}")
+
+
+@test_set.command("list")
+def list_locked(
+    context: typer.Context, format_: FormatOption = Format.TABLE, file: OutputOption = None
+) -> None:
+    """List the locked patients."""
+    from laserscar_pacs.jobs.analysis.grades import locked_set
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, locked_set.COLUMNS, locked_set.list_locked(tx), file)
+
+
+@test_set.command()
+def unlock(
+    context: typer.Context, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
+) -> None:
+    """Dissolve the test set, so that its patients may be trained on."""
+    from laserscar_pacs.jobs.analysis.grades.locked_set import unlock_all
+
+    with node_of(context) as node:
+        if not yes:
+            typer.confirm("Unlock every patient of the test set?", abort=True, err=True)
+        print(f"Patients unlocked: {unlock_all(node, actor())}")
+
+
+def trial(
+    context: typer.Context,
+    grades: Annotated[
+        Path | None, typer.Argument(help=f"By default the stored grades. {SHEET}")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"In place of each study's own. {NAMED}")
+    ] = None,
+    test_set: Annotated[bool, typer.Option("--test-set", help="Only locked patients.")] = False,
+    since: options.Day = None,
+    until: options.Day = None,
+    format_: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
+    ] = Format.TABLE,
+    file: OutputOption = None,
+    column: Columns = None,
+    encoding: Encoding = "utf-8",
+    worksheet: Worksheet = None,
+    date_order: Order = None,
+) -> None:
+    """Measure a model against the programme's own grades."""
+    from laserscar_pacs.jobs.analysis.graded import graded_eyes
+    from laserscar_pacs.jobs.analysis.grades.matching import match_sheet
+    from laserscar_pacs.jobs.analysis.trial import Disagreement, run_trial
+    from laserscar_pacs.jobs.lifecycle.models import find_bundle
+
+    if file and format_ is Format.JSON:
+        raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
+    reading = sheet_options(column, encoding, worksheet, date_order)
+    with node_of(context) as node, node.database.read() as tx:
+        bundle = find_bundle(node, tx, model) if model else None
+        sheet = match_sheet(node, tx, grades, reading) if grades else None
+        given = sheet.grades if sheet else None
+        graded = graded_eyes(node, tx, since, until, test_set=test_set, model=bundle, given=given)
+        found = run_trial(node, graded, sheet)
+    if format_ is Format.JSON:
+        print(output.to_json(asdict(found), 2))
+        return
+    if format_ is Format.TABLE:
+        _show_trial(found)
+    columns = [each.name for each in fields(Disagreement)]
+    output.write(format_, columns, map(vars, found.disagreements), file)
+
+
+def _show_trial(found: "Trial") -> None:
+    from laserscar_pacs.jobs.analysis.thresholds import CHOOSING_IS_CALIBRATING
+
+    for group in [found.overall, *found.by_camera]:
+        print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
+        workload = {f"studies to {name}": share for name, share in group.workload.items()}
+        output.write_figures(vars(group.accuracy) | workload)
+    print("Of the model's own verdicts, with 95 % intervals that allow for a patient's two eyes:")
+    output.write_figures(found.definitions)
+    if found.thresholds:
+        shown = ("absent_below", "scars missed", "eyes sent to a person", "")
+        cells = [
+            (f"{row.absent_below:.4g}", row.missed, row.to_a_person, "in force" * row.in_force)
+            for row in found.thresholds
+        ]
+        output.write_table(shown, (dict(zip(shown, each, strict=True)) for each in cells))
+        print(f"{CHOOSING_IS_CALIBRATING}\n")
+    _show_rows_left_out(found.left_out)
+    for reason, count in found.eyes_left_out.items():
+        if reason not in found.left_out:
+            print(f"Eyes left out, since {reason}: {count}")
+    for caution in found.cautions:
+        print(output.printable(caution))
+    judges = ", ".join(f"{model[:12]} ({eyes} eyes)" for model, eyes in found.models.items())
+    print(f"Judged by: {judges}" if judges else "No eye is left to measure: grade other patients.")
+    print(f"Disagreements: {len(found.disagreements)}\n")
+
+
+def _show_rows_left_out(left_out: Mapping[str, Sequence[int]]) -> None:
+    for reason, rows in left_out.items():
+        some = ", ".join(map(str, rows[:10])) + (", ..." if rows[10:] else "")
+        print(f"Left out, since {reason}: {len(rows)} (rows {some})")

@@ -1,0 +1,55 @@
+"""Tables of the programme's own grades and the locked test set. Triage reads neither."""
+
+from datetime import datetime
+
+from sqlalchemy import exists, select
+
+from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
+from laserscar_pacs.db.schema.study_tables import studies
+
+
+class GradeImportRow(NumberedRow):
+    actor: str
+    imported_at: datetime
+    undone_at: datetime | None
+
+
+grade_imports = table("grade_imports", GradeImportRow)
+
+
+class GradeRow(TableRow):
+    study_id: int = column(refers_to="studies.id", primary_key=True)
+    laterality: str = column(primary_key=True)
+    import_id: int = column(refers_to="grade_imports.id", primary_key=True, index=True)
+    grade: str
+
+
+grades = table("grades", GradeRow)
+
+_later = grades.alias("later")
+_UNDONE = select(grade_imports.c.id).where(grade_imports.c.undone_at.is_not(None)).correlate(None)
+# An eye's grade is that of the latest import that names it and was not undone.
+GRADE_STANDS = grades.c.import_id.not_in(_UNDONE) & ~exists().where(
+    _later.c.study_id == grades.c.study_id,
+    _later.c.laterality == grades.c.laterality,
+    _later.c.import_id > grades.c.import_id,
+    _later.c.import_id.not_in(_UNDONE),
+)
+
+
+class LockedStudyRow(TableRow):
+    """It locks its patient, so that a lock follows a merge and goes with an erasure."""
+
+    study_id: int = column(refers_to="studies.id", primary_key=True)
+    locked_at: datetime
+
+
+locked_studies = table("locked_studies", LockedStudyRow)
+
+_locked = studies.alias("locked")
+IN_TEST_SET = studies.c.id.in_(select(locked_studies.c.study_id).correlate(None)) | (
+    exists()
+    .where(_locked.c.patient_key == studies.c.patient_key)
+    .where(_locked.c.id == locked_studies.c.study_id)
+    .correlate(studies)
+)

@@ -1,0 +1,175 @@
+"""The graded eyes on which a model may be measured. Every figure on grades starts here."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from sqlalchemy import select
+
+from laserscar_pacs.db import grades, studies, tables
+from laserscar_pacs.db.database import Transaction, in_batches
+from laserscar_pacs.db.grades import Grade, Grades
+from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, standing_eyes
+from laserscar_pacs.inference.bundle import Bundle, with_gate
+from laserscar_pacs.jobs.analysis.grades.matching import NO_GRADE
+from laserscar_pacs.jobs.analysis.learnt import learnt_from, patient_of
+from laserscar_pacs.jobs.analysis.model_view import OtherModel, Shot, judge_shots, standing_shots
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.prepare import stored_bundle
+from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, Thresholds, choose_pathway
+from laserscar_pacs.support.accuracy import Case
+
+NO_RESULT = "the node has no result for that eye"
+LEARNT = "the model was trained or calibrated on that patient"
+NO_PIXELS = "its pixels are gone, and that model never scored them"
+
+
+@dataclass(frozen=True)
+class GradedEye:
+    study: StudyRow
+    side: Side
+    lasered: bool
+    verdict: EyeVerdict  # the model's own
+    pathway: Pathway  # by the model's verdicts on the study's eyes
+    model: str
+    thresholds: Thresholds
+    shots: Sequence[Shot]
+    locked: bool
+
+    @property
+    def patient(self) -> Hashable:
+        return patient_of(self.study)
+
+    @property
+    def case(self) -> Case:
+        return Case(self.patient, self.lasered, self.verdict)
+
+    @property
+    def camera(self) -> str:
+        return " + ".join(sorted({shot.camera for shot in self.shots}))
+
+    @property
+    def probability(self) -> float | None:
+        return max((s.probability for s in self.shots if s.probability is not None), default=None)
+
+    @property
+    def sex(self) -> str:
+        return studies.load_header(self.study.header).sex
+
+    @property
+    def age(self) -> int | None:
+        """In whole years, on the day of the photographs."""
+        born = studies.load_header(self.study.header).birth_date
+        years = (int(f"{self.study.photographed_on:%Y%m%d}") - int(born)) // 10_000 if born else -1
+        return years if years >= 0 else None
+
+
+@dataclass
+class Graded:
+    eyes: list[GradedEye] = field(default_factory=list)
+    unmeasured: dict[tuple[int, Side], str] = field(default_factory=dict)  # the reason, by eye
+    cautions: list[str] = field(default_factory=list)
+
+    @property
+    def left_out(self) -> dict[str, int]:
+        """The number of eyes, by the reason."""
+        return dict(Counter(self.unmeasured.values()))
+
+
+def graded_eyes(
+    node: Node,
+    tx: Transaction,
+    since: date | None = None,
+    until: date | None = None,
+    *,
+    test_set: bool = False,
+    model: Bundle | None = None,
+    given: Grades | None = None,
+) -> Graded:
+    """Set the stored grades, or those given, beside each study's standing model, or `model`."""
+    given = grades.standing(tx) if given is None else given
+    locked = set(tx.execute(select(tables.studies.c.id).where(IN_TEST_SET)).scalars())
+    by_model: dict[str, list[StudyRow]] = defaultdict(list)
+    for study in studies.by_id(tx, {study_id for study_id, _ in given}).values():
+        in_period = (since or date.min) <= study.photographed_on <= (until or date.max)
+        if in_period and (study.id in locked or not test_set):
+            by_model[model.hash if model else study.model_hash].append(study)
+
+    graded = Graded()
+    for model_hash, its_studies in by_model.items():
+        bundle = model or stored_bundle(node, model_hash)
+        thresholds = node.settings.triage.override(bundle.thresholds)
+        answers = _answers(node, tx, its_studies, bundle, afresh=bool(model))
+        eyes = []
+        for study, side in ((study, side) for study in its_studies for side in Side):
+            if not (grade := given.get((study.id, side))):
+                continue
+            answer = NO_GRADE if grade is Grade.UNGRADABLE else answers[study.id]
+            if isinstance(answer, str) or side not in answer.verdicts:
+                graded.unmeasured[study.id, side] = answer if isinstance(answer, str) else NO_RESULT
+                continue
+            eye = GradedEye(
+                study=study,
+                side=side,
+                lasered=grade is Grade.PRESENT,
+                verdict=answer.verdicts[side],
+                pathway=choose_pathway(answer.verdicts.values()),
+                model=model_hash,
+                thresholds=thresholds,
+                shots=[shot for shot in answer.shots if shot.side is side],
+                locked=study.id in locked,
+            )
+            eyes.append(eye)
+        graded.eyes += eyes
+        graded.cautions += _gate_cautions(node, tx, eyes, bundle)
+    return graded
+
+
+@dataclass(frozen=True)
+class _Answer:
+    verdicts: dict[Side, EyeVerdict]
+    shots: Sequence[Shot]
+
+
+def _answers(
+    node: Node, tx: Transaction, among: Sequence[StudyRow], bundle: Bundle, *, afresh: bool
+) -> dict[int, _Answer | str]:
+    """Return what the model says of each study, or why that does not count."""
+    learnt = learnt_from(node, tx, among, bundle.learnt)
+    ids = [study.id for study in among if study.id not in learnt]
+    shots, verdicts = standing_shots(tx, ids), _standing_verdicts(tx, ids)
+    answers: dict[int, _Answer | str] = dict.fromkeys(learnt, LEARNT)
+    other, rules = OtherModel(node, bundle), node.settings.triage
+    for each in ids:
+        if not (afresh and verdicts[each]):
+            answers[each] = _Answer(verdicts[each], shots[each])
+        elif (its := other.rescore(tx, each, shots[each])) is None:
+            answers[each] = NO_PIXELS
+        else:
+            thresholds = rules.override(bundle.thresholds)
+            answers[each] = _Answer(judge_shots(its, thresholds, rules.min_gradable_images), its)
+    return answers
+
+
+def _standing_verdicts(tx: Transaction, ids: Sequence[int]) -> dict[int, dict[Side, EyeVerdict]]:
+    found: dict[int, dict[Side, EyeVerdict]] = defaultdict(dict)
+    eye = standing_eyes.c
+    query = select(eye.study_id, eye.laterality, eye.model_verdict)
+    for batch in in_batches(ids):
+        for study_id, side, verdict in tx.tuples(query.where(eye.study_id.in_(batch))):
+            found[study_id][Side(side)] = EyeVerdict(verdict)
+    return found
+
+
+def _gate_cautions(
+    node: Node, tx: Transaction, eyes: Sequence[GradedEye], bundle: Bundle
+) -> list[str]:
+    gate_images = with_gate(bundle).manifest.gate_images
+    seen = learnt_from(node, tx, (eye.study for eye in eyes), gate_images)
+    count = sum(eye.study.id in seen for eye in eyes)
+    caution = (
+        f"The quality gate of {bundle.name} was trained on the patients of {count:,} of these "
+        "eyes, which may flatter the share that needs a person."
+    )
+    return [caution] if count else []

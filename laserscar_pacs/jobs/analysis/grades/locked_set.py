@@ -1,0 +1,110 @@
+"""The locked test set: patients on whom nothing trains or calibrates."""
+
+import random
+from collections import defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import audit, corrections, grades, registry, site, studies, tables
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.grades import Grade
+from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, locked_studies
+from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.analysis.learnt import learnt_from, marks_of, patient_of
+from laserscar_pacs.jobs.lifecycle.pseudonyms import Pseudonyms
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.prepare import stored_bundle
+from laserscar_pacs.rules.identity import id_key
+
+COLUMNS = ("patient_id", "issuer", "studies", "locked_at")
+
+
+@dataclass(frozen=True)
+class Locked:
+    """What a labels file may know the locked patients by."""
+
+    patient_keys: set[str]  # of their IDs, and of their pseudonyms
+    marks: set[str]  # their images' fingerprints and sketches
+
+
+def lock_patients(node: Node, patient_ids: Collection[str], actor: str) -> int:
+    """Lock the patients under these IDs, and return how many were not locked before."""
+    with node.database.read() as tx:
+        theirs = {each: studies.under_key(tx, id_key(each)) for each in patient_ids}
+    if unknown := [each for each, found in theirs.items() if not found]:
+        some = ", ".join(map(repr, unknown[:10])) + (", and more" if unknown[10:] else "")
+        raise InputError(f"nothing was locked, since the node has no study of {some}")
+    return _lock(node, [study for found in theirs.values() for study in found], actor)
+
+
+def lock_share(node: Node, share: float, actor: str) -> int:
+    """Lock graded patients at random until this share is, with scars and without alike.
+
+    It passes over those from whom the active model has learnt, and returns how many it locked.
+    """
+    with node.database.read() as tx:
+        graded = grades.standing(tx, tables.grades.c.grade != Grade.UNGRADABLE)
+        if not graded or not (active := registry.active_hash(tx)):
+            raise InputError("there are no grades to draw from: see `laserscar grades import`")
+        found = studies.by_id(tx, {study_id for study_id, _ in graded})
+        learnt = learnt_from(node, tx, found.values(), stored_bundle(node, active).learnt)
+        locked = {patient_of(study) for study in locked_rows(tx)}
+    lasered = {patient_of(found[eye[0]]) for eye, grade in graded.items() if grade is Grade.PRESENT}
+    kinds: dict[bool, dict[Hashable, StudyRow]] = defaultdict(dict)
+    for study in found.values():
+        kinds[patient_of(study) in lasered][patient_of(study)] = study
+    chosen = []
+    for patients in kinds.values():
+        wanted = round(share * len(patients)) - len(locked & patients.keys())
+        free = [s for each, s in patients.items() if each not in locked and s.id not in learnt]
+        chosen += random.SystemRandom().sample(free, max(0, min(wanted, len(free))))
+    return _lock(node, chosen, actor)
+
+
+def unlock_all(node: Node, actor: str) -> int:
+    """Dissolve the test set, and return how many patients it had."""
+    with node.database.write() as tx:
+        count = len({patient_of(study) for study in locked_rows(tx)})
+        tx.execute(locked_studies.delete())
+        audit.record(tx, audit.Action.TEST_SET_UNLOCKED, None, actor, patients=count)
+    return count
+
+
+def locked_rows(tx: Transaction) -> list[StudyRow]:
+    """Return every study of the locked patients, later visits too."""
+    return tx.rows(StudyRow, select(tables.studies).where(IN_TEST_SET))
+
+
+def list_locked(tx: Transaction) -> list[dict[str, Any]]:
+    own = tables.studies.c
+    query = (
+        select(own.patient_id, own.issuer, func.count(), func.min(locked_studies.c.locked_at))
+        .outerjoin_from(tables.studies, locked_studies)
+        .where(IN_TEST_SET)
+        .group_by(own.patient_id, own.issuer)
+        .order_by(own.patient_id, own.issuer)
+    )
+    return [dict(zip(COLUMNS, row, strict=True)) for row in tx.tuples(query)]
+
+
+def describe_locked(node: Node, tx: Transaction) -> Locked:
+    locked, pseudonyms = locked_rows(tx), Pseudonyms(site.key_for(tx, "pseudonyms"))
+    keys = {study.patient_key for study in locked if study.patient_key}
+    keys |= {id_key(pseudonyms.patient(study)) for study in locked}
+    marks = marks_of(node, tx, [study.id for study in locked], with_sketches=True)
+    return Locked(keys, set[str]().union(*marks.values()))
+
+
+def _lock(node: Node, chosen: Sequence[StudyRow], actor: str) -> int:
+    with node.database.write() as tx:
+        corrections.lock(tx)  # an erasure holds it, and may have come between
+        before = {patient_of(study) for study in locked_rows(tx)}
+        kept = studies.by_id(tx, [study.id for study in chosen]).values()
+        for visit in (visit for study in kept for visit in studies.sharing_history(tx, study)):
+            tx.insert_if_new(locked_studies, study_id=visit.id, locked_at=tx.now)
+        if count := len({patient_of(study) for study in kept} - before):
+            audit.record(tx, audit.Action.TEST_SET_LOCKED, None, actor, patients=count)
+    return count
