@@ -24,10 +24,10 @@ from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.db.search.records import EyeResult, FileResult, ImageResult, StudyResult
 from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
+from laserscar_pacs.jobs.analysis.audit import Sample
 from laserscar_pacs.jobs.analysis.drift import Flag
 from laserscar_pacs.jobs.analysis.stats import Figures, Stats, read_stats
 from laserscar_pacs.jobs.node import Node, open_node
-from laserscar_pacs.jobs.pipeline.sampling import Sample
 from laserscar_pacs.rules.triage import ImageVerdict, Level, Pathway, Side
 from laserscar_pacs.support.accuracy import Rate
 

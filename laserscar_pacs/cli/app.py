@@ -11,6 +11,7 @@ import typer
 
 from laserscar_pacs.cli.commands import (
     accounts,
+    audit,
     backfill,
     backup,
     corrections,
@@ -22,6 +23,7 @@ from laserscar_pacs.cli.commands import (
     operate,
     query,
     rescore,
+    sample,
     score,
     setup,
     training,
@@ -45,6 +47,7 @@ for name, group in {
     "corrections": corrections.corrections,
     "grades": grades.grades,
     "test-set": grades.test_set,
+    "sample": sample.app,
     "dataset": dataset.app,
     "users": accounts.users,
     "tokens": accounts.tokens,
@@ -59,6 +62,7 @@ for command in (
     query.results,
     query.stats,
     grades.trial,
+    audit.audit,
     operate.status,
     operate.health,
     setup.doctor,

@@ -1,4 +1,4 @@
-"""Rows as a table, CSV or JSON. Text from headers stays text in each."""
+"""Rows as a table, CSV, JSON or a workbook. Text from headers stays text in each."""
 
 import csv
 import json
@@ -34,7 +34,7 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
 OutputOption = Annotated[
     Path | None,
-    typer.Option("--output", metavar="FILE", help="Save as CSV for a spreadsheet, or as JSON."),
+    typer.Option("--output", metavar="FILE", help="Save as a workbook (.xlsx), CSV or JSON."),
 ]
 
 
@@ -44,6 +44,14 @@ def write(
     writers = {Format.TABLE: write_table, Format.CSV: write_csv, Format.JSON: write_json}
     if not file:
         writers[format_](columns, rows)
+        return
+    if file.suffix.lower() == ".xlsx":
+        if format_ is Format.JSON:
+            raise InputError("--format json does not go into a workbook: name the file .json")
+        from laserscar_pacs.cli.workbook import write_workbook
+
+        with create_private(file, "wb") as binary:
+            write_workbook(binary, columns, rows, _plain)
         return
     as_json = format_ is Format.JSON
     # Without a byte-order mark, Excel misreads accents.
@@ -55,14 +63,15 @@ def write(
 
 
 @contextmanager
-def create_private(file: Path, mode: str, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    """Open a text file for writing, so that only its owner can read it."""
+def create_private(file: Path, mode: str, encoding: str = "utf-8") -> Iterator[IO[Any]]:
+    """Open a file for writing, so that only its owner can read it."""
 
     def opener(path: str, flags: int) -> int:
         return os.open(path, flags, 0o600)
 
+    as_text: dict[str, Any] = {} if "b" in mode else {"encoding": encoding, "newline": ""}
     try:
-        with open(file, mode, encoding=encoding, newline="", opener=opener) as stream:
+        with open(file, mode, opener=opener, **as_text) as stream:
             yield stream
     except FileExistsError:
         raise InputError(f"{file} exists already") from None

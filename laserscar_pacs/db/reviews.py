@@ -6,23 +6,32 @@ from sqlalchemy import func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import ReviewRow, reviews
-from laserscar_pacs.rules.reviewing import Review
+from laserscar_pacs.rules.reviewing import Review, Role
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 
 def add(
-    tx: Transaction, study_id: int, side: Side, review: Review, reviewer: str, reason: str | None
+    tx: Transaction,
+    study_id: int,
+    side: Side,
+    review: Review,
+    reason: str | None,
+    why: str | None,
+    contradicts: EyeVerdict | None,
 ) -> int:
     review_id: int = tx.insert(
         reviews,
         study_id=study_id,
-        reviewer=reviewer,
+        reviewer=review.reviewer,
         reviewed_at=tx.now,
         laterality=side,
         verdict=review.verdict,
         of_whole_eye=review.of_whole_eye,
         images=sorted(review.images),
         reason=reason,
+        why=why,
+        role=review.role,
+        contradicts=contradicts,
     )
     return review_id
 
@@ -46,7 +55,14 @@ def by_study(tx: Transaction, study_ids: Collection[int]) -> dict[int, list[Revi
 
 
 def _review(row: ReviewRow) -> Review:
-    return Review(EyeVerdict(row.verdict), frozenset(row.images), row.of_whole_eye)
+    return Review(
+        EyeVerdict(row.verdict),
+        frozenset(row.images),
+        row.of_whole_eye,
+        row.reviewer,
+        row.reviewed_at,
+        Role(row.role) if row.role else None,
+    )
 
 
 def newest_id(tx: Transaction, study_id: int) -> int:

@@ -90,6 +90,7 @@ def eyes_of(tx: Transaction, study_id: int) -> list[Eye]:
             Decider(row.decided_by),
             EyeVerdict(row.model_verdict),
             row.side_in_doubt,
+            row.disputed,
         )
         for row in tx.rows(EyeRow, select(standing_eyes).filter_by(study_id=study_id))
     ]

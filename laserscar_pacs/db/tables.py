@@ -6,6 +6,7 @@ from laserscar_pacs.db.schema.correction_tables import *
 from laserscar_pacs.db.schema.grade_tables import *
 from laserscar_pacs.db.schema.outbox_tables import *
 from laserscar_pacs.db.schema.result_tables import *
+from laserscar_pacs.db.schema.sample_tables import *
 from laserscar_pacs.db.schema.site_tables import *
 from laserscar_pacs.db.schema.study_tables import *
 from laserscar_pacs.db.schema.work_tables import *

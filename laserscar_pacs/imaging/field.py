@@ -64,6 +64,16 @@ def find_field(image: Image.Image) -> Field:
     )
 
 
+def only_the_field(image: Image.Image) -> Image.Image:
+    """Return the picture, black outside its field, since a camera may print a name in a corner."""
+    inside = Image.new("1", image.size)
+    outline = [(x * image.width, y * image.height) for x, y in find_field(image).outline]
+    ImageDraw.Draw(inside).polygon(outline, fill=1)
+    clean = Image.new("RGB", image.size)
+    clean.paste(image, mask=inside)
+    return clean
+
+
 def search_copy(image: Image.Image) -> Pixels:
     scale = SEARCH_SIZE / max(image.size)
     width, height = (max(1, round(side * scale)) for side in image.size)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
 from enum import StrEnum
 
 from laserscar_pacs.rules.triage import (
@@ -23,6 +24,13 @@ class Decider(StrEnum):
     HISTORY = "history"
 
 
+class Role(StrEnum):
+    """A review's part in a disagreement. `disagreement.py` says which review gets one."""
+
+    DISPUTES = "disputes"
+    DECIDES = "decides"
+
+
 @dataclass(frozen=True)
 class Review:
     """A person's verdict on some images. `undetermined` says that they cannot be judged."""
@@ -30,6 +38,9 @@ class Review:
     verdict: EyeVerdict
     images: frozenset[str]  # keys
     of_whole_eye: bool
+    reviewer: str = ""
+    at: datetime | None = None
+    role: Role | None = None
 
 
 @dataclass(frozen=True)
@@ -49,11 +60,12 @@ class Eye(EyeFinding):
     decided_by: Decider
     model_verdict: EyeVerdict  # from the model's image verdicts alone
     side_in_doubt: bool = False  # one of its photographs looks like the other eye
+    disputed: bool = False  # two people disagree, and no third has decided
 
     @property
     def awaits_review(self) -> bool:
         doubted = self.verdict is EyeVerdict.UNDETERMINED and self.decided_by is not Decider.PERSON
-        return doubted or self.side_in_doubt
+        return doubted or self.side_in_doubt or self.disputed
 
     @property
     def is_cleared_by_model(self) -> bool:
@@ -77,6 +89,7 @@ STILL_SUSPECTED = ImageFinding(ImageVerdict.UNCERTAIN, "a person could not judge
 REGROUPED = ImageFinding(
     ImageVerdict.UNCERTAIN, "a person saw laser scars in an eye whose images have since changed"
 )
+DISPUTED = ImageFinding(ImageVerdict.UNCERTAIN, "two people disagree, and a third must decide")
 
 
 def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[str, ImageFinding]:
@@ -88,7 +101,9 @@ def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[st
         if not (review := latest.get(image.key)):
             continue
         suspected = image.finding.may_show_scars or image.key in scarred
-        if review.verdict is EyeVerdict.UNDETERMINED and suspected:
+        if review.role is Role.DISPUTES:
+            found[image.key] = DISPUTED
+        elif review.verdict is EyeVerdict.UNDETERMINED and suspected:
             found[image.key] = STILL_SUSPECTED
         elif review.verdict is not EyeVerdict.PRESENT or len(review.images) == 1:
             found[image.key] = BY_PERSON[review.verdict]
@@ -127,11 +142,24 @@ def review_eyes(
         if verdict is EyeVerdict.ABSENT and STILL_SUSPECTED in (findings[i.key] for i in own):
             verdict = EyeVerdict.UNDETERMINED
         decided = Eye(eye.side, eye.verdict, eye.reason, Decider.MODEL, model)
-        if verdict:
+        if DISPUTED in (reviewed.get(image.key) for image in own):
+            verdict, reason = EyeVerdict.UNDETERMINED, DISPUTED.reason
+            decided = Eye(eye.side, verdict, reason, Decider.PERSON, model, disputed=True)
+        elif verdict:
             reason = BY_PERSON[verdict].reason
             decided = replace(decided, verdict=verdict, reason=reason, decided_by=Decider.PERSON)
         eyes.append(decided)
     return eyes
+
+
+def observers(images: Sequence[Image], reviews: Sequence[Review]) -> list[str]:
+    """Return the people whose reviews stand on these images, with both sides of a disagreement."""
+    keys = {image.key for image in images}
+    standing = [review for key, review in _standing(reviews).items() if key in keys]
+    for dispute in [review for review in standing if review.role is Role.DISPUTES]:
+        before = _standing(reviews[: reviews.index(dispute)])
+        standing += [review for key, review in before.items() if key in dispute.images]
+    return sorted({review.reviewer for review in standing})
 
 
 def _latest(reviews: Sequence[Review]) -> dict[str, Review]:
@@ -139,10 +167,14 @@ def _latest(reviews: Sequence[Review]) -> dict[str, Review]:
 
 
 def _standing(reviews: Sequence[Review]) -> dict[str, Review]:
-    """Return each image's latest review. Giving up on a whole eye leaves its images' own marks."""
+    """Return each image's latest review. Giving up on a whole eye leaves its images' own marks.
+
+    Unless it is part of a disagreement, which is over the whole eye.
+    """
     found: dict[str, Review] = {}
     for review in reviews:
         gives_up = review.of_whole_eye and review.verdict is EyeVerdict.UNDETERMINED
+        gives_up &= not review.role
         marked = {key for key, mark in found.items() if gives_up and not mark.of_whole_eye}
         found |= dict.fromkeys(review.images - marked, review)
     return found

@@ -8,6 +8,7 @@ from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.history import History, Moment, Seen, Sighting, Treatment, with_history
 from laserscar_pacs.rules.identity import Likeness, Pair, likeness, resembles_former_self
 from laserscar_pacs.rules.reviewing import (
+    DISPUTED,
     REGROUPED,
     Decider,
     Eye,
@@ -93,7 +94,8 @@ def _seen_at(visit: Visit, min_gradable_images: int) -> Iterator[tuple[Side, See
         if reviewed.get(image.key, image.finding).verdict is ImageVerdict.ABSENT:
             continue
         sides = [image.side, OTHER_SIDE[image.side]] if image in mismarked else [image.side]
-        if image.finding.verdict is ImageVerdict.PRESENT or answered.get(image.key) is REGROUPED:
+        unsettled = answered.get(image.key) in (REGROUPED, DISPUTED)
+        if image.finding.verdict is ImageVerdict.PRESENT or unsettled:
             yield from ((side, Seen.FOUND) for side in sides)
         elif image.finding.refusal is Refusal.UNJUDGED:
             yield from ((side, Seen.UNJUDGED) for side in sides)

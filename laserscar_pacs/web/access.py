@@ -22,7 +22,7 @@ router = APIRouter()
 Field = Annotated[str, Form()]
 
 OWN_ADDRESS = re.compile(r"/(?!/)[\w./%?&=+~-]*", re.ASCII)
-PAGE_OF_A_FORM = re.compile(r"/studies/[^/]+|/operations(/held/[^/]+)?")
+PAGE_OF_A_FORM = re.compile(r"/(studies|audit)/[^/]+|/operations(/held/[^/]+)?")
 FORM_EXPIRED = "The form has expired. Reload the page, and try again."
 
 

@@ -1,6 +1,7 @@
 """What an administrator does from the operations page, through the commands' own jobs."""
 
 from collections.abc import Callable
+from datetime import date
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, HTTPException, Request, Response
@@ -13,6 +14,7 @@ from laserscar_pacs.errors import ConflictError, DatabaseError, LaserscarError
 from laserscar_pacs.jobs.corrections import correct, resolve
 from laserscar_pacs.jobs.delivery import contact, resend
 from laserscar_pacs.jobs.lifecycle import models, rescore
+from laserscar_pacs.jobs.pipeline import sampling
 from laserscar_pacs.web.access import FROM_OUR_FORM, Administrator, Field, TheNode
 from laserscar_pacs.web.render import render
 
@@ -97,6 +99,21 @@ def roll_back(request: Request, node: TheNode, user: Administrator, active: Fiel
     def job() -> str:
         model, run = models.rollback(node, user.name, away_from=active)
         return f"Model {model} is active again. Run {run} switches studies back to it."
+
+    return _carry_out(request, job)
+
+
+@router.post("/draw", dependencies=FROM_OUR_FORM)
+def draw_sample(
+    request: Request,
+    node: TheNode,
+    user: Administrator,
+    count: NumberField,
+    since: Annotated[date | None, Form()] = None,
+    until: Annotated[date | None, Form()] = None,
+) -> Response:
+    def job() -> str:
+        return str(sampling.draw(node, count, user.name, since=since, until=until))
 
     return _carry_out(request, job)
 

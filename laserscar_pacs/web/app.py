@@ -19,6 +19,7 @@ from laserscar_pacs.web import (
     access,
     actions,
     api,
+    masked,
     operations,
     pictures,
     probes,
@@ -51,7 +52,7 @@ def create_app(node: Node) -> FastAPI:
     )
     app.state.node = node
     app.include_router(api.router)
-    for part in (access, worklist, study, pictures, retakes, operations, actions, probes):
+    for part in (access, worklist, study, masked, pictures, retakes, operations, actions, probes):
         app.include_router(part.router, include_in_schema=False)
     if node.settings.web.stow_tokens:
         from laserscar_pacs.web import stow

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from fastapi import APIRouter, Request, Response
 
-from laserscar_pacs.db import audit, registry, studies
+from laserscar_pacs.db import audit, registry, sample, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search import worklist
 from laserscar_pacs.db.tables import StudyRow
@@ -16,6 +16,7 @@ from laserscar_pacs.jobs.lifecycle.run_progress import latest_progress
 from laserscar_pacs.jobs.operations.deliveries import read_destinations
 from laserscar_pacs.jobs.operations.problems import Problem
 from laserscar_pacs.jobs.operations.status import read_status
+from laserscar_pacs.jobs.pipeline.sampling import MOST_DRAWN
 from laserscar_pacs.web.access import Administrator, TheNode
 from laserscar_pacs.web.render import render
 
@@ -46,6 +47,8 @@ def operations(request: Request, node: TheNode, user: Administrator) -> Response
             most=PROBLEMS_SHOWN_OF_A_KIND,
             patients={study.study_instance_uid: patients[study.id] for study in named},
             stats=stats,
+            unread=sample.count_unread(tx),
+            most_drawn=MOST_DRAWN,
             days=[(day, by_day.get(day)) for day in days],
             destinations=read_destinations(node, tx),
             models=list_models(tx),

@@ -44,6 +44,10 @@ def jpeg_of(node: Node, user: User, uid: str, receipt: int, frame: int, longest:
     image, picture = _decode(node, uid, receipt, frame, longest)
     with node.database.write() as tx:
         audit.record(tx, audit.Action.VIEWED, image.receipt.study_id, user.name, object=receipt)
+    return as_jpeg(picture)
+
+
+def as_jpeg(picture: Image.Image) -> Response:
     file = io.BytesIO()
     picture.save(file, "JPEG", quality=95, subsampling=0, comment=b"")
     return Response(file.getvalue(), media_type="image/jpeg")
@@ -57,8 +61,13 @@ def _decode(
         model = studies.get(tx, study_id).model_hash if study_id else ""
         images = triage_images(node, tx, study_id, model) if study_id else []
     image = next((i for i in images if (i.receipt.id, i.frame) == (receipt, frame)), None)
-    with _decoding:
-        picture = picture_of(node, image, longest) if image else None
-    if not (image and picture):
-        raise HTTPException(404, "That photograph cannot be shown.")
+    picture = decode(node, image, longest)
+    assert image
     return image, picture
+
+
+def decode(node: Node, image: StandingImage | None, longest: int) -> Image.Image:
+    with _decoding:
+        if image and (picture := picture_of(node, image, longest)):
+            return picture
+    raise HTTPException(404, "That photograph cannot be shown.")

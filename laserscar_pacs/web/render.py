@@ -7,6 +7,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from laserscar_pacs.db.sample import MOST_COUNTED
 from laserscar_pacs.db.studies import load_header
 from laserscar_pacs.rules.header import spoken_name, written_date
 from laserscar_pacs.support import captions
@@ -34,6 +35,7 @@ _templates = Environment(
 )
 _templates.globals["words"] = captions
 _templates.filters |= {
+    "up_to": lambda count: f"{count:,}" if count <= MOST_COUNTED else f"Over {MOST_COUNTED:,}",
     "header": load_header,
     "name": spoken_name,
     "date": written_date,

@@ -17,7 +17,7 @@ from laserscar_pacs.db.states import ReviewReason, StudyState, UserRole
 from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.errors import ConflictError
 from laserscar_pacs.jobs.corrections import correct
-from laserscar_pacs.jobs.corrections.review import Shown, review
+from laserscar_pacs.jobs.corrections.review import LONGEST_WHY, ReasonNeededError, Shown, review
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.accounts import User
 from laserscar_pacs.jobs.pipeline.image_triage import triage_images
@@ -55,6 +55,7 @@ class ReviewForm(BaseModel):
     last_image: int = 0  # the newest receipt that the page knew of
     image: str = ""
     reason: ReviewReason | None = None
+    why: str = ""
 
     def fields(self) -> Iterator[tuple[str, object]]:
         """Yield the names and values that send it again."""
@@ -132,7 +133,10 @@ def add_review(
             image=form.image or None,
             shown=Shown(form.shown, form.last_review),
             reason=form.reason,
+            why=form.why,
         )
+    except ReasonNeededError as error:
+        return _page(request, node, user, uid, pathway, unexplained=(form, str(error)))
     except ConflictError as error:
         return _page(request, node, user, uid, pathway, conflict=str(error))
     return RedirectResponse(f"{_address(uid, pathway)}#eye-{form.side}", 303)
@@ -199,6 +203,7 @@ def _page(
     *,
     conflict: str | None = None,
     kept: KeptReview | None = None,
+    unexplained: tuple[ReviewForm, str] | None = None,
 ) -> Response:
     with node.database.read() as tx:
         study = _study(tx, uid)
@@ -209,10 +214,12 @@ def _page(
     return render(
         request,
         "study.html",
-        409 if conflict else 200,
+        409 if conflict else 422 if unexplained else 200,
         within=f"?pathway={pathway}" if pathway else "",
         conflict=conflict,
         kept=kept,
+        unexplained=unexplained,
+        longest_why=LONGEST_WHY,
         decisions=DECISIONS,
         reasons={reason: reason.caption for reason in ReviewReason},
         **values,

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
-from laserscar_pacs.db import audit
+from laserscar_pacs.db import audit, sample
 from laserscar_pacs.db.search import worklist
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.db.tables import StudyRow
@@ -84,6 +84,7 @@ def _show(
             "patients": worklist.patients_of(tx, rows),
             "waiting": worklist.count_waiting(tx),
             "held": worklist.count_held(tx),
+            "to_audit": sample.count_for(tx, user.name) if user.is_at_least(UserRole.GRADER) else 0,
             "now": tx.now,
         }
     if rows:

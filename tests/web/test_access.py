@@ -5,14 +5,23 @@ from types import SimpleNamespace
 
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from laserscar_pacs.web import access, actions, operations, pictures, retakes, study, worklist
+from laserscar_pacs.web import (
+    access,
+    actions,
+    masked,
+    operations,
+    pictures,
+    retakes,
+    study,
+    worklist,
+)
 from laserscar_pacs.web.server import _spellings
 from tests.support.certificates import Authority
 from tests.support.site import DOUBTFUL
 from tests.support.web import PASSWORD, Visitor, served
 
 NEW_PASSWORD = "another long password"
-PAGES = (worklist, study, pictures, retakes, operations, actions)
+PAGES = (worklist, study, masked, pictures, retakes, operations, actions)
 
 
 def routes_of(*modules, uid):
@@ -43,7 +52,7 @@ def test_roles_and_csrf(site, visit):
             assert admin.submit(path, form, csrf="forged é", **choice).status_code == 403, path
     for visitor, modules in [
         (grader, (operations, actions)),
-        (photographer, (worklist, study, pictures, operations, actions)),
+        (photographer, (worklist, study, masked, pictures, operations, actions)),
     ]:
         own = visitor.get("/retakes")
         for path, posts in routes_of(*modules, uid=uid):

@@ -22,7 +22,7 @@ def test_doubt_and_the_longest_wait_come_first(site, visit, monkeypatch):
     first = site.visit("FIRST", left=SCARRED, right=DOUBTFUL)
     second = site.visit("SECOND", left=BLACK, accession_number="ACC9")
     viewer = visit("viewer")
-    assert listed(viewer.get("/")) == ["FIRST", "SECOND", "SAMPLED"]
+    assert listed(viewer.get("/")) == ["FIRST", "SECOND"]
     following = viewer.get(f"/studies/{first.study_instance_uid}/next").headers["location"]
     assert following == f"/studies/{second.study_instance_uid}"
     assert listed(viewer.submit("/search", viewer.get("/"), text=" acc9 ")) == ["SECOND"]
@@ -96,14 +96,14 @@ def test_a_cameras_page_shows_its_own_fresh_photographs_and_nothing_of_scars(sit
     assert photographer.get("/retakes/images/2/1", params=camera).status_code == 404
 
 
-def test_a_sampled_study_leaves_the_worklist_while_it_is_held(site, visit):
+def test_a_sampled_study_leaves_the_audit_while_it_is_held(site, visit):
     site.restart(triage={"sample_share": 1})
-    header, viewer = site.visit("SAMPLED"), visit("viewer")
+    header, grader = site.visit("SAMPLED"), visit("grader")
     site.settle(photograph(header, "L", PatientID="OTHER"))
-    assert listed(viewer.get("/")) == []
+    assert "No eye waits" in grader.get("/audit").text
     site.run("resolve", header.study_instance_uid, "--keep", 1)
     site.settle()
-    assert listed(viewer.get("/")) == ["SAMPLED"]
+    assert grader.get("/audit").is_redirect
 
 
 @pytest.mark.parametrize(("other", "words"), [("L", "Not imaged"), ("U", "No marked photograph")])
@@ -128,7 +128,11 @@ def test_two_graders_do_not_overwrite_each_other_unseen(site, visit):
     assert other.get(f"{path}/reviews").headers["location"] == path  # a reload
     site.settle()
     assert site.eyes(header)["L"] == "present"
-    assert other.submit(f"{path}/reviews", refused, side="L", verdict="absent").is_redirect
+    choice = {"side": "L", "verdict": "absent"}
+    asked = other.submit(f"{path}/reviews", refused, **choice)
+    assert (asked.status_code, "needs your reason" in asked.text) == (422, True)
+    assert other.submit(f"{path}/reviews", refused, **choice, why=MARKUP).is_redirect
+    assert "<img src=x" not in one.get(path).text and "&lt;img src=x" in one.get(path).text
     assert site.sql("SELECT reviewer FROM reviews ORDER BY id") == [("grader",), ("administrator",)]
 
 

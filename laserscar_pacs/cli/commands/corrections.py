@@ -11,6 +11,7 @@ from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.db.states import ReviewReason
+from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
@@ -154,12 +155,24 @@ def review(
     reason: Annotated[
         ReviewReason | None, typer.Option(case_sensitive=False, help="Why it is undetermined.")
     ] = None,
+    why: Annotated[
+        str, typer.Option(metavar="TEXT", help="Your reason for overturning a review.")
+    ] = "",
 ) -> None:
-    """Record your verdict on an eye. It outranks the model; a later review replaces it."""
-    from laserscar_pacs.jobs.corrections.review import review
+    """Record your verdict on an eye. It outranks the model.
+
+    If it contradicts another person's, the eye is undetermined until a third decides.
+    """
+    from laserscar_pacs.jobs.corrections.review import ReasonNeededError, review
+    from laserscar_pacs.rules.reviewing import Role
 
     with node_of(context) as node:
-        review(node, study, side, verdict, actor(), image=image, reason=reason)
+        try:
+            role = review(node, study, side, verdict, actor(), image=image, reason=reason, why=why)
+        except ReasonNeededError as error:
+            raise InputError(f"give your reason with --why: {error}") from None
+    if role is Role.DISPUTES:
+        print("The eye is undetermined until a third person decides.")
     print("Recorded. The running node revises any report that it changes.")
 
 

@@ -84,5 +84,5 @@ def stats(
             print(f"[{flag.kind}] {where}{week}: {flag.detail}")
         if not found.flags:
             print("No camera is new or quiet, and nothing has drifted.")
-        print("\nReviewed eyes of the random sample")
+        print("\nEyes read in the masked audit")
         output.write_figures(vars(found.sample))

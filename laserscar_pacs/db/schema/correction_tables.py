@@ -17,6 +17,9 @@ class ReviewRow(NumberedRow):
     of_whole_eye: bool
     images: list[str]  # the keys of those that were shown
     reason: str | None  # why they cannot be judged
+    why: str | None  # in the reviewer's words, so it may name a patient
+    role: str | None  # in a disagreement
+    contradicts: str | None  # the answer that it disputes
 
 
 reviews = table("reviews", ReviewRow)

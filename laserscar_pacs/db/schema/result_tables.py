@@ -64,6 +64,7 @@ class EyeRow(TableRow):
     model_verdict: str
     decided_by: str
     side_in_doubt: bool = column(server_default=false())
+    disputed: bool = column(server_default=false())
 
 
 standing_eyes = table("standing_eyes", EyeRow)

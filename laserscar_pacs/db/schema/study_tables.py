@@ -37,7 +37,6 @@ class StudyRow(NumberedRow):
     only_rescored: bool  # nothing but a model has changed since its last triage
     unrevised_findings: dict[str, Any] | None  # too old to be worth a revision
     sampled: bool = column(server_default=false())
-    sample_open: bool = column(server_default=false())  # sampled, and not yet reviewed
     change_number: int | None = column(type_=BigInteger, onupdate=null())  # see changes.py
     accession_key: str | None = column(index=True)  # case-folded, for searching
     forwards_to: list[str] | None  # who may get its photographs; None until a report is routed
@@ -52,10 +51,8 @@ studies = table(
     Index(None, "state", "last_received_at"),
     Index(None, "change_number", "id"),
     Index(None, "awaits_review", "last_received_at", "id", "pathway"),
-    Index(None, "sample_open", "last_received_at", "id"),
 )
 DOUBTFUL = studies.c.awaits_review == true()
-SAMPLE_OPEN = studies.c.sample_open == true()
 
 
 class ReportRow(NumberedRow):

@@ -7,7 +7,7 @@ from laserscar_pacs.db.states import StudyState
 _NOT_ERASING = (
     f"NOT EXISTS (SELECT 1 FROM studies WHERE id = OLD.study_id AND state = '{StudyState.ERASING}')"
 )
-ERASABLE = ("scores", "reports", "reviews")
+ERASABLE = ("scores", "reports", "reviews", "drawn_eyes", "masked_readings")
 PERMANENT = ("audit_events", "model_changes")
 
 # Trigger name -> table, operation, and the condition under which it is refused.

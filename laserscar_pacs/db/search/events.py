@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import select
 
+from laserscar_pacs.db import sample
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.states import ReviewReason
@@ -23,14 +24,17 @@ from laserscar_pacs.db.tables import (
     scores,
     studies,
 )
+from laserscar_pacs.rules.reviewing import Role
 from laserscar_pacs.rules.triage import Level
+
+_ROLES: dict[str | None, str] = {Role.DISPUTES: ", disagreeing", Role.DECIDES: ", as the third"}
 
 
 @dataclass(frozen=True)
 class Event:
     study_instance_uid: str
     at: datetime
-    event: str  # score, review, correction, report or delivery
+    event: str  # score, review, masked_reading, correction, report or delivery
     result: str | None = None
     laterality: str | None = None
     probability: float | None = None
@@ -39,6 +43,7 @@ class Event:
     who: str | None = None  # a person, or a destination
     sop_instance_uid: str | None = None
     detail: str | None = None
+    why: str | None = None  # a reviewer's own words
 
 
 class _Score(ScoreRow):
@@ -76,6 +81,12 @@ def _scores(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
 
 
 def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
+    readings = sample.readings_of_study(tx, study_id)
+    masked = {reading.review_id for reading in readings}
+    for each in (reading for reading in readings if not reading.review_id):
+        yield Event(
+            uid, each.read_at, "masked_reading", each.verdict, each.laterality, who=each.reader
+        )
     for row in tx.rows(
         ReviewRow, select(reviews).where(reviews.c.study_id == study_id).order_by(reviews.c.id)
     ):
@@ -88,7 +99,10 @@ def _reviews(tx: Transaction, study_id: int, uid: str) -> Iterator[Event]:
             who=row.reviewer,
             sop_instance_uid=None if row.of_whole_eye else row.images[0].partition("/")[0],
             detail=("the whole eye" if row.of_whole_eye else "one image")
-            + (f" ({ReviewReason(row.reason).caption.lower()})" if row.reason else ""),
+            + (f" ({ReviewReason(row.reason).caption.lower()})" if row.reason else "")
+            + ", masked" * (row.id in masked)
+            + _ROLES.get(row.role, ""),
+            why=row.why,
         )
 
 

@@ -1,8 +1,8 @@
-"""The graders' lists: doubtful studies first, then the sample, each by longest wait."""
+"""The graders' lists: the studies that await review by longest wait, and searches."""
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, func, select, tuple_
+from sqlalchemy import func, select, tuple_
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.receipts import study_headers
@@ -10,7 +10,6 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.studies import load_header
 from laserscar_pacs.db.tables import (
     DOUBTFUL,
-    SAMPLE_OPEN,
     EyeRow,
     ImageRow,
     StudyRow,
@@ -26,17 +25,14 @@ from laserscar_pacs.rules.triage import ImageVerdict, Pathway, Side
 
 _study = studies.c
 _BY_WAIT = (_study.last_received_at, _study.id)
-_WAITING = (DOUBTFUL, SAMPLE_OPEN & ~DOUBTFUL)
 _HELD = _study.state == StudyState.HELD
 
 
 def count_waiting(tx: Transaction) -> dict[str | None, int]:
     """Count the studies that await review: by pathway, and under None in all."""
     counts: dict[str | None, int] = dict.fromkeys(Pathway, 0)
-    for group in _WAITING:
-        tally = select(_study.pathway, func.count()).where(group).group_by(_study.pathway)
-        for pathway, count in tx.tuples(tally):
-            counts[pathway] = counts.get(pathway, 0) + count
+    tally = select(_study.pathway, func.count()).where(DOUBTFUL).group_by(_study.pathway)
+    counts.update(tx.tuples(tally))
     return counts | {None: sum(counts.values())}
 
 
@@ -46,13 +42,11 @@ def page(tx: Transaction, pathway: Pathway | None, offset: int, limit: int) -> l
     With a pathway, its other studies follow those that wait, newest first.
     """
     its = [_study.pathway == pathway] if pathway else []
-    rows: list[StudyRow] = []
-    for group in _WAITING:
-        query = select(studies).where(group, *its).order_by(*_BY_WAIT)
-        rows += tx.rows(StudyRow, query.offset(offset).limit(limit - len(rows)))
-        offset = max(0, offset - tx.scalar(select(func.count()).where(group, *its)))
+    waiting = select(studies).where(DOUBTFUL, *its).order_by(*_BY_WAIT)
+    rows = tx.rows(StudyRow, waiting.offset(offset).limit(limit))
     if pathway and len(rows) < limit:
-        rest = select(studies).where(~DOUBTFUL, ~SAMPLE_OPEN, *its).order_by(_study.id.desc())
+        offset = max(0, offset - tx.scalar(select(func.count()).where(DOUBTFUL, *its)))
+        rest = select(studies).where(~DOUBTFUL, *its).order_by(_study.id.desc())
         rows += tx.rows(StudyRow, rest.offset(offset).limit(limit - len(rows)))
     return rows
 
@@ -117,9 +111,7 @@ def next_waiting(tx: Transaction, current: StudyRow, pathway: Pathway | None) ->
     """Return the next study on the worklist; after its end, one that was passed over."""
     its = [_study.id != current.id, *([_study.pathway == pathway] if pathway else [])]
     later = tuple_(*_BY_WAIT) > (current.last_received_at, current.id)
-    doubtful, sampled = _WAITING
-    order: list[ColumnElement[bool]] = [doubtful & later, sampled & later, doubtful, sampled]
-    for which in order:
+    for which in (DOUBTFUL & later, DOUBTFUL):
         query = select(_study.study_instance_uid).where(which, *its).order_by(*_BY_WAIT)
         if uid := tx.scalar(query.limit(1)):
             return str(uid)

@@ -47,6 +47,7 @@ class ReportContent:
     created_at: datetime  # aware
     device_uid: str
     had_unknown_side: bool = False  # in an earlier revision
+    reviewers: Sequence[str] = ()  # the people whose reviews it rests on
 
     @property
     def sides(self) -> list[Side]:

@@ -12,7 +12,7 @@ from laserscar_pacs.dicom.objects.own_objects import PRODUCT
 from laserscar_pacs.dicom.objects.report_codes import Concept
 from laserscar_pacs.dicom.objects.report_content import Algorithm, ReportContent, ReportedImage
 from laserscar_pacs.dicom.objects.summary import BOTH_SIDES, NOTICE, next_step, summarise
-from laserscar_pacs.dicom.reading.values import printable
+from laserscar_pacs.dicom.reading.values import LONGEST_TEXT, clean_text, cut, printable
 from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.rules.triage import EyeFinding, ImageFinding, ImageVerdict, Pathway, Side
 
@@ -44,6 +44,7 @@ def build_tree(content: ReportContent, settings: ReportSettings) -> sr.Container
     items = [
         *sr.LanguageOfContentItemAndDescendants(sr.CodedConcept("en", "RFC5646", "English")),
         *sr.ObserverContext(sr.CodedConcept("121007", "DCM", "Device"), device),
+        *(item for name in content.reviewers for item in _person(name)),
         procedure,
     ]
     if content.finding:
@@ -59,6 +60,14 @@ def build_tree(content: ReportContent, settings: ReportSettings) -> sr.Container
     )
     root.ContentSequence = Sequence(items)
     return root
+
+
+def _person(account: str) -> list[Dataset]:
+    """Return a reviewer as an observer, after TID 1002 and 1003. Their account is their name."""
+    # One component, closed with a caret as a name of one word must be.
+    name = cut(clean_text(account.replace("^", " ").replace("=", " ")), LONGEST_TEXT - 1)
+    person = sr.PersonObserverIdentifyingAttributes(f"{name}^")
+    return list(sr.ObserverContext(sr.CodedConcept("121006", "DCM", "Person"), person))
 
 
 def _identify(algorithm: Algorithm) -> list[Dataset]:

@@ -12,7 +12,7 @@ from laserscar_pacs.db.search.filters import check_period
 from laserscar_pacs.db.states import Origin
 from laserscar_pacs.db.tables import receipts, standing_images, studies
 from laserscar_pacs.jobs.analysis import drift
-from laserscar_pacs.jobs.pipeline.sampling import Sample, read_sample
+from laserscar_pacs.jobs.analysis.audit import Sample, read_sample
 from laserscar_pacs.rules.triage import ImageVerdict
 
 USUAL_PERIOD = timedelta(days=89)

@@ -1,15 +1,39 @@
 """Record a person's verdict on an eye or an image. It outranks the model."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from laserscar_pacs.db import audit, reviews, studies
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReviewReason, StudyState
 from laserscar_pacs.errors import ConflictError, InputError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, refresh_study, triage_images
-from laserscar_pacs.rules.reviewing import Review
+from laserscar_pacs.rules.disagreement import Effect, answer_of, effect_of
+from laserscar_pacs.rules.reviewing import Review, Role
 from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+LONGEST_WHY = 500  # characters
+ROLES = {
+    Effect.STANDS: None,
+    Effect.REPLACES_OWN: None,
+    Effect.DISPUTES: Role.DISPUTES,
+    Effect.DECIDES: Role.DECIDES,
+}
+_NEEDS_A_REASON = {
+    Effect.REPLACES_OWN: "it overturns your own earlier review",
+    Effect.DISPUTES: "it contradicts another person's review, and a third will have to decide",
+    Effect.DECIDES: "it decides between two people who disagree",
+}
+_REFUSED = {
+    Effect.NOT_THEIRS_TO_DECIDE: "you are one of those who disagree, and a third must decide",
+    Effect.DECIDED_ALREADY: "a third person has heard you, and has decided",
+    Effect.NOT_THE_WHOLE_EYE: "a disagreement is decided for the whole eye, not for one image",
+}
+
+
+class ReasonNeededError(InputError):
+    """A review overturns another, and does not say why. The text says what it would do."""
 
 
 @dataclass(frozen=True)
@@ -30,21 +54,28 @@ def review(
     image: str | None = None,
     shown: Shown | None = None,
     reason: ReviewReason | None = None,
-) -> None:
+    why: str = "",
+) -> Role | None:
     """Record a verdict on an eye or an image, and have the study triaged again.
 
-    `image` is one image's key or SOP Instance UID. Without it the whole eye is meant.
+    `image` is one image's key or SOP Instance UID. Without it the whole eye is meant. `reason` is
+    why it cannot be judged, and `why` is the reviewer's own words, which overturning needs.
+    Returns the review's part in a disagreement, if it has one.
     """
     if reason and verdict is not EyeVerdict.UNDETERMINED:
         raise InputError("a reason goes only with the verdict undetermined")
+    why = "".join(filter(str.isprintable, " ".join(why.split()))).strip()
+    if len(why) > LONGEST_WHY:
+        raise InputError(f"say why in at most {LONGEST_WHY} characters")
     with node.database.write() as tx:
         study_id = studies.require_id(tx, study_instance_uid)
         with studies.changing(tx, study_id) as study:
             if study.state == StudyState.HELD:
                 raise InputError("the study is held, and cannot be reviewed until it is resolved")
+            images = photographs(triage_images(node, tx, study_id, study.model_hash))
             keys = {
                 each.key
-                for each in photographs(triage_images(node, tx, study_id, study.model_hash))
+                for each in images
                 if each.side is side and image in (None, each.key, each.key.partition("/")[0])
             }
             if shown:
@@ -56,8 +87,38 @@ def review(
                 raise InputError(
                     f"the study has no {'such ' if image else ''}scored image of that eye"
                 )
-            made = Review(verdict, frozenset(keys), of_whole_eye=image is None)
-            number = reviews.add(tx, study_id, side, made, reviewer, reason)
-            refresh_study(node, tx, study_id)
-            studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
+            made = Review(verdict, frozenset(keys), image is None, reviewer, tx.now)
+            needed = node.settings.triage.min_gradable_images
+            effect = effect_of(made, side, images, reviews.of_study(tx, study_id), needed)
+            if effect in _REFUSED:
+                raise ConflictError(_REFUSED[effect])
+            if effect in _NEEDS_A_REASON and not why:
+                raise ReasonNeededError(_NEEDS_A_REASON[effect])
+            number = store(node, tx, study_id, side, made, effect, reason=reason, why=why)
         audit.record(tx, audit.Action.REVIEWED, study_id, reviewer, review=number)
+    return ROLES[effect]
+
+
+def store(
+    node: Node,
+    tx: Transaction,
+    study_id: int,
+    side: Side,
+    made: Review,
+    effect: Effect,
+    *,
+    reason: ReviewReason | None = None,
+    why: str = "",
+) -> int:
+    """Add a review to a study that is `changing`, and return its number."""
+    contradicts = None
+    if effect is Effect.DISPUTES:
+        model_hash = studies.get(tx, study_id).model_hash
+        images = photographs(triage_images(node, tx, study_id, model_hash))
+        needed = node.settings.triage.min_gradable_images
+        contradicts = answer_of(side, images, reviews.of_study(tx, study_id), needed)
+    made = replace(made, role=ROLES[effect])
+    number = reviews.add(tx, study_id, side, made, reason, why or None, contradicts)
+    refresh_study(node, tx, study_id)
+    studies.update(tx, study_id, unrevised_findings=None)  # a person's word is always sent
+    return number

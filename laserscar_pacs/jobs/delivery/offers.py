@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, false
 
-from laserscar_pacs.db import site
+from laserscar_pacs.db import sample, site
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search import changes, results, worklist
 from laserscar_pacs.db.search.filters import Filters
@@ -45,6 +45,9 @@ def offered(node: Node, tx: Transaction, include_unsent: bool) -> list[ColumnEle
 
 def describe(node: Node, tx: Transaction, rows: Sequence[changes.Change]) -> list[Study]:
     eyes, live = worklist.eyes_of(tx, (row.id for row in rows)), _is_live(node, tx)
+    # A grading system shows its graders the verdict, so it must not tell them what is in the audit.
+    masked = sample.studies_with_unread_eyes(tx, [row.id for row in rows if row.sampled])
+    rows = [replace(row, sampled=False) if row.id in masked else row for row in rows]
     return [
         Study(
             **{each.name: getattr(row, each.name) for each in fields(StudyResult)},

@@ -2,11 +2,12 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image, ImageDraw
+from PIL import Image
 from sqlalchemy import select
 
 from laserscar_pacs.db import audit, exports, grades, site, studies, tables
@@ -16,7 +17,7 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import GRADE_STANDS, IN_TEST_SET, reviews
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.errors import InputError, StorageError
-from laserscar_pacs.imaging.field import find_field
+from laserscar_pacs.imaging.field import only_the_field
 from laserscar_pacs.inference.bundle import fingerprint
 from laserscar_pacs.jobs.lifecycle.export_labels import label_image
 from laserscar_pacs.jobs.lifecycle.pseudonyms import Pseudonyms
@@ -40,6 +41,7 @@ COLUMNS = (
 )
 LONGEST_SIDE = 1536
 EXPORTED = "exported"
+_NOT_IN_A_NAME = re.compile(r"^\W+|[;\t\r\n]")  # a spreadsheet could start a formula there
 LOCKED = "they are of the locked test set (studies)"
 
 
@@ -122,18 +124,14 @@ def _export(
         (folder / name).write_bytes(content)
         counts[EXPORTED] += 1
         patient = names.patient(study)
-        camera = names.of("camera", image.receipt.camera)
+        camera = _NOT_IN_A_NAME.sub(" ", image.receipt.camera).strip() or "unnamed"
         visit = names.of("study", uid)
         about = patient, visit, image.side, camera, label.by, int(study.sampled)
         yield name, label.laser, *about, label.quality, label.kind
 
 
 def _only_the_retina(picture: Image.Image) -> bytes:
-    """Return a PNG of the field alone, since a camera may print a name in a corner."""
-    inside = Image.new("1", picture.size)
-    outline = [(x * picture.width, y * picture.height) for x, y in find_field(picture).outline]
-    ImageDraw.Draw(inside).polygon(outline, fill=1)
-    clean, file = Image.new("RGB", picture.size), io.BytesIO()
-    clean.paste(picture, mask=inside)
-    clean.save(file, "PNG", compress_level=1)
+    """Return a PNG of the field alone."""
+    file = io.BytesIO()
+    only_the_field(picture).save(file, "PNG", compress_level=1)
     return file.getvalue()

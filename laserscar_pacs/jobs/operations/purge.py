@@ -115,6 +115,6 @@ def _remove_pixels(node: Node, study_id: int) -> int:
             return 0
         size = int(tx.scalar(select(func.sum(objects.c.size)).where(KEPT_FILE, own)))
         files = doom_files(tx, own)
-        studies.update(tx, study_id, sample_open=False)
+        studies.update(tx, study_id, change_number=None)  # so that the web API offers it again
         audit.record(tx, audit.Action.PIXELS_REMOVED, study_id, files=files, size=size)
     return size

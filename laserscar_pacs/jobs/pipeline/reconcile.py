@@ -169,7 +169,6 @@ def _hold(tx: Transaction, study: StudyRow, reason: str) -> None:
         state_since=tx.now,
         pathway=None,
         awaits_review=False,
-        sample_open=False,
     )
     standing.replace_eyes(tx, study.id, [])
     outbox.refresh_delivery(tx, study.id)

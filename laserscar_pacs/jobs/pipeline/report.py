@@ -21,7 +21,7 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import Evidence, add_evidence, stored_evidence
 from laserscar_pacs.jobs.pipeline.reconcile import reconcile, under_other_patients
 from laserscar_pacs.jobs.pipeline.report_content import content_of
-from laserscar_pacs.jobs.pipeline.sampling import sampling_columns
+from laserscar_pacs.jobs.pipeline.sampling import draw_by_lot
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
 from laserscar_pacs.jobs.pipeline.switch_model import leave_rejected_model
 from laserscar_pacs.rules.reviewing import Image
@@ -141,7 +141,7 @@ def commit(
             unrevised_findings=judgement.findings if draft.left_unrevised else None,
             problem=None,
             retry_at=None,
-            **sampling_columns(node, tx, judgement),
+            sampled=draw_by_lot(node, tx, judgement),
         )
         patient_pairs.refresh(tx, study.patient_key, node.default_issuer)
         if draft.content and encoded:

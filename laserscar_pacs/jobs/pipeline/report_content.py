@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from laserscar_pacs.db import registry, reports, site, studies
+from laserscar_pacs.db import registry, reports, reviews, site, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import ReportRow
 from laserscar_pacs.dicom.objects.report_content import (
@@ -12,8 +12,9 @@ from laserscar_pacs.dicom.objects.report_content import (
     ReportedImage,
 )
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.jobs.pipeline.image_triage import thresholds_for
+from laserscar_pacs.jobs.pipeline.image_triage import photographs, thresholds_for
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+from laserscar_pacs.rules.reviewing import observers
 from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side
 
 
@@ -50,6 +51,7 @@ def content_of(
         created_at=tx.now,
         device_uid=site.device_uid(tx),
         had_unknown_side=bool(previous) and Side.UNKNOWN in reports.sides_reported(tx, study.id),
+        reviewers=observers(photographs(judgement.images), reviews.of_study(tx, study.id)),
     )
 
 

@@ -4,6 +4,7 @@ from PIL import Image, ImageDraw
 from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
 from laserscar_training.data.labels import read_labels
+from tests.support.audit import read_masked
 from tests.support.labelled import read_rows
 from tests.support.photographs import healthy_eye
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
@@ -47,10 +48,26 @@ def test_nothing_names_the_patient_and_pseudonyms_are_stable(sqlite_site):
     both, _ = export(site, "two")
     assert first in both and len({row["patient"] for row in both}) == 1
     written = b"".join(f.read_bytes() for f in (site.folder / "two").rglob("*.*"))
-    for secret in ("SECRET", "Secret", header.study_instance_uid, "20260301", "Wrapped"):
+    for secret in (
+        "SECRET",
+        "Secret",
+        header.study_instance_uid,
+        "20260301",
+        header.accession_number,
+    ):
         assert secret.encode() not in written
     with Image.open(site.folder / "one" / first["file"]) as exported:
         assert (exported.crop((0, 0, 80, 30)).getbbox(), exported.info) == (None, {})
+
+
+def test_cameras_keep_their_names_and_none_is_a_formula(sqlite_site):
+    site, header, model = sqlite_site, study(), {"ManufacturerModelName": "CR-2"}
+    makers = {"R": "Canon", "L": "=A1;=B"}
+    site.settle(*(photograph(header, s, Manufacturer=m, **model) for s, m in makers.items()))
+    review(site, header, "R", "absent"), review(site, header, "L", "absent")
+    named = {row["eye"]: row["source"] for row in export(site, "out")[0]}
+    assert named["R"] == site.rows("image", side="R")[0]["camera"]
+    assert named["R"].startswith("Canon CR-2") and named["L"].startswith("A1 =B CR-2")
 
 
 def test_the_sample_is_marked_and_measured(site):
@@ -58,9 +75,8 @@ def test_the_sample_is_marked_and_measured(site):
     header = site.visit("P1")
     site.restart(triage={"sample_share": 0})
     site.visit("P2")
-    assert site.sql("SELECT patient_id FROM studies WHERE sample_open") == [("P1",)]
-    review(site, header, "R", "absent"), review(site, header, "L", "present")
-    assert site.sql("SELECT patient_id FROM studies WHERE sample_open") == []
+    assert site.sql("SELECT study_id FROM drawn_eyes") == [(1,), (1,)]
+    read_masked(site, header, "R", "absent"), read_masked(site, header, "L", "present")
     assert [bool(row["sampled"]) for row in site.rows("study", patient="P1")] == [True]
     overturned = site.run("stats", "--format", "json").json["sample"]["absent_overturned"]
     assert (overturned["count"], overturned["of"]) == (1, 2)

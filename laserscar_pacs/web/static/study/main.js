@@ -2,7 +2,7 @@
 
 import { all, ask, one, say, warn } from "./page.js";
 import { choose, chosen, figuresOf, flip, stepEarlier } from "./viewer.js";
-import { begin, decide, nextStudy, refuseWhileLeaving, saveKept, setSide } from "./work.js";
+import { begin, decide, dropExplanation, nextStudy, refuseWhileLeaving, saveExplained, saveKept, setSide } from "./work.js";
 import { pan, toggleZoom } from "./zoom.js";
 
 const VERDICTS = ["present", "absent", "undetermined"];
@@ -39,6 +39,7 @@ function confirmEye() {
 const ACTIONS = {
   next: nextStudy,
   side: setSide,
+  "drop-why": dropExplanation,
   zoom: () => toggleZoom(),
   "step-earlier": stepEarlier,
   history: () => ask(one("#history")),
@@ -74,6 +75,7 @@ const ON_IMAGE = {
 const MAY_REPEAT = /^(arrow.*|[wasd])$/;
 
 document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && event.target.closest("#why")) return dropExplanation();
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("input")) return;
   // A digit goes by its place, since its key gives another character with Shift.
   const key = event.code.match(/^Digit(\d)$/)?.[1] ?? event.key.toLowerCase();
@@ -97,10 +99,11 @@ document.addEventListener("click", (event) => {
 });
 
 document.addEventListener("submit", (event) => {
-  if (!event.target.matches(".review, #kept")) return;
+  if (!event.target.matches(".review, #kept, #why")) return;
   event.preventDefault();
   if (refuseWhileLeaving()) return;
   if (event.target.matches("#kept")) saveKept(event.target);
+  else if (event.target.matches("#why")) saveExplained(event.target);
   else decide(event.target, event.submitter.value);
 });
 

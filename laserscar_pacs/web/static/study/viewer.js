@@ -11,7 +11,8 @@ let chosenId, earlierNumber = 0;
 
 export const chosen = () => one(".now.chosen");
 export const figuresOf = (side) => all(`.now[data-side="${side}"]`);
-const isOn = (name) => JSON.parse(sessionStorage.getItem(name) ?? SWITCHES[name]);
+const switchOf = (name) => one(`[data-switch="${name}"]`); // the masked audit lacks some
+const isOn = (name) => Boolean(switchOf(name)) && JSON.parse(sessionStorage.getItem(name) ?? SWITCHES[name]);
 
 export function choose(figure) {
   if (!figure) return;
@@ -41,9 +42,9 @@ export function draw() {
   for (const each of all(".stage figure")) each.classList.toggle("chosen", each === figure || each === beside);
   for (const each of all(".eye")) each.classList.toggle("chosen", each.dataset.side === side);
   for (const each of all(".thumbnail")) each.ariaCurrent = each.hash === `#${chosenId}` ? "true" : null;
-  for (const name of Object.keys(SWITCHES)) {
+  for (const name of Object.keys(SWITCHES).filter(switchOf)) {
     document.body.classList.toggle(name, isOn(name));
-    one(`[data-switch="${name}"]`).ariaPressed = isOn(name);
+    switchOf(name).ariaPressed = isOn(name);
   }
   markThumbnails();
   dress(figure, one("#filter-now"));

@@ -86,6 +86,18 @@ export function saveKept(form) {
   inTurn(() => send(form.action, new URLSearchParams(new FormData(form)), done, known));
 }
 
+/** A review that overturns another, now with its reason. */
+export function saveExplained(form) {
+  const body = new URLSearchParams(new FormData(form));
+  form.inert = true; // against a second Enter
+  inTurn(() => send(form.action, body, `Saved. ${form.dataset.title}.`).finally(() => { form.inert = false; }));
+}
+
+export function dropExplanation() {
+  one("#why").remove();
+  say("Nothing was saved.");
+}
+
 /** Without a `body` it only brings the study up to date. */
 async function send(address, body, done, known = all(".now")) {
   const lastReview = study().lastReview;
@@ -96,6 +108,10 @@ async function send(address, body, done, known = all(".now")) {
   draw();
   const fresh = all(".now").filter((each) => !known.some(({ id }) => id === each.id));
   choose(fresh[0] ?? chosen() ?? one(".now"));
+  if (one("#why")) {
+    one("#why-text").focus();
+    return interrupt("Not saved yet: give your reason, above.");
+  }
   const news = [
     fresh.length === 1 && `A new image has arrived: ${fresh[0].dataset.title} is in the viewer.`,
     fresh.length > 1 && `${fresh.length} new images have arrived. The first is in the viewer.`,
@@ -140,7 +156,7 @@ export function begin() {
 // An image that is still being scored cannot be shown yet, so it is fetched when it can.
 setInterval(async () => {
   const { unscored, address, poll } = study();
-  if (!Number(unscored) || leaving || one("dialog[open]")) return;
+  if (!Number(unscored) || leaving || one("dialog[open], #why")) return;
   const answer = await fetch(poll, { redirect: "error" }).catch(() => null);
   if (!answer?.ok || (await answer.text()) === unscored) return;
   inTurn(() => study().address === address && study().unscored === unscored && send(address, null, ""));

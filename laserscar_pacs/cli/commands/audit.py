@@ -1,0 +1,59 @@
+"""The `audit` command, which searches the audit trail."""
+
+from dataclasses import fields
+from datetime import date, datetime, time, timedelta
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import node_of
+from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
+from laserscar_pacs.errors import InputError
+
+_WHEN = "A local day, included, or a time, as 2026-01-31T14:30 or 2026-01-31T14:30Z."
+
+
+def _moment(text: str, *, ending: bool = False) -> datetime:
+    """Return the time that `text` names; of a whole day its start, or its end if `ending`."""
+    options.parse_day(text)
+    try:
+        day = date.fromisoformat(text)
+    except ValueError:
+        return datetime.fromisoformat(text).astimezone()
+    return datetime.combine(day + timedelta(ending), time.min).astimezone()
+
+
+def _end(text: str) -> datetime:
+    return _moment(text, ending=True)
+
+
+def audit(
+    context: typer.Context,
+    patient: options.Patient = None,
+    study: options.Study = None,
+    user: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A user, a token, or node.")
+    ] = None,
+    action: Annotated[
+        list[str] | None, typer.Option(metavar="WORD", help="Such as viewed. It may be repeated.")
+    ] = None,
+    since: Annotated[
+        datetime | None, typer.Option(parser=_moment, metavar="WHEN", help=_WHEN)
+    ] = None,
+    until: Annotated[datetime | None, typer.Option(parser=_end, metavar="WHEN", help=_WHEN)] = None,
+    format_: FormatOption = Format.TABLE,
+    file: OutputOption = None,
+) -> None:
+    """Search the audit trail: who saw or did what, and when. For the masked audit see `sample`."""
+    from laserscar_pacs.db.audit import Action
+    from laserscar_pacs.db.search import trail
+
+    try:
+        actions = [Action(word.lower()) for word in action or ()]
+    except ValueError:
+        raise InputError(f"action must be one of: {', '.join(sorted(Action))}") from None
+    columns = [each.name for each in fields(trail.Entry)]
+    with node_of(context) as node, node.database.read() as tx:
+        found = trail.find(tx, trail.Question(patient, study, user, actions, since, until))
+        output.write(format_, columns, map(vars, found), file)

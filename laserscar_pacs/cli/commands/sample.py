@@ -1,0 +1,80 @@
+"""The `sample` commands: draw eyes for the masked audit, and show what it found."""
+
+from dataclasses import asdict, fields
+from datetime import date
+from typing import Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import actor, node_of
+
+app = typer.Typer(no_args_is_help=True, help="Audit cleared eyes by masked grading.")
+
+
+@app.command()
+def draw(
+    context: typer.Context,
+    count: Annotated[int, typer.Argument(help="How many cleared eyes.")],
+    since: options.Day = None,
+    until: options.Day = None,
+    camera: options.Camera = None,
+    others: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Other eyes to mix in. Default: one for every four."),
+    ] = None,
+) -> None:
+    """Draw eyes that the model cleared, at random, for graders to read on the Audit page."""
+    from laserscar_pacs.jobs.pipeline import sampling
+
+    with node_of(context) as node:
+        made = sampling.draw(
+            node, count, actor(), since=since, until=until, camera=camera, others=others
+        )
+    print(made)
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    since: options.Day = None,
+    until: options.Day = None,
+    format_: options.TextOrJson = "table",
+) -> None:
+    """Show what the audit has found, and how far graders agree. It names no unread eye."""
+    from laserscar_pacs.db.search.filters import check_period
+    from laserscar_pacs.jobs.analysis.audit import GraderWork, read_audit, read_graders
+
+    check_period(since, until)
+    period = since or date.min, until or date.max
+    with node_of(context) as node, node.database.read() as tx:
+        found, graders = read_audit(tx, *period), read_graders(tx, *period)
+    missed = [(eye.study_instance_uid, eye.side) for eye in found.eyes if eye.found == "present"]
+    if format_ == "json":
+        figures = {name: value for name, value in asdict(found).items() if name != "eyes"}
+        eyes = [{"study_instance_uid": uid, "laterality": side} for uid, side in missed]
+        print(output.to_json(figures | {"missed_eyes": eyes, "graders": asdict(graders)}, 2))
+        return
+    print("Eyes that the model alone had cleared")
+    output.write_figures(
+        {
+            "drawn": found.drawn,
+            "read": found.graded,
+            "could not be judged": found.cannot_judge,
+            "found scarred": found.missed,
+            "hidden among other eyes": found.others_drawn,
+        }
+    )
+    for uid, side in missed:
+        print(f"Found scarred: {uid} {side}")
+    print("\nGraders" if missed else "Graders")
+    output.write_figures(
+        {
+            "masked agreement": graders.agreement,
+            "kappa": "n/a" if graders.kappa is None else f"{graders.kappa:.2f}",
+            "disagreements": graders.disagreements,
+            "decided by a third": len(graders.third_readings),
+            "waiting for a third": graders.waiting,
+        }
+    )
+    output.write_table([each.name for each in fields(GraderWork)], map(vars, graders.work))

@@ -1,0 +1,94 @@
+"""Show a grader an eye of the audit with nothing but its photographs, and record their reading."""
+
+import hashlib
+from dataclasses import dataclass
+
+from laserscar_pacs.db import audit, reviews, sample, studies
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.standing import StandingImage
+from laserscar_pacs.db.tables import DrawnEyeRow, masked_readings
+from laserscar_pacs.errors import ConflictError
+from laserscar_pacs.jobs.corrections.review import ROLES, store
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.image_triage import photographs, triage_images
+from laserscar_pacs.jobs.pipeline.study_triage import triage_study
+from laserscar_pacs.rules.disagreement import answer_of, effect_of, masked_reading_counts
+from laserscar_pacs.rules.reviewing import Review
+from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+
+@dataclass(frozen=True)
+class MaskedEye:
+    drawn: DrawnEyeRow
+    images: list[StandingImage]  # in the order of their arrival
+
+    @property
+    def side(self) -> Side:
+        return Side(self.drawn.laterality)
+
+    @property
+    def digest(self) -> str:
+        """Says which images were shown. Their keys would lead a reader to the study."""
+        keys = [image.key for image in self.images]
+        return hashlib.sha256(repr((self.drawn.token, keys)).encode()).hexdigest()[:32]
+
+
+def open_eye(node: Node, tx: Transaction, token: str, reader: str) -> MaskedEye | None:
+    """Return an eye of the audit, unless this person has read it or has seen its result."""
+    if not (drawn := sample.find_for(tx, token, reader)):
+        return None
+    images = triage_images(node, tx, drawn.study_id, studies.get(tx, drawn.study_id).model_hash)
+    own = {image.key for image in photographs(images) if image.side == drawn.laterality}
+    kept = [i for i in images if i.probability is not None and not i.receipt.deleted_at]
+    return MaskedEye(drawn, [image for image in kept if image.key in own])
+
+
+def record_reading(node: Node, token: str, verdict: EyeVerdict, reader: str, shown: str) -> None:
+    """Record a masked reading, which is final. `shown` is the `digest` of what they saw."""
+    with node.database.write() as tx:
+        if drawn := sample.find_for(tx, token, reader):
+            studies.lock(tx, [drawn.study_id])
+        eye = open_eye(node, tx, token, reader)
+        if not (eye and eye.images):
+            raise ConflictError("that eye is no longer yours to read")
+        if eye.digest != shown:
+            raise ConflictError("the images of this eye have changed meanwhile")
+        study_id, keys = eye.drawn.study_id, frozenset(image.key for image in eye.images)
+        read_before = [
+            each.verdict
+            for each in sample.readings_of_study(tx, study_id)
+            if each.laterality == eye.side
+        ]
+        made = Review(verdict, keys, True, reader, tx.now)
+        answer, review_id = _as_review(node, tx, study_id, eye.side, made)
+        tx.insert(
+            masked_readings,
+            study_id=study_id,
+            laterality=eye.side,
+            reader=reader,
+            read_at=tx.now,
+            verdict=verdict,
+            earlier_answer=answer or next(iter(read_before), None),
+            review_id=review_id,
+        )
+        studies.update(tx, study_id, change_number=None)  # the web API may now call it sampled
+        audit.record(tx, audit.Action.READ_MASKED, study_id, reader, review=review_id)
+
+
+def _as_review(
+    node: Node, tx: Transaction, study_id: int, side: Side, made: Review
+) -> tuple[EyeVerdict | None, int | None]:
+    """Store a reading as a review if it counts. Returns the earlier answer, and the review's id."""
+    study, needed = studies.get(tx, study_id), node.settings.triage.min_gradable_images
+    judgement, earlier = (
+        triage_study(node, tx, study, study.model_hash),
+        reviews.of_study(tx, study_id),
+    )
+    images = photographs(judgement.images)
+    answer = answer_of(side, images, earlier, needed)
+    eye = next((each for each in judgement.eyes if each.side is side), None)
+    effect = effect_of(made, side, images, earlier, needed)
+    if not (eye and effect in ROLES and masked_reading_counts(made.verdict, eye, answer)):
+        return answer, None
+    with studies.changing(tx, study_id):
+        return answer, store(node, tx, study_id, side, made, effect)

@@ -1,0 +1,93 @@
+"""What a review does when people have judged the eye before, and who may then decide."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from enum import Enum, auto
+
+from laserscar_pacs.rules.reviewing import Decider, Eye, Image, Review, Role, review_eyes
+from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+SLIP = timedelta(minutes=10)  # for so long, one's own review is put right without a reason
+
+
+class Effect(Enum):
+    STANDS = auto()  # it overturns nothing but, at most, a slip
+    REPLACES_OWN = auto()
+    DISPUTES = auto()
+    DECIDES = auto()
+    NOT_THEIRS_TO_DECIDE = auto()
+    DECIDED_ALREADY = auto()
+    NOT_THE_WHOLE_EYE = auto()
+
+
+def effect_of(
+    new: Review,
+    side: Side,
+    images: Sequence[Image],
+    reviews: Sequence[Review],
+    min_gradable_images: int,
+) -> Effect:
+    """Return what `new` would do to this eye, after the study's `reviews`, oldest first."""
+    keys = frozenset(image.key for image in images if image.side is side)
+    earlier = [review for review in reviews if review.images & keys]
+    before = _eye(side, images, reviews, min_gradable_images)
+    if before and before.disputed:
+        if _who(new) in _parties(earlier, keys):
+            return Effect.NOT_THEIRS_TO_DECIDE
+        return Effect.DECIDES if keys <= new.images else Effect.NOT_THE_WHOLE_EYE
+    answer = answer_of(side, images, reviews, min_gradable_images)
+    if not answer or answer is answer_of(side, images, [*reviews, new], min_gradable_images):
+        return Effect.STANDS
+    if {who for who, said in _opinions(earlier, keys) if said is answer} - {_who(new)}:
+        was_heard = _who(new) in _parties(earlier, keys)
+        return Effect.DECIDED_ALREADY if was_heard else Effect.DISPUTES
+    made = max((r.at for r in earlier if r.at and r.verdict is answer), default=None)
+    return Effect.STANDS if made and new.at and new.at - made <= SLIP else Effect.REPLACES_OWN
+
+
+def answer_of(
+    side: Side, images: Sequence[Image], reviews: Sequence[Review], min_gradable_images: int
+) -> EyeVerdict | None:
+    """Return a person's standing "scars" or "no scars" on this eye, whatever its history says."""
+    eye = _eye(side, images, reviews, min_gradable_images)
+    answered = eye and eye.decided_by is Decider.PERSON and eye.verdict != EyeVerdict.UNDETERMINED
+    return eye.verdict if eye and answered else None
+
+
+def masked_reading_counts(verdict: EyeVerdict, eye: Eye, answer: EyeVerdict | None) -> bool:
+    """Return whether a masked reading is also a review. `answer` is a person's, from before.
+
+    Its reader has seen neither the outlines nor the history, so on their word alone an eye never
+    moves towards absent, and no doubt that they were not told of is settled.
+    """
+    if eye.disputed or eye.side_in_doubt:
+        return False
+    return bool(answer) or verdict is EyeVerdict.PRESENT or eye.verdict is EyeVerdict.ABSENT
+
+
+def _eye(
+    side: Side, images: Sequence[Image], reviews: Sequence[Review], min_gradable_images: int
+) -> Eye | None:
+    eyes = review_eyes(images, reviews, min_gradable_images)
+    return next((eye for eye in eyes if eye.side is side), None)
+
+
+def _who(review: Review) -> str:
+    return review.reviewer.casefold()
+
+
+def _opinions(reviews: Sequence[Review], keys: frozenset[str]) -> set[tuple[str, EyeVerdict]]:
+    """Return each person's last word on these images, from the latest third reading on."""
+    start = max((n for n, review in enumerate(reviews) if review.role is Role.DECIDES), default=0)
+    said = {(_who(r), key): r.verdict for r in reviews[start:] for key in r.images & keys}
+    return {(who, verdict) for (who, _), verdict in said.items()}
+
+
+def _parties(reviews: Sequence[Review], keys: frozenset[str]) -> set[str]:
+    """Return the people on either side of the latest disagreement over these images."""
+    disputes = [n for n, review in enumerate(reviews) if review.role is Role.DISPUTES]
+    if not disputes:
+        return set()
+    *before, dispute = reviews[: disputes[-1] + 1]
+    answers = _opinions(before, keys)
+    return {_who(dispute), *(who for who, said in answers if said is not EyeVerdict.UNDETERMINED)}
