@@ -1,6 +1,7 @@
-"""Kill a real node's processes while it works, and account for every image: make soak"""
+"""Put a real node through kills, clock jumps and outages, and account for every image: make soak"""
 
 import argparse
+import gc
 import sys
 import tempfile
 import time
@@ -9,27 +10,45 @@ from pathlib import Path
 
 from tests.support.bundles import write_tiny_bundle
 from tests.support.postgres import Postgres
+from tests.support.shifted_clock import shifted_clock
 from tests.support.soak import hospital, soak
+
+PATIENCE = 900  # seconds for one step; the node puts nothing off for over five and a half minutes
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument("--jumps", type=int, default=0, help="of the node's clock; needs cc")
+    parser.add_argument("--outages", type=int, default=4, help="of one destination at a time")
+    parser.add_argument("--folder", type=Path, help="a new one, to keep the node's data and log")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--postgresql", action="store_true", help="in place of SQLite")
     parser.add_argument("--tiny", action="store_true", help="a trivial model, for a quicker run")
     options = parser.parse_args()
 
     started = time.monotonic()
+
+    def tell(news: str) -> None:
+        print(f"{time.monotonic() - started:6.0f} s, {news}", file=sys.stderr, flush=True)
+        gc.freeze()  # pynetdicom collects all garbage every few connections, and the heap grows
+
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        url = stack.enter_context(Postgres(True)).new_database() if options.postgresql else None
+        folder = options.folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder.mkdir(exist_ok=True)
+        clock = stack.enter_context(shifted_clock()) if options.jumps else None
+        url = None
+        if options.postgresql:
+            server = Postgres(durable=True, environment=clock.environment if clock else {})
+            url = stack.enter_context(server).new_database()
         bundle = write_tiny_bundle(folder / "tiny") if options.tiny else None
-        with hospital(folder, bundle, url) as site:
-            account = soak(site, options.images, options.kills, options.seed, 3600)
+        with hospital(folder.resolve(), bundle, url, clock) as site:
+            faults = {"jumps": options.jumps, "outages": options.outages, "tell": tell}
+            account = soak(site, options.images, options.kills, options.seed, PATIENCE, **faults)
     print(f"{account.acknowledged} images acknowledged in {time.monotonic() - started:.0f} s")
-    print(f"kills: {account.kills}")
+    for name, count in sorted(account.suffered.items()):
+        print(f"{count:6}  {name}")
     print(f"{account.reports} reports, {account.repeated_deliveries} sent again unchanged")
     for fault, count in account.faults.items():
         print(f"{count:6}  {fault}")

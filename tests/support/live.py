@@ -45,12 +45,20 @@ class LiveNode:
     """`sabotage` is Python that each of its processes runs first. Other options are settings."""
 
     def __init__(
-        self, folder, bundle=None, *, roles=("listener", "worker"), sabotage=None, **settings
+        self,
+        folder,
+        bundle=None,
+        *,
+        roles=("listener", "worker"),
+        sabotage=None,
+        environment=(),
+        **settings,
     ):
         folder.mkdir(parents=True, exist_ok=True)
         self.folder, self.config, self.log_file = folder, folder / "node.toml", folder / "node.log"
         self._roles = [word for role in roles for word in ("--role", role)]
         self._environment = {k: v for k, v in os.environ.items() if not k.startswith("LASERSCAR_")}
+        self._environment.update(environment)
         if sabotage:
             (folder / "sitecustomize.py").write_text(sabotage)
             paths = [str(folder), os.environ.get("PYTHONPATH")]
@@ -93,8 +101,8 @@ class LiveNode:
             print(self.log[-6000:])
 
     def start(self):
-        before = len(self.log)
         with self.log_file.open("ab") as log:
+            before = log.tell()
             self.process = subprocess.Popen(
                 [*COMMAND, "--config", self.config, "serve", *self._roles],
                 stdout=log,
@@ -104,7 +112,10 @@ class LiveNode:
 
         def ready():
             assert self.process.poll() is None, self.log
-            return any(word in self.log[before:] for word in (" ready ", '"ready"'))
+            with self.log_file.open("rb") as log:
+                log.seek(before)
+                news = log.read()
+            return b" ready " in news or b'"ready"' in news
 
         wait_until(ready, 2 * PATIENCE)
 

@@ -15,14 +15,14 @@ from tests.support.peers import free_port
 class Postgres:
     """`durable=False` turns syncing off, which only a power cut could notice."""
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, environment=()):
         debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
         control = shutil.which("pg_ctl") or (debian and debian[-1])
         if not control:
             pytest.skip("needs a PostgreSQL server (pg_ctl)")
         self.bin = Path(control).resolve().parent
         self.port = free_port()
-        self._durable = durable
+        self._durable, self._environment = durable, dict(environment)
         self._user = "nobody" if os.geteuid() == 0 else None  # it refuses to run as root
         self._numbers = itertools.count()
 
@@ -65,5 +65,6 @@ class Postgres:
 
     def _run(self, program, *arguments):
         command = [self.bin / program, "-D", self.folder, *arguments]
-        done = subprocess.run(command, user=self._user, cwd="/", capture_output=True, text=True)
+        options = {"user": self._user, "cwd": "/", "env": os.environ | self._environment}
+        done = subprocess.run(command, capture_output=True, text=True, **options)
         assert done.returncode == 0, done.stdout + done.stderr

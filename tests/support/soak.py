@@ -1,4 +1,4 @@
-"""Use every way in and out of a node while its processes are killed, then account for all."""
+"""Use every way in and out of a node through kills, clock jumps and outages, then check it all."""
 
 import hashlib
 import json
@@ -8,50 +8,68 @@ import socket
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BytesIO
+from itertools import cycle, islice
 from types import SimpleNamespace
 
 import hl7
 from pydicom import dcmread
+from pydicom.uid import generate_uid
 
 from laserscar_pacs.config import Destination
 from laserscar_pacs.destinations.protocol import Outcome
 from laserscar_pacs.destinations.sender import send
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.hl7v2 import mllp
 from laserscar_pacs.jobs.operations import accounts
 from laserscar_pacs.jobs.operations.verify import verify_store
+from laserscar_pacs.rules.triage import Side
 from tests.support.live import LiveNode, is_running
 from tests.support.network import data_set_of, part10
-from tests.support.peers import PATIENCE, Pacs, free_port, wait_until
-from tests.support.site import photograph, study
+from tests.support.peers import PATIENCE, Pacs, free_port
+from tests.support.site import CLEAR, painted, study
 from tests.support.systems import Engine, FhirServer, Webhook, merge_message
 
 PROCESSES = ("listener", "watcher", "web", "scorer", "reporter")
 VICTIMS = (*PROCESSES, "supervisor")
+PEERS = ("pacs", "engine", "fhir", "hook")
+# In seconds. They add up to nothing, so the clock keeps coming back to the true time.
+JUMPS = (-3600, 86_400, -20, 120, -40 * 86_400, 3600, -120, -86_400, 20, 40 * 86_400)
 SIDES = "RRLL"
+ROUND = 120  # images, after which the camera clears its folder and lets the node catch up
 
 
 @dataclass(frozen=True)
 class Account:
     acknowledged: int
-    kills: dict
+    suffered: dict  # how often each kind of fault was brought about
     reports: int
-    repeated_deliveries: int  # the same bytes again, after a kill hid the answer: harmless
+    repeated_deliveries: int  # the same bytes again, after a fault hid the answer: harmless
     faults: dict  # each count must be 0
 
 
 @contextmanager
-def hospital(folder, bundle, database_url):
+def hospital(folder, bundle, database_url, clock=None):
     """Gives a running node with every kind of source and destination, and its peers."""
     (share := folder / "share").mkdir()
-    with Pacs() as pacs, Engine() as engine, FhirServer() as fhir, Webhook(folder) as hook:
+    peers = {
+        "pacs": Pacs(free_port()),
+        "engine": Engine(),
+        "fhir": FhirServer(),
+        "hook": Webhook(folder),
+    }
+    with ExitStack() as stack:
+        switches = {name: stack.enter_context(ExitStack()) for name in peers}
+        pacs, engine, fhir, hook = (switches[name].enter_context(peers[name]) for name in PEERS)
         others = [engine.destination(), fhir.destination(create_patients=True), hook.destination()]
         with LiveNode(
             folder,
             bundle,
             roles=("listener", "worker", "web"),
+            environment=clock.environment if clock else {},
             database_url=database_url,
             destinations=[pacs.destination(), *others],
             folders=[{"path": share, "interval_seconds": 0.3, "settle_seconds": 0.2}],
@@ -62,88 +80,159 @@ def hospital(folder, bundle, database_url):
             token.write_text(f"Bearer {accounts.add_token(node.node, 'camera', 'test')}")
             url = f"http://127.0.0.1:{node.settings.web.port}/dicomweb"
             stow = Destination(name="node", url=url, authorization_file=token)
-            peers = {"pacs": pacs, "engine": engine, "fhir": fhir, "hook": hook}
-            yield SimpleNamespace(node=node, stow=stow, share=share, **peers)
+            yield SimpleNamespace(
+                node=node, stow=stow, share=share, clock=clock, switches=switches, **peers
+            )
 
 
-def soak(site, images, kills, seed, patience=2 * PATIENCE):
-    rng, sent, node = random.Random(seed), {}, site.node
-    victims = [VICTIMS[number % len(VICTIMS)] for number in range(kills)]
-    rng.shuffle(victims)
-    moments = sorted(rng.randrange(1, images) for _ in victims)
-
-    def camera():
-        for number in range(images):
-            # Without a pace, every image would be in before the second kill.
-            wait_until(lambda number=number: number <= limit, patience)
-            if number % len(SIDES) == 0:
-                header = study(f"OLD{number}")
-                _merge(node, number, patience)
-            dataset = photograph(header, SIDES[number % len(SIDES)])
-            _send(site, content := part10(dataset), number, patience)
-            sent[dataset.SOPInstanceUID] = hashlib.sha256(data_set_of(content)).digest()
-
-    limit = 0
+def soak(site, images, kills, seed, patience=2 * PATIENCE, *, jumps=0, outages=0, tell=None):
+    """`patience` is the longest wait for any one step. `tell` hears of each fault."""
+    rng, node, suffered = random.Random(seed), site.node, Counter()
+    wait = partial(_wait, patience=patience)
+    camera = Camera(site, wait)
     with ThreadPoolExecutor(1) as pool:
-        sending = pool.submit(camera)
-        for victim, moment in zip(victims, moments, strict=True):
-            limit = moment + 8
-            wait_until(lambda moment=moment: len(sent) >= moment or sending.done(), patience)
-            _wait_until_all_work(node, patience)
-            limit += 8
-            time.sleep(rng.uniform(0, 0.7))
-            _kill(node, victim)
-        limit = images
-        sending.result()
-    shared = [(len(list(site.share.iterdir())),)]
-    wait_until(
-        lambda: node.sql("SELECT count(*) FROM folder_files WHERE is_done") == shared, patience
-    )
-    wait_until(node.is_idle, patience)
-    return _account(site, sent, Counter(victims))
+        sending = pool.submit(camera.send, images)
+        try:
+            for moment, name, fault in _plan(site, rng, wait, images, kills, jumps, outages):
+                # Without a pace, every image would be in before the second fault.
+                camera.limit = max(camera.limit, moment + 8)
+                wait(lambda moment=moment: len(camera.sent) >= moment or sending.done())
+                if sending.done():
+                    sending.result()
+                if name.startswith("kill"):
+                    wait(partial(_all_work, node))
+                    camera.limit = moment + 16
+                    time.sleep(rng.uniform(0, 0.7))
+                fault()
+                suffered[name] += 1
+                if tell:
+                    tell(f"{len(camera.sent)} images: {name}")
+            camera.limit = images
+            sending.result()
+        except BaseException:
+            camera.is_off = True
+            raise
+    camera.clear_folder()
+    wait(node.is_idle, interval=0.5)
+    return _account(site, camera.sent, suffered)
 
 
-def _merge(node, number, patience):
-    """Announce that a patient has another ID, until that is acknowledged."""
+def _plan(site, rng, wait, images, kills, jumps, outages):
+    """Each fault in turn: the number of images before it, its name, and what brings it about."""
 
-    def is_accepted():
-        address = "127.0.0.1", node.settings.adt.port
-        with suppress(OSError), socket.create_connection(address, patience) as connection:
+    def moments(count):
+        return sorted(rng.randrange(1, images) for _ in range(count))
+
+    def jump(seconds):
+        site.clock.seconds.value += seconds
+
+    victims = list(islice(cycle(VICTIMS), kills))
+    rng.shuffle(victims)
+    plan = [
+        (moment, f"kill the {victim}", partial(_kill, site.node, victim, wait))
+        for moment, victim in zip(moments(kills), victims, strict=True)
+    ]
+    plan += [
+        (moment, f"move the clock by {seconds:+} s", partial(jump, seconds))
+        for moment, seconds in zip(moments(jumps), cycle(JUMPS))
+    ]
+    for number, name in zip(range(outages), cycle(PEERS)):
+        start, end = ((number * images + each) // outages for each in moments(2))
+        switch, peer = site.switches[name], getattr(site, name)
+        plan.append((start, f"stop the {name}", switch.close))
+        plan.append((end, f"start the {name}", partial(switch.enter_context, peer)))
+    return sorted(plan, key=lambda each: each[0])
+
+
+def _wait(condition, patience, interval=0.1):
+    deadline = time.monotonic() + patience
+    while not condition():
+        assert time.monotonic() < deadline, f"stuck for {patience} s"
+        time.sleep(interval)
+
+
+class Camera:
+    """Sends studies of four images, each after a merge, and repeats what is not acknowledged."""
+
+    def __init__(self, site, wait):
+        self.sent = {}  # the hash of each image's data set, by its UID
+        self.limit, self.is_off = 0, False
+        self._site, self._node, self._shared = site, site.node, 0
+        self._wait = lambda condition: wait(lambda: self.is_off or condition())
+
+    def send(self, images):
+        pictures = {
+            side: wrap_photograph(painted(CLEAR), study(), Side(side), jpeg=True) for side in "RL"
+        }
+        for number in range(images):
+            self._wait(lambda number=number: number <= self.limit)
+            if self.is_off:
+                return
+            if number % ROUND == 0:
+                self.clear_folder()
+                self._wait(self._node_keeps_up)
+            if number % len(SIDES) == 0:
+                self._wait(partial(self._merge, number))
+                header = study(f"OLD{number}")
+                for dataset in pictures.values():
+                    dataset.PatientID, dataset.AccessionNumber = (
+                        header.patient_id,
+                        header.accession_number,
+                    )
+                    dataset.StudyInstanceUID = header.study_instance_uid
+                    dataset.SeriesInstanceUID = generate_uid()
+            dataset = pictures[SIDES[number % len(SIDES)]]
+            dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid()
+            self._wait(partial(self._offer, content := part10(dataset), number))
+            self.sent[dataset.SOPInstanceUID] = hashlib.sha256(data_set_of(content)).digest()
+
+    def clear_folder(self):
+        """Once the node says that it has taken in every file."""
+        done = "SELECT count(*) FROM folder_files WHERE is_done"
+        self._wait(lambda: self._node.sql(done) == [(self._shared,)])
+        for file in self._site.share.iterdir():
+            file.unlink()
+
+    def _node_keeps_up(self):
+        """Otherwise the faults would be over while most of the work still lay ahead."""
+        [(behind,)] = self._node.sql("SELECT count(*) FROM studies WHERE state = 'in_progress'")
+        return behind * len(SIDES) <= 2 * ROUND
+
+    def _merge(self, number):
+        """Announce that a patient has another ID, and return whether that was acknowledged."""
+        address = "127.0.0.1", self._node.settings.adt.port
+        with suppress(OSError), socket.create_connection(address, PATIENCE) as connection:
             message = merge_message(f"OLD{number}", f"P{number}", number=number)
             return b"MSA|AA" in mllp.exchange(connection, message.encode())
+        return False
 
-    wait_until(is_accepted, patience)
+    def _offer(self, content, number):
+        """By C-STORE, STOW-RS and the folder in turn. Return whether it was acknowledged."""
+        if number % 3 == 0:
+            return self._node.offer(content).outcome is Outcome.STORED
+        if number % 3 == 1:
+            return send(self._site.stow, "CAMERA", content).outcome is Outcome.STORED
+        (self._site.share / f"{number}.dcm").write_bytes(content)
+        self._shared += 1
+        return True
 
 
-def _send(site, content, number, patience):
-    """By C-STORE, STOW-RS and the folder in turn."""
-    if number % 3 == 0:
-        site.node.send(content)
-    elif number % 3 == 1:
-        wait_until(lambda: send(site.stow, "CAMERA", content).outcome is Outcome.STORED, patience)
-    else:
-        (site.share / f"{number}.dcm").write_bytes(content)
-
-
-def _wait_until_all_work(node, patience):
+def _all_work(node):
     """A process that is killed while it starts has nothing in hand to lose."""
-
-    def beating():
-        return {each["pid"] for each in node.status().processes}
-
-    wait_until(lambda: len(set(node.children().values()) & beating()) == len(PROCESSES), patience)
+    beating = {pid for (pid,) in node.sql("SELECT pid FROM heartbeats")}
+    return len(set(node.children().values()) & beating) == len(PROCESSES)
 
 
-def _kill(node, victim):
+def _kill(node, victim, wait):
     if victim != "supervisor":
         return node.kill(victim)
     orphans = node.children().values()
     node.stop(signal.SIGKILL)
-    wait_until(lambda: not any(map(is_running, orphans)))
+    wait(lambda: not any(map(is_running, orphans)))
     return node.start()
 
 
-def _account(site, sent, kills):
+def _account(site, sent, suffered):
     node, pacs = site.node, site.pacs
     kept = {
         uid: hashlib.sha256(data_set_of(node.node.store.path(path).read_bytes())).digest()
@@ -171,7 +260,9 @@ def _account(site, sent, kills):
     }
     for name, last in _last_revisions(site).items():
         faults[f"studies whose last {name} is stale"] = len(standing.items() - last.items())
-    return Account(len(sent), dict(kills), len(reports), len(pacs.received) - len(reports), faults)
+    return Account(
+        len(sent), dict(suffered), len(reports), len(pacs.received) - len(reports), faults
+    )
 
 
 def _last_revisions(site):

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs, urlsplit
 from hl7.mllp import start_hl7_server
 
 from laserscar_pacs.config import Destination
-from tests.support.peers import PATIENCE
+from tests.support.peers import PATIENCE, free_port
 
 SECRET = "whsec_" + base64.b64encode(b"a key of thirty-two bytes, or so").decode()
 SYSTEM = "https://example.org/mrn"
@@ -21,7 +21,7 @@ class Engine:
     """python-hl7's server. `answer` makes the acknowledgement's text from the parsed message."""
 
     def __init__(self, ssl=None):
-        self.received, self._ssl = [], ssl
+        self.received, self._ssl, self.port = [], ssl, free_port()
         self.answer = lambda message: str(message.create_ack("AA"))
 
     def __enter__(self):
@@ -40,16 +40,16 @@ class Engine:
 
         async def serve():
             server = await start_hl7_server(
-                converse, "127.0.0.1", 0, encoding="utf-8", ssl=self._ssl
+                converse, "127.0.0.1", self.port, encoding="utf-8", ssl=self._ssl
             )
-            started.set_result(server.sockets[0].getsockname()[1])
+            started.set_result(None)
             await asyncio.to_thread(self._done.wait)
             server.close()
 
         self._done = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=[serve()])
         self._thread.start()
-        self.port = started.result(PATIENCE)
+        started.result(PATIENCE)
         return self
 
     def __exit__(self, *_):
@@ -66,6 +66,7 @@ class WebService:
     """Subclasses answer `respond(method, path, headers, body)` with a status and JSON."""
 
     status = None  # set to fail every post
+    port = None  # it keeps its port when it is started again
 
     def __enter__(self):
         service = self
@@ -83,9 +84,10 @@ class WebService:
             def log_message(self, *_):
                 pass
 
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.port = self.port or free_port()
+        self._server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
         self._server.handle_error = lambda *_: None  # a node that is killed resets its connection
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self.url = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02]).start()
         return self
 
@@ -139,12 +141,13 @@ class FhirServer(WebService):
         if self.token and headers["Authorization"] != f"Bearer {self.token}":
             return 401, {}
         if method == "GET":
-            [wanted] = parse_qs(urlsplit(path).query)["identifier"]
+            [token] = parse_qs(urlsplit(path).query)["identifier"]
+            system, _, value = token.partition("|")
+            wanted = {"system": system, "value": value}.items()
             found = [
                 {"resource": each}
                 for each in self.patients
-                if self.ignores_searches
-                or wanted == "{system}|{value}".format(**each["identifier"][0])
+                if self.ignores_searches or each["identifier"][0].items() >= wanted
             ]
             return 200, {"resourceType": "Bundle", "type": "searchset", "entry": found}
         if self.status:
