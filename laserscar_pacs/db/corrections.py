@@ -1,5 +1,6 @@
 """Corrections, which lie over what was received, and the treated eyes that a site imported."""
 
+import math
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,9 @@ _STANDING = select(corrections).where(corrections.c.undone_at.is_(None)).order_b
 _OF_STUDY = _STANDING.where(corrections.c.study_id == bindparam("study_id"))
 _MERGES_AWAY = _STANDING.where(
     IS_MERGE, corrections.c.source_id == bindparam("patient"), corrections.c.id > bindparam("after")
+)
+_MERGED_IDS = _STANDING.where(IS_MERGE).with_only_columns(
+    corrections.c.source_id, corrections.c.target_id
 )
 _REJECTED = (
     select(rejected_images.c.sop_instance_uid)
@@ -130,18 +134,23 @@ def former_selves(tx: Transaction, patient: StudyHeader, default_issuer: str) ->
 
 def heirs(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     """Return the IDs into which one of these, or nearly the same, was merged."""
-    keys, merges = set(map(id_key, patient_ids)), standing(tx, IS_MERGE)
-    near = [each.target_id for each in merges if id_key(each.source_id or "") in keys]
+    keys, merges = set(map(id_key, patient_ids)), tx.tuples(_MERGED_IDS)
+    near = [target for source, target in merges if id_key(source or "") in keys]
     return later_ids(tx, filter(None, near)) if near else set()
 
 
 def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     """Return these IDs, and each that a merge or a move leads to from them."""
-    found = set(patient_ids)
-    for each in standing(tx, corrections.c.target_id.is_not(None)):
-        if each.source_id in found and each.target_id is not None:
-            found.add(each.target_id)
-    return found
+    since = dict.fromkeys(patient_ids, 0)  # the earliest correction that leads to each
+    waiting = set(since)
+    while waiting:
+        ids = [waiting.pop() for _ in range(min(len(waiting), 5000))]  # a statement takes so many
+        for each in standing(tx, corrections.c.source_id.in_(ids)):
+            source, target = each.source_id or "", each.target_id
+            if target is not None and since[source] < each.id < since.get(target, math.inf):
+                since[target] = each.id
+                waiting.add(target)
+    return set(since)
 
 
 def treated_rows(
