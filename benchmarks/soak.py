@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import signal
 import sys
 import tempfile
 import time
@@ -17,12 +18,15 @@ PATIENCE = 900  # seconds for one step; the node puts nothing off for over five 
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog="SIGTERM ends it early, with an account of what was sent."
+    )
     parser.add_argument("--images", type=int, default=1000)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument("--jumps", type=int, default=0, help="of the node's clock; needs cc")
     parser.add_argument("--outages", type=int, default=4, help="of one destination at a time")
     parser.add_argument("--folder", type=Path, help="a new one, to keep the node's data and log")
+    parser.add_argument("--per-eye", type=int, default=2, help="images in each study")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--postgresql", action="store_true", help="in place of SQLite")
     parser.add_argument("--tiny", action="store_true", help="a trivial model, for a quicker run")
@@ -44,8 +48,11 @@ def main() -> int:
             url = stack.enter_context(server).new_database()
         bundle = write_tiny_bundle(folder / "tiny") if options.tiny else None
         with hospital(folder.resolve(), bundle, url, clock) as site:
-            faults = {"jumps": options.jumps, "outages": options.outages, "tell": tell}
-            account = soak(site, options.images, options.kills, options.seed, PATIENCE, **faults)
+            signal.signal(signal.SIGTERM, lambda *_: site.enough.set())
+            more = {name: getattr(options, name) for name in ("jumps", "outages", "per_eye")}
+            account = soak(
+                site, options.images, options.kills, options.seed, PATIENCE, tell=tell, **more
+            )
     print(f"{account.acknowledged} images acknowledged in {time.monotonic() - started:.0f} s")
     for name, count in sorted(account.suffered.items()):
         print(f"{count:6}  {name}")

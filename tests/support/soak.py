@@ -5,6 +5,7 @@ import json
 import random
 import signal
 import socket
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +31,8 @@ from laserscar_pacs.rules.triage import Side
 from tests.support.live import LiveNode, is_running
 from tests.support.network import data_set_of, part10
 from tests.support.peers import PATIENCE, Pacs, free_port
-from tests.support.site import CLEAR, painted, study
+from tests.support.photographs import healthy_eye
+from tests.support.site import study
 from tests.support.systems import Engine, FhirServer, Webhook, merge_message
 
 PROCESSES = ("listener", "watcher", "web", "scorer", "reporter")
@@ -38,7 +40,7 @@ VICTIMS = (*PROCESSES, "supervisor")
 PEERS = ("pacs", "engine", "fhir", "hook")
 # In seconds. They add up to nothing, so the clock keeps coming back to the true time.
 JUMPS = (-3600, 86_400, -20, 120, -40 * 86_400, 3600, -120, -86_400, 20, 40 * 86_400)
-SIDES = "RRLL"
+PICTURE_WIDTH = 256  # the smallest that the node will judge
 ROUND = 120  # images, after which the camera clears its folder and lets the node catch up
 
 
@@ -81,15 +83,26 @@ def hospital(folder, bundle, database_url, clock=None):
             url = f"http://127.0.0.1:{node.settings.web.port}/dicomweb"
             stow = Destination(name="node", url=url, authorization_file=token)
             yield SimpleNamespace(
-                node=node, stow=stow, share=share, clock=clock, switches=switches, **peers
+                node=node,
+                stow=stow,
+                share=share,
+                clock=clock,
+                switches=switches,
+                enough=threading.Event(),
+                **peers,
             )
 
 
-def soak(site, images, kills, seed, patience=2 * PATIENCE, *, jumps=0, outages=0, tell=None):
-    """`patience` is the longest wait for any one step. `tell` hears of each fault."""
+def soak(
+    site, images, kills, seed, patience=2 * PATIENCE, *, jumps=0, outages=0, per_eye=2, tell=None
+):
+    """`patience` is the longest wait for any one step. `tell` hears of each fault.
+
+    Once `site.enough` is set, nothing more is sent, and what was is accounted for.
+    """
     rng, node, suffered = random.Random(seed), site.node, Counter()
     wait = partial(_wait, patience=patience)
-    camera = Camera(site, wait)
+    camera = Camera(site, wait, per_eye)
     with ThreadPoolExecutor(1) as pool:
         sending = pool.submit(camera.send, images)
         try:
@@ -99,6 +112,8 @@ def soak(site, images, kills, seed, patience=2 * PATIENCE, *, jumps=0, outages=0
                 wait(lambda moment=moment: len(camera.sent) >= moment or sending.done())
                 if sending.done():
                     sending.result()
+                if site.enough.is_set() and not name.startswith("start"):
+                    continue
                 if name.startswith("kill"):
                     wait(partial(_all_work, node))
                     camera.limit = moment + 16
@@ -126,6 +141,10 @@ def _plan(site, rng, wait, images, kills, jumps, outages):
     def jump(seconds):
         site.clock.seconds.value += seconds
 
+    def restart(switch, peer):
+        switch.close()
+        switch.enter_context(peer)
+
     victims = list(islice(cycle(VICTIMS), kills))
     rng.shuffle(victims)
     plan = [
@@ -140,7 +159,7 @@ def _plan(site, rng, wait, images, kills, jumps, outages):
         start, end = ((number * images + each) // outages for each in moments(2))
         switch, peer = site.switches[name], getattr(site, name)
         plan.append((start, f"stop the {name}", switch.close))
-        plan.append((end, f"start the {name}", partial(switch.enter_context, peer)))
+        plan.append((end, f"start the {name}", partial(restart, switch, peer)))
     return sorted(plan, key=lambda each: each[0])
 
 
@@ -152,26 +171,28 @@ def _wait(condition, patience, interval=0.1):
 
 
 class Camera:
-    """Sends studies of four images, each after a merge, and repeats what is not acknowledged."""
+    """Sends studies of both eyes, each after a merge, and repeats what is not acknowledged."""
 
-    def __init__(self, site, wait):
+    def __init__(self, site, wait, per_eye):
         self.sent = {}  # the hash of each image's data set, by its UID
         self.limit, self.is_off = 0, False
         self._site, self._node, self._shared = site, site.node, 0
+        self._sides = "R" * per_eye + "L" * per_eye
         self._wait = lambda condition: wait(lambda: self.is_off or condition())
 
     def send(self, images):
         pictures = {
-            side: wrap_photograph(painted(CLEAR), study(), Side(side), jpeg=True) for side in "RL"
+            side: wrap_photograph(healthy_eye(PICTURE_WIDTH), study(), Side(side), jpeg=True)
+            for side in "RL"
         }
         for number in range(images):
             self._wait(lambda number=number: number <= self.limit)
-            if self.is_off:
+            if self.is_off or self._site.enough.is_set():
                 return
             if number % ROUND == 0:
                 self.clear_folder()
                 self._wait(self._node_keeps_up)
-            if number % len(SIDES) == 0:
+            if number % len(self._sides) == 0:
                 self._wait(partial(self._merge, number))
                 header = study(f"OLD{number}")
                 for dataset in pictures.values():
@@ -181,7 +202,7 @@ class Camera:
                     )
                     dataset.StudyInstanceUID = header.study_instance_uid
                     dataset.SeriesInstanceUID = generate_uid()
-            dataset = pictures[SIDES[number % len(SIDES)]]
+            dataset = pictures[self._sides[number % len(self._sides)]]
             dataset.SOPInstanceUID = dataset.file_meta.MediaStorageSOPInstanceUID = generate_uid()
             self._wait(partial(self._offer, content := part10(dataset), number))
             self.sent[dataset.SOPInstanceUID] = hashlib.sha256(data_set_of(content)).digest()
@@ -196,7 +217,7 @@ class Camera:
     def _node_keeps_up(self):
         """Otherwise the faults would be over while most of the work still lay ahead."""
         [(behind,)] = self._node.sql("SELECT count(*) FROM studies WHERE state = 'in_progress'")
-        return behind * len(SIDES) <= 2 * ROUND
+        return behind * len(self._sides) <= 2 * ROUND
 
     def _merge(self, number):
         """Announce that a patient has another ID, and return whether that was acknowledged."""
