@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 from pydicom import Dataset, uid
 
-from laserscar_pacs.dicom.objects.own_objects import Encoded, encode, new_object
+from laserscar_pacs.dicom.objects.own_objects import Encoded, encode, new_rendering
 from laserscar_pacs.dicom.objects.report_content import ReportContent, ReportedImage
 from laserscar_pacs.dicom.objects.summary import EYE_NAMES
 from laserscar_pacs.dicom.uids import derived_uid
@@ -18,7 +18,7 @@ def build_overlay(
     content: ReportContent, image: ReportedImage, marked: Image.Image, number: int
 ) -> Encoded:
     picture = _captioned(marked, content, image)
-    capture = new_object(
+    capture = new_rendering(
         uid.SecondaryCaptureImageStorage, content, SERIES_NUMBERS_AFTER + content.revision
     )
     made = content.study.study_instance_uid, str(content.revision), content.created_at.isoformat()

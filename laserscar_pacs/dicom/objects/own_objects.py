@@ -33,9 +33,15 @@ def new_object(sop_class: uid.UID, content: ReportContent, series_number: int) -
     dataset.InstanceNumber = 1
     dataset.Manufacturer = dataset.ManufacturerModelName = PRODUCT
     dataset.SoftwareVersions = version(PRODUCT)
+    set_times(dataset, content.created_at, content.study)
+    return dataset
+
+
+def new_rendering(sop_class: uid.UID, content: ReportContent, series_number: int) -> Dataset:
+    """Start such an instance for a picture or a document, which shows the result to a person."""
+    dataset = new_object(sop_class, content, series_number)
     dataset.ConversionType = "WSD"
     dataset.BurnedInAnnotation = "YES"
-    set_times(dataset, content.created_at, content.study)
     declare_character_set(dataset)  # all that is added later is ASCII
     return dataset
 

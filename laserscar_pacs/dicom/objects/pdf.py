@@ -21,7 +21,7 @@ from laserscar_pacs.dicom.objects.own_objects import (
     Encoded,
     encode,
     local_time,
-    new_object,
+    new_rendering,
 )
 from laserscar_pacs.dicom.objects.report_content import ReportContent
 from laserscar_pacs.dicom.objects.summary import NOTICE, next_step, summarise
@@ -40,7 +40,7 @@ def build_pdf(
     content: ReportContent, pictures: Mapping[Side, Image.Image], font_file: Path | None
 ) -> Encoded:
     document = _draw(content, pictures, load_font(font_file))
-    dataset = new_object(
+    dataset = new_rendering(
         uid.EncapsulatedPDFStorage, content, SERIES_NUMBERS_AFTER + content.revision
     )
     dataset.Modality = "DOC"

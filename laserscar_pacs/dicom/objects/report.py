@@ -1,15 +1,14 @@
 """The triage report as a DICOM structured report in the source study."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from importlib.metadata import version
 
-from highdicom import sr
 from pydicom import Dataset, dcmread, uid
 
 from laserscar_pacs.config import ReportSettings, SrClass
-from laserscar_pacs.dicom.objects.own_objects import PRODUCT, Encoded, encode, set_times
+from laserscar_pacs.dicom.objects.content_items import dataset_of, reference
+from laserscar_pacs.dicom.objects.own_objects import PRODUCT, Encoded, encode, new_object
 from laserscar_pacs.dicom.objects.report_codes import PRIVATE_SCHEME
 from laserscar_pacs.dicom.objects.report_content import (
     Algorithm,
@@ -18,9 +17,8 @@ from laserscar_pacs.dicom.objects.report_content import (
     ReportedImage,
 )
 from laserscar_pacs.dicom.objects.report_tree import build_tree
-from laserscar_pacs.dicom.objects.study_attributes import declare_character_set, study_attributes
-from laserscar_pacs.dicom.uids import derived_uid, new_uid
-from laserscar_pacs.rules.header import StudyHeader
+from laserscar_pacs.dicom.objects.study_attributes import declare_character_set
+from laserscar_pacs.dicom.uids import derived_uid
 
 __all__ = [
     "SR_CLASSES",
@@ -49,29 +47,21 @@ def build_report(content: ReportContent, settings: ReportSettings) -> Encoded:
         for image in content.images
     ]
     content = replace(content, images=images)
-    study_uid = content.study.study_instance_uid
     withdrawal = "" if content.finding else " (withdrawal)"
-    report = sr.ComprehensiveSR(
-        evidence=[_reference(study_uid, image) for image in images],
-        content=build_tree(content, settings),
-        previous_versions=[_reference(p.study_instance_uid, p) for p in content.predecessors]
-        or None,
-        series_instance_uid=new_uid(),
-        series_number=SERIES_NUMBERS_AFTER + content.revision,
-        series_description=f"Laser scar triage, revision {content.revision}{withdrawal}",
-        sop_instance_uid=new_uid(),
-        instance_number=content.revision,
-        manufacturer=PRODUCT,
-        manufacturer_model_name=PRODUCT,
-        software_versions=version(PRODUCT),
-        is_complete=True,
-        is_final=True,
-        transfer_syntax_uid=uid.ExplicitVRLittleEndian,
-    )
-    report.update(study_attributes(content.study))
+    series_number = SERIES_NUMBERS_AFTER + content.revision
+    report = new_object(uid.ComprehensiveSRStorage, content, series_number)
+    report.Modality, report.InstanceNumber = "SR", content.revision
+    report.SeriesDescription = f"Laser scar triage, revision {content.revision}{withdrawal}"
     report.DeviceUID = content.device_uid
+    report.CompletionFlag, report.PreliminaryFlag = "COMPLETE", "FINAL"
+    report.VerificationFlag = "UNVERIFIED"
+    report.ReferencedPerformedProcedureStepSequence, report.PerformedProcedureCodeSequence = [], []
     report.CodingSchemeIdentificationSequence = [_private_scheme()]
-    set_times(report, content.created_at, content.study)
+    if evidence := [(content.study.study_instance_uid, image) for image in images]:
+        report.CurrentRequestedProcedureEvidenceSequence = _references(evidence)
+    if earlier := [(each.study_instance_uid, each) for each in content.predecessors]:
+        report.PredecessorDocumentsSequence = _references(earlier)
+    report.update(build_tree(content, settings))
     declare_character_set(report)
     return encode(report)
 
@@ -84,16 +74,25 @@ def as_sr_class(report: bytes, sr_class: SrClass) -> Encoded:
     return encode(dataset)
 
 
-def _reference(study_instance_uid: str, instance: ReportedImage | Predecessor) -> Dataset:
-    """Return a data set that refers to one instance.
-
-    With no patient: highdicom would copy one from here, and quote or refuse untidy values.
-    """
-    reference = study_attributes(StudyHeader(study_instance_uid))
-    reference.SeriesInstanceUID = instance.series_instance_uid
-    reference.SOPClassUID = instance.sop_class_uid
-    reference.SOPInstanceUID = instance.sop_instance_uid
-    return reference
+def _references(instances: Iterable[tuple[str, ReportedImage | Predecessor]]) -> list[Dataset]:
+    """Refer to each instance once, under its study's UID and its series."""
+    studies: dict[str, dict[str, list[Dataset]]] = {}
+    seen = set()
+    for study_uid, each in instances:
+        if each.sop_instance_uid not in seen:
+            seen.add(each.sop_instance_uid)
+            series = studies.setdefault(study_uid, {}).setdefault(each.series_instance_uid, [])
+            series.append(reference(each.sop_class_uid, each.sop_instance_uid))
+    return [
+        dataset_of(
+            StudyInstanceUID=study_uid,
+            ReferencedSeriesSequence=[
+                dataset_of(SeriesInstanceUID=series_uid, ReferencedSOPSequence=named)
+                for series_uid, named in study.items()
+            ],
+        )
+        for study_uid, study in studies.items()
+    ]
 
 
 def _private_scheme() -> Dataset:

@@ -3,11 +3,12 @@
 import math
 from datetime import UTC
 
-from highdicom import sr
-from pydicom import Dataset, Sequence, uid
+from pydicom import Dataset, uid
 
 from laserscar_pacs.config import Code, ReportSettings
+from laserscar_pacs.dicom.objects import content_items
 from laserscar_pacs.dicom.objects import report_codes as codes
+from laserscar_pacs.dicom.objects.content_items import Relation, choice, container, identifier, text
 from laserscar_pacs.dicom.objects.own_objects import PRODUCT
 from laserscar_pacs.dicom.objects.report_codes import Concept
 from laserscar_pacs.dicom.objects.report_content import Algorithm, ReportContent, ReportedImage
@@ -16,7 +17,6 @@ from laserscar_pacs.dicom.reading.values import LONGEST_TEXT, clean_text, cut, p
 from laserscar_pacs.dicom.uids import derived_uid
 from laserscar_pacs.rules.triage import EyeFinding, ImageFinding, ImageVerdict, Pathway, Side
 
-CONTAINS = sr.RelationshipTypeValues.CONTAINS
 EYE_LABELS = {Side.RIGHT: "Right eye", Side.LEFT: "Left eye", Side.UNKNOWN: "Eye of unknown side"}
 # A reference to any other class may not name a frame, whatever the object holds.
 MULTI_FRAME_CLASSES = frozenset(
@@ -28,82 +28,69 @@ MULTI_FRAME_CLASSES = frozenset(
 )
 
 
-def build_tree(content: ReportContent, settings: ReportSettings) -> sr.ContainerContentItem:
-    """Build the report's content tree.
-
-    highdicom's MeasurementReport can neither hold the evaluations nor do without groups.
-    """
-    device = sr.DeviceObserverIdentifyingAttributes(
-        content.device_uid, name=PRODUCT, manufacturer_name=PRODUCT, model_name=PRODUCT
-    )
-    procedure = sr.CodeContentItem(
-        _coded(codes.PROCEDURE_REPORTED),
-        _coded(settings.procedure_code),
-        sr.RelationshipTypeValues.HAS_CONCEPT_MOD,
-    )
+def build_tree(content: ReportContent, settings: ReportSettings) -> Dataset:
+    """Build the report's content tree."""
+    about_device = codes.DEVICE_NAME, codes.DEVICE_MANUFACTURER, codes.DEVICE_MODEL
     items = [
-        *sr.LanguageOfContentItemAndDescendants(sr.CodedConcept("en", "RFC5646", "English")),
-        *sr.ObserverContext(sr.CodedConcept("121007", "DCM", "Device"), device),
+        choice(codes.LANGUAGE, codes.ENGLISH, Relation.MODIFIES),
+        choice(codes.OBSERVER_TYPE, codes.DEVICE, Relation.CONTEXT),
+        identifier(codes.DEVICE_UID, content.device_uid),
+        *(text(name, PRODUCT, Relation.CONTEXT) for name in about_device),
         *(item for name in content.reviewers for item in _person(name)),
-        procedure,
+        choice(codes.PROCEDURE_REPORTED, settings.procedure_code, Relation.MODIFIES),
     ]
     if content.finding:
         measurements = _identify(content.algorithm)
         for image in content.images:
-            measurements += _image_group(image, settings.scar_code)
+            measurements.append(_image_group(image, settings.scar_code))
         for eye in content.finding.eyes:
-            measurements += _eye_group(eye, content.study.study_instance_uid, settings.scar_code)
-        items.append(_container(codes.IMAGING_MEASUREMENTS, measurements))
-    items.append(_container(codes.QUALITATIVE_EVALUATIONS, _evaluations(content)))
-    root = sr.ContainerContentItem(
-        _coded(codes.REPORT_TITLE), is_content_continuous=False, template_id="1500"
-    )
-    root.ContentSequence = Sequence(items)
-    return root
+            measurements.append(
+                _eye_group(eye, content.study.study_instance_uid, settings.scar_code)
+            )
+        items.append(container(codes.IMAGING_MEASUREMENTS, measurements))
+    items.append(container(codes.QUALITATIVE_EVALUATIONS, _evaluations(content)))
+    return container(codes.REPORT_TITLE, items, relation=None, template="1500")
 
 
 def _person(account: str) -> list[Dataset]:
     """Return a reviewer as an observer, after TID 1002 and 1003. Their account is their name."""
     # One component, closed with a caret as a name of one word must be.
     name = cut(clean_text(account.replace("^", " ").replace("=", " ")), LONGEST_TEXT - 1)
-    person = sr.PersonObserverIdentifyingAttributes(f"{name}^")
-    return list(sr.ObserverContext(sr.CodedConcept("121006", "DCM", "Person"), person))
+    return [
+        choice(codes.OBSERVER_TYPE, codes.PERSON, Relation.CONTEXT),
+        content_items.person(codes.PERSON_NAME, f"{name}^"),
+    ]
 
 
 def _identify(algorithm: Algorithm) -> list[Dataset]:
-    parameters = [
-        f"absent_below={algorithm.thresholds.absent_below:g}",
-        f"present_from={algorithm.thresholds.present_from:g}",
+    described = [
+        (codes.ALGORITHM_NAME, printable(algorithm.name) or PRODUCT),
+        (codes.ALGORITHM_VERSION, algorithm.model_hash),
+        (codes.ALGORITHM_PARAMETERS, f"absent_below={algorithm.thresholds.absent_below:g}"),
+        (codes.ALGORITHM_PARAMETERS, f"present_from={algorithm.thresholds.present_from:g}"),
     ]
-    name = printable(algorithm.name) or PRODUCT
-    return list(sr.AlgorithmIdentification(name, algorithm.model_hash, parameters))
+    return [text(name, value, Relation.MODIFIES) for name, value in described]
 
 
-def _image_group(image: ReportedImage, scar: Code) -> list[Dataset]:
+def _image_group(image: ReportedImage, scar: Code) -> Dataset:
     verdict = image.finding.verdict
     label = f"Image {image.sop_instance_uid}"
-    frames = None
     if image.frame is not None:
         label += f" frame {image.frame}"
-        frames = [image.frame] if image.sop_class_uid in MULTI_FRAME_CLASSES else None
-    group = sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(derived_uid(label), label),
-        # Readers take "Finding = scar" as an assertion, whatever follows it.
-        finding_type=_coded(scar) if verdict is ImageVerdict.PRESENT else None,
-        finding_sites=[_site(codes.RETINA, image.side)],
-        measurements=_score(image),
-        qualitative_evaluations=[
-            sr.QualitativeEvaluation(_coded(scar), _coded(codes.IMAGE_VERDICTS[verdict])),
-            sr.QualitativeEvaluation(_coded(codes.QUALITY), _coded(_quality(image.finding))),
-        ],
-        source_images=[
-            sr.SourceImageForMeasurementGroup(image.sop_class_uid, image.sop_instance_uid, frames)
-        ],
-    )
-    return _with_reason(group, image.finding.reason)
+    frame = image.frame if image.sop_class_uid in MULTI_FRAME_CLASSES else None
+    # Readers take "Finding = scar" as an assertion, whatever follows it.
+    items = [choice(codes.FINDING, scar)] if verdict is ImageVerdict.PRESENT else []
+    items += [
+        _site(codes.RETINA, image.side),
+        *_score(image),
+        choice(scar, codes.IMAGE_VERDICTS[verdict]),
+        choice(codes.QUALITY, _quality(image.finding)),
+        content_items.image(codes.SOURCE, image.sop_class_uid, image.sop_instance_uid, frame),
+    ]
+    return _group(label, derived_uid(label), items, image.finding.reason)
 
 
-def _score(image: ReportedImage) -> list[sr.Measurement]:
+def _score(image: ReportedImage) -> list[Dataset]:
     """Return the item that gives an image's probability.
 
     None for an ungradable image, whose low score would read as "no scars".
@@ -112,7 +99,7 @@ def _score(image: ReportedImage) -> list[sr.Measurement]:
     ungradable = image.finding.verdict is ImageVerdict.UNGRADABLE
     if ungradable or probability is None or not math.isfinite(probability):
         return []
-    return [sr.Measurement(_coded(codes.PROBABILITY), float(probability), _coded(codes.NO_UNITS))]
+    return [content_items.number(codes.PROBABILITY, float(probability), codes.NO_UNITS)]
 
 
 def _quality(finding: ImageFinding) -> Concept:
@@ -122,15 +109,10 @@ def _quality(finding: ImageFinding) -> Concept:
     return codes.POOR if ", although " in finding.reason else codes.GOOD
 
 
-def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> list[Dataset]:
+def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> Dataset:
     tracking_uid = derived_uid("eye", study_instance_uid, eye.side)
-    verdict = codes.EYE_VERDICTS[eye.verdict]
-    group = sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(tracking_uid, EYE_LABELS[eye.side]),
-        finding_sites=[_site(codes.EYE, eye.side)],
-        qualitative_evaluations=[sr.QualitativeEvaluation(_coded(scar), _coded(verdict))],
-    )
-    return _with_reason(group, eye.reason)
+    items = [_site(codes.EYE, eye.side), choice(scar, codes.EYE_VERDICTS[eye.verdict])]
+    return _group(EYE_LABELS[eye.side], tracking_uid, items, eye.reason)
 
 
 def _evaluations(content: ReportContent) -> list[Dataset]:
@@ -138,48 +120,33 @@ def _evaluations(content: ReportContent) -> list[Dataset]:
     pathway = finding.pathway if finding else Pathway.MANUAL_REVIEW
     imaged = {eye.side for eye in finding.eyes} if finding else set()
     items = [
-        _choice(codes.FOLLOW_UP, codes.PATHWAYS[pathway]),
-        _text(codes.COMMENT, summarise(finding)),
+        choice(codes.FOLLOW_UP, codes.PATHWAYS[pathway]),
+        text(codes.COMMENT, summarise(finding)),
     ]
     for side in Side:
         if side in BOTH_SIDES or side in imaged:
-            items.append(_text(codes.NEXT_STEPS[side], next_step(finding, side)))
+            items.append(text(codes.NEXT_STEPS[side], next_step(finding, side)))
     if finding and Side.UNKNOWN not in imaged:
-        items += [_choice(codes.NOT_IMAGED, codes.SIDES[s]) for s in BOTH_SIDES if s not in imaged]
+        items += [choice(codes.NOT_IMAGED, codes.SIDES[s]) for s in BOTH_SIDES if s not in imaged]
     written = content.created_at.astimezone(UTC)
     revision = f"Revision {content.revision} of {written:%Y-%m-%d %H:%M:%S} UTC"
     if content.revision > 1:
         revision += ", which replaces every earlier laser scar report on this study"
-    return [*items, _text(codes.REVISION, f"{revision}."), _text(codes.NOTICE, NOTICE)]
+    return [*items, text(codes.REVISION, f"{revision}."), text(codes.NOTICE, NOTICE)]
 
 
-def _with_reason(group: sr.MeasurementsAndQualitativeEvaluations, reason: str) -> list[Dataset]:
-    container = group[0]
-    container.ContinuityOfContent = "SEPARATE"
-    if printable(reason):
-        container.ContentSequence.append(_text(codes.REASON, reason))
-    return [container]
+def _group(label: str, tracking_uid: str, items: list[Dataset], reason: str) -> Dataset:
+    """Return a measurement group, after TID 1501."""
+    tracking = [
+        text(codes.TRACKING_LABEL, label, Relation.CONTEXT),
+        identifier(codes.TRACKING_UID, tracking_uid),
+    ]
+    why = [text(codes.REASON, reason)] if printable(reason) else []
+    return container(codes.GROUP, [*tracking, *items, *why], template="1501")
 
 
-def _site(place: Concept, side: Side) -> sr.FindingSite:
-    return sr.FindingSite(_coded(place), _coded(codes.SIDES[side]) if side in BOTH_SIDES else None)
-
-
-def _container(name: Concept, items: list[Dataset]) -> sr.ContentItem:
-    container = sr.ContainerContentItem(
-        _coded(name), is_content_continuous=False, relationship_type=CONTAINS
-    )
-    container.ContentSequence = Sequence(items)
-    return container
-
-
-def _choice(name: Concept, value: Concept) -> sr.ContentItem:
-    return sr.CodeContentItem(_coded(name), _coded(value), CONTAINS)
-
-
-def _text(name: Concept, value: str) -> sr.ContentItem:
-    return sr.TextContentItem(_coded(name), printable(value), CONTAINS)
-
-
-def _coded(concept: Concept | Code) -> sr.CodedConcept:
-    return sr.CodedConcept(concept.value, concept.scheme, concept.meaning)
+def _site(place: Concept, side: Side) -> Dataset:
+    site = choice(codes.FINDING_SITE, place, Relation.MODIFIES)
+    if side in BOTH_SIDES:
+        site.ContentSequence = [choice(codes.LATERALITY, codes.SIDES[side], Relation.MODIFIES)]
+    return site
