@@ -4,7 +4,7 @@ import logging
 import re
 import warnings
 
-LIBRARIES = re.compile(r"(pydicom|PIL|openjpeg|jpeg_ls|laserscar_pacs\.imaging)\b")
+LIBRARIES = re.compile(r"(pydicom|PIL|openjpeg|laserscar_pacs\.imaging)\b")
 
 
 def silence_libraries() -> None:
@@ -14,7 +14,7 @@ def silence_libraries() -> None:
     """
     if not warnings.filters or warnings.filters[0][3] != LIBRARIES:
         warnings.filterwarnings("ignore", module=LIBRARIES.pattern)
-    for name in ("pydicom", "PIL", "openjpeg", "jpeg_ls"):
+    for name in ("pydicom", "PIL", "openjpeg"):
         logger = logging.getLogger(name)
         if logger.level <= logging.CRITICAL:
             logger.setLevel(logging.CRITICAL + 1)

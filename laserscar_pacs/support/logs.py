@@ -48,7 +48,7 @@ class Formatter(logging.Formatter):
 
 
 def mute_libraries() -> None:
-    """Silence pydicom, pynetdicom and highdicom, whose warnings and logs quote header values."""
+    """Silence pydicom and pynetdicom, whose warnings and logs quote header values."""
     warnings.simplefilter("ignore")
     logging.getLogger().handlers = [logging.NullHandler()]
 

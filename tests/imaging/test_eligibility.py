@@ -174,8 +174,8 @@ def test_lossless_is_preferred_and_deflate_refused():
 
 
 def test_a_decoder_that_does_not_load_is_named_with_its_fix(tmp_path, monkeypatch):
-    (tmp_path / "jpeg_ls.py").write_text("raise ImportError")
+    (tmp_path / "gdcm.py").write_text("raise ImportError")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     (sentence,) = syntaxes.missing_decoders()
     assert sentence.startswith("JPEG-LS")
-    assert "pyjpegls" in sentence
+    assert "python-gdcm" in sentence

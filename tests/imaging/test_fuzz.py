@@ -18,6 +18,7 @@ SEEDS = [
     *("JPEG 4:2:0", "JPEG progressive", "JPEG lossless", "JPEG-LS", "JPEG 2000 RCT", "HTJ2K"),
     *("JPEG file", "PNG file", "TIFF file"),
 ]
+IN_A_PROCESS = ("JPEG lossless", "JPEG-LS")  # so each round is slow
 
 
 def mutate(content, rng):
@@ -37,7 +38,7 @@ def mutate(content, rng):
 def test_mutated_files_get_an_answer_and_leak_nothing(encoding, program, tmp_path, caplog, capfd):
     path = write(encoding, healthy_eye(48), tmp_path, program)
     content, rng = path.read_bytes(), random.Random(encoding)
-    for _ in range(ROUNDS // 5 if "lossless" in encoding else ROUNDS):  # each starts a process
+    for _ in range(ROUNDS // 5 if encoding in IN_A_PROCESS else ROUNDS):
         path.write_bytes(mutate(content, rng))
         if header := read_attributes(path):
             assert (skip_reason(header) or "the").startswith("the")

@@ -122,6 +122,15 @@ def test_a_stream_cut_short(read, encoding, kept, mended, program, tmp_path):
     assert kinds(read(dataset))[0] in UNREADABLE
 
 
+@pytest.mark.parametrize("filling", [b"", bytes(40)])
+def test_a_jpeg_ls_stream_with_a_hole(read, filling, program, tmp_path):
+    dataset = dcmread(write("JPEG-LS", EYE, tmp_path, program))
+    (stream,) = generate_frames(dataset.PixelData, number_of_frames=1)
+    middle = len(stream) // 2
+    dataset.PixelData = encapsulate([stream[:middle] + filling + stream[middle + 40 :]])
+    assert kinds(read(dataset))[0] in UNREADABLE
+
+
 @pytest.mark.parametrize("kept", [0.2, 0.5])
 def test_a_progressive_stream_without_its_last_scans(read, kept):
     stream = encode(EYE, progressive=True)

@@ -14,7 +14,7 @@ from tests.support.site import photograph, study
 
 SECRETS = {
     "patient_id": "ZQX4711",
-    "patient_name": "Quixotica",  # with no ^, which makes highdicom quote it in a warning
+    "patient_name": "Quixotica",
     "birth_date": "19470811",
     "accession_number": "ACCZQX99",
     "issuer": "ZQXTRUST",

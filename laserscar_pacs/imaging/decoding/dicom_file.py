@@ -138,9 +138,7 @@ def _decode_compressed(header: Dataset, stream: bytes, shrink: int) -> Image.Ima
     if stream.startswith(jpeg.START):
         layout = jpeg.read_layout(stream)
         _check_layout(header, layout)
-        if layout.process == jpeg.JPEG_LS:
-            samples = streams.decode_jpeg_ls(stream, layout)
-        elif layout.process == jpeg.LOSSLESS or layout.precision != 8:
+        if layout.process in (jpeg.LOSSLESS, jpeg.JPEG_LS) or layout.precision != 8:
             samples = streams.decode_with_gdcm(stream, layout)
         else:
             return jpeg.decode_jpeg(stream, shrink)

@@ -1,4 +1,4 @@
-"""A program that decodes one lossless or 12-bit JPEG stream, from standard input to output.
+"""A program that decodes one JPEG-LS, lossless or 12-bit JPEG, from standard input to output.
 
 GDCM aborts its process on some malformed streams, and reports others only on standard error,
 so it gets a process of its own.

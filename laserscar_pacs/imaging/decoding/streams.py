@@ -9,18 +9,19 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import jpeg_ls  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import NDArray
 from openjpeg.utils import decode
 from pydicom import uid
 
 from laserscar_pacs.errors import DeviceError
-from laserscar_pacs.imaging.decoding.jpeg import LOSSLESS, Layout
+from laserscar_pacs.imaging.decoding.jpeg import JPEG_LS, LOSSLESS, Layout
 from laserscar_pacs.imaging.decoding.limits import CutShortError, UnreadableError
 
 DECODER_SECONDS = 300
 QUICK_PIXELS = 1_000_000  # these decode in about the time that a process takes to start
+# Near-lossless covers lossless, and the stream says which it is.
+GDCM_SYNTAXES = {LOSSLESS: uid.JPEGLossless, JPEG_LS: uid.JPEGLSNearLossless}
 
 
 def rle_length(stream: bytes) -> int:
@@ -46,18 +47,14 @@ def decode_jpeg_2000(codestream: bytes, layout: Layout) -> NDArray[Any]:
     return np.asarray(np.load(io.BytesIO(samples), allow_pickle=False))
 
 
-def decode_jpeg_ls(stream: bytes, layout: Layout) -> NDArray[Any]:
-    buffer, info = jpeg_ls.decode_pixel_data(stream)
-    return _shape(buffer, layout, planar=info["interleave_mode"] == 0)
-
-
 def decode_with_gdcm(stream: bytes, layout: Layout) -> NDArray[Any]:
-    syntax = uid.JPEGLossless if layout.process == LOSSLESS else uid.JPEGExtended12Bit
+    syntax = GDCM_SYNTAXES.get(layout.process, uid.JPEGExtended12Bit)
     shape = layout.width, layout.height, layout.components, layout.precision
     pixels, complaints = _in_a_process("gdcm_decoder.py", stream, syntax, *map(str, shape))
-    if b"Corrupt" in complaints:
+    if not pixels or b"Corrupt" in complaints:  # of a bad JPEG-LS stream it says nothing
         raise UnreadableError("the JPEG data is malformed")
-    return _shape(pixels, layout, planar=False)
+    samples = np.frombuffer(pixels, np.uint8 if layout.precision <= 8 else np.uint16)
+    return samples.reshape(layout.height, layout.width, layout.components)
 
 
 def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, bytes]:
@@ -84,10 +81,3 @@ def _in_a_process(program: str, stream: bytes, *arguments: str) -> tuple[bytes, 
     if child.returncode:
         raise UnreadableError("the JPEG data is malformed")
     return output, child.stderr
-
-
-def _shape(buffer: bytes, layout: Layout, *, planar: bool) -> NDArray[Any]:
-    samples = np.frombuffer(buffer, np.uint8 if layout.precision <= 8 else np.uint16)
-    if planar:
-        return samples.reshape(-1, layout.height, layout.width).transpose(1, 2, 0)
-    return samples.reshape(layout.height, layout.width, -1)

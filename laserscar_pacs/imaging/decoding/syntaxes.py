@@ -29,8 +29,7 @@ DECODABLE_SYNTAXES: tuple[uid.UID, ...] = (
 
 DECODERS = (  # module, package, what it reads
     ("PIL._imaging", "pillow", "JPEG, PNG and TIFF"),
-    ("gdcm", "python-gdcm", "lossless and 12-bit JPEG"),
-    ("jpeg_ls", "pyjpegls", "JPEG-LS"),
+    ("gdcm", "python-gdcm", "JPEG-LS, lossless JPEG and 12-bit JPEG"),
     ("openjpeg", "pylibjpeg-openjpeg", "JPEG 2000 and HTJ2K"),
 )
 

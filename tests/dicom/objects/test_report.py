@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from highdicom import sr
 from pydicom import Dataset, uid
 
 from laserscar_pacs.config import Code, ReportSettings
@@ -105,6 +104,11 @@ def test_it_is_an_unverified_tid_1500_document_in_the_source_study():
     assert texts(report, "111001") + texts(report, "111003") == ["scar-map", "ab" * 32]
     assert texts(report, "111002") == ["absent_below=0.2", "present_from=0.8"]
     assert find(report, "121012")[0].UID == "2.25.900"
+
+
+def test_highdicom_finds_its_groups():
+    sr = pytest.importorskip("highdicom.sr")
+    report = parse(encode(image(1, R, 0.1)))
     assert len(sr.ComprehensiveSR.from_dataset(report).content.get_image_measurement_groups()) == 2
 
 
