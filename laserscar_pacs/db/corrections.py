@@ -34,9 +34,6 @@ _OF_STUDY = _STANDING.where(corrections.c.study_id == bindparam("study_id"))
 _MERGES_AWAY = _STANDING.where(
     IS_MERGE, corrections.c.source_id == bindparam("patient"), corrections.c.id > bindparam("after")
 )
-_MERGED_IDS = _STANDING.where(IS_MERGE).with_only_columns(
-    corrections.c.source_id, corrections.c.target_id
-)
 _REJECTED = (
     select(rejected_images.c.sop_instance_uid)
     .join(corrections)
@@ -134,9 +131,9 @@ def former_selves(tx: Transaction, patient: StudyHeader, default_issuer: str) ->
 
 def heirs(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     """Return the IDs into which one of these, or nearly the same, was merged."""
-    keys, merges = set(map(id_key, patient_ids)), tx.tuples(_MERGED_IDS)
-    near = [target for source, target in merges if id_key(source or "") in keys]
-    return later_ids(tx, filter(None, near)) if near else set()
+    near = _standing_among(tx, corrections.c.source_key, set(map(id_key, patient_ids)))
+    merges = [each for each in near if each.kind == CorrectionKind.MERGE]
+    return later_ids(tx, filter(None, (each.target_id for each in merges)))
 
 
 def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
@@ -144,13 +141,21 @@ def later_ids(tx: Transaction, patient_ids: Iterable[str]) -> set[str]:
     since = dict.fromkeys(patient_ids, 0)  # the earliest correction that leads to each
     waiting = set(since)
     while waiting:
-        ids = [waiting.pop() for _ in range(min(len(waiting), 5000))]  # a statement takes so many
-        for each in standing(tx, corrections.c.source_id.in_(ids)):
+        onward, waiting = _standing_among(tx, corrections.c.source_id, waiting), set()
+        for each in onward:
             source, target = each.source_id or "", each.target_id
             if target is not None and since[source] < each.id < since.get(target, math.inf):
                 since[target] = each.id
                 waiting.add(target)
     return set(since)
+
+
+def _standing_among(
+    tx: Transaction, column: ColumnElement[str], values: Collection[str]
+) -> list[CorrectionRow]:
+    listed, most = list(values), 5000  # a statement takes only so many values
+    parts = (listed[start : start + most] for start in range(0, len(listed), most))
+    return [row for part in parts for row in standing(tx, column.in_(part))]
 
 
 def treated_rows(

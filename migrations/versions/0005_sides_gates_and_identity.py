@@ -16,10 +16,14 @@ def upgrade() -> None:
     _name_gates_and_sides()
     op.add_column("receipts", _flag("side_disputed"))
     op.create_index(op.f("ix_receipts_side_disputed"), "receipts", ["side_disputed"])
-    for table in ("studies", "treated_eyes"):
-        op.add_column(table, sa.Column("patient_key", sa.Text()))
-        _fill_patient_keys(table)
-        op.create_index(op.f(f"ix_{table}_patient_key"), table, ["patient_key"])
+    for table, who in (
+        ("studies", "patient"),
+        ("treated_eyes", "patient"),
+        ("corrections", "source"),
+    ):
+        op.add_column(table, sa.Column(f"{who}_key", sa.Text()))
+        _fill_patient_keys(table, f"{who}_id", f"{who}_key")
+        op.create_index(op.f(f"ix_{table}_{who}_key"), table, [f"{who}_key"])
     op.create_table(
         "patient_pairs",
         sa.Column("id", KEY, primary_key=True),
@@ -58,12 +62,12 @@ def _flag(name: str) -> sa.Column[bool]:
     return sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false())
 
 
-def _fill_patient_keys(name: str) -> None:
-    table = sa.table(name, *map(sa.column, ("id", "patient_id", "patient_key")))
-    batch = sa.select(table.c.id, table.c.patient_id).order_by(table.c.id).limit(BATCH)
+def _fill_patient_keys(name: str, id_column: str, key_column: str) -> None:
+    table = sa.table(name, *map(sa.column, ("id", id_column, key_column)))
+    batch = sa.select(table.c.id, table.c[id_column]).order_by(table.c.id).limit(BATCH)
     fill = table.update().where(table.c.id == sa.bindparam("row_id"))
     connection, last = op.get_bind(), 0
     while rows := connection.execute(batch.where(table.c.id > last)).all():
-        keys = [{"row_id": key, "patient_key": id_key(text) or None} for key, text in rows]
+        keys = [{"row_id": key, key_column: id_key(text or "") or None} for key, text in rows]
         connection.execute(fill, keys)
         last = rows[-1].id

@@ -25,6 +25,10 @@ class ReviewRow(NumberedRow):
 reviews = table("reviews", ReviewRow)
 
 
+def _source_key(insert: DefaultExecutionContext) -> str | None:
+    return id_key((insert.current_parameters or {}).get("source_id") or "") or None
+
+
 class CorrectionRow(NumberedRow):
     """Laid over what was received, in order, so that undoing one is leaving it out."""
 
@@ -39,6 +43,7 @@ class CorrectionRow(NumberedRow):
     target: str | None
     sop_instance_uid: str | None
     laterality: str | None
+    source_key: str | None = column(index=True, default=_source_key)
 
 
 corrections = table("corrections", CorrectionRow)
