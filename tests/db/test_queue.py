@@ -1,5 +1,8 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+from sqlalchemy import text
+
 from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.work import leases, queue
 from tests.support.peers import wait_until
@@ -46,6 +49,20 @@ def test_a_lease_expires_unless_it_is_renewed(site):
     assert claim(site) is None
     site.advance(1)
     assert ids(claim(site)) == [1]
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+def test_renewing_cannot_deadlock_with_completing(site):
+    fill(site, 2)
+    batch = claim(site)
+    site.advance(LEASE - 1)
+    with site.database.write() as completing:
+        assert queue.complete(completing, batch.items[1], batch.token)
+        with site.database.write() as tx:
+            tx.execute(text("SET LOCAL lock_timeout = 1"))  # so that any wait is an error
+            leases.renew(tx, queue_table, batch.token, LEASE)
+    site.advance(LEASE - 1)
+    assert claim(site) is None
 
 
 def test_a_lease_is_renewed_while_work_goes_on(site):

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Table
+from sqlalchemy import ColumnElement, FromClause, Table, select
 
 from laserscar_pacs.db.database import Database, Transaction
 from laserscar_pacs.errors import DatabaseError
@@ -42,8 +42,16 @@ def take(tx: Transaction, table: Table, ids: Sequence[int], seconds: float) -> s
 
 
 def renew(tx: Transaction, table: Table, token: str, seconds: float) -> None:
-    expiry = tx.now + timedelta(seconds=seconds)
-    tx.execute(table.update().where(table.c.lease_token == token).values(due_at=expiry))
+    make_due(tx, table, tx.now + timedelta(seconds=seconds), table.c.lease_token == token)
+
+
+def make_due(tx: Transaction, table: Table, moment: datetime, *which: ColumnElement[bool]) -> int:
+    """Set when rows are due, and count them. One that is being changed elsewhere is passed over.
+
+    To wait for it while holding the others would deadlock with whoever completes them one by one.
+    """
+    free = select(table.c.id).where(*which).with_for_update(skip_locked=True).correlate(None)
+    return tx.execute(table.update().where(table.c.id.in_(free)).values(due_at=moment)).rowcount
 
 
 def release(tx: Transaction, table: Table, token: str) -> None:

@@ -99,7 +99,7 @@ def update(tx: Transaction, row: OutboxRow, **values: object) -> None:
 
 def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> int:
     waiting = (outbox.c.state.in_(OPEN), outbox.c.lease_token.is_(None))
-    return tx.execute(outbox.update().where(*waiting, *which).values(due_at=tx.now)).rowcount
+    return leases.make_due(tx, outbox, tx.now, *waiting, *which)
 
 
 def refresh_delivery(tx: Transaction, study_id: int) -> None:

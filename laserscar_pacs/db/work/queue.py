@@ -124,7 +124,7 @@ def cancel(tx: Transaction, object_id: int) -> None:
 
 def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> None:
     waiting = (queue.c.lease_token.is_(None), queue.c.due_at > tx.now)
-    tx.execute(queue.update().where(*waiting, *which).values(due_at=tx.now))
+    leases.make_due(tx, queue, tx.now, *waiting, *which)
 
 
 def _goes_alone(row: Item) -> bool:
