@@ -1,8 +1,17 @@
 """The clock is set back, and nothing waits for it to catch up."""
 
+import os
+import subprocess
+import sys
+import time
+from datetime import UTC, datetime
+
 import pytest
+from sqlalchemy import NullPool, create_engine, func, select
 
 from laserscar_pacs.db.work import heartbeats, queue
+from tests.support.postgres import Postgres
+from tests.support.shifted_clock import shifted_clock
 from tests.support.site import photograph, study
 
 SETBACKS = pytest.mark.parametrize("minutes", [3, 60, 600_000])
@@ -39,3 +48,16 @@ def test_what_waits_from_the_future_is_a_problem(site):
     site.receive(photograph(study(), "L"))
     site.advance(hours=-1)
     assert [problem.kind for problem in site.problems()] == ["unreported"]
+
+
+def test_the_soaks_clock_moves_both_databases(program):
+    program("cc")
+    ask = (
+        "import sqlite3; print(*sqlite3.connect('').execute(\"SELECT strftime('%Y')\").fetchone())"
+    )
+    with shifted_clock() as clock, Postgres(environment=clock.environment) as server:
+        clock.seconds.value = int(datetime(2001, 7, 1, tzinfo=UTC).timestamp() - time.time())
+        command, environment = [sys.executable, "-c", ask], os.environ | clock.environment
+        assert subprocess.check_output(command, env=environment) == b"2001\n"
+        with create_engine(server.new_database(), poolclass=NullPool).connect() as connection:
+            assert connection.scalar(select(func.clock_timestamp())).year == 2001
