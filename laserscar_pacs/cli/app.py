@@ -26,6 +26,7 @@ from laserscar_pacs.cli.commands import (
     sample,
     score,
     setup,
+    site_reports,
     training,
 )
 from laserscar_pacs.errors import InputError, LaserscarError
@@ -49,6 +50,7 @@ for name, group in {
     "test-set": grades.test_set,
     "sample": sample.app,
     "dataset": dataset.app,
+    "report": site_reports.app,
     "users": accounts.users,
     "tokens": accounts.tokens,
 }.items():

@@ -94,6 +94,15 @@ def shipped_gate_owner() -> Bundle:
     return read_bundle(shipped_bundle_path())
 
 
+def has_research_weights(bundle: Bundle) -> bool:
+    """Return whether a bundle is a shipped one, or was recalibrated or trained on from one."""
+    ours, shipped = (
+        {*each.manifest.training_images, *(member.sha256 for member in each.manifest.members)}
+        for each in (bundle, shipped_gate_owner())
+    )
+    return not ours.isdisjoint(shipped)
+
+
 def gate_hash(bundle: Bundle) -> str:
     """Return the hash that names the gate which this bundle uses."""
     gate = with_gate(bundle).manifest.gate

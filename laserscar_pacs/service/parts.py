@@ -191,6 +191,10 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
         f"check {each.name}": Job(partial(check_if_due, node, each), 20, delay_seconds=20)
         for each in node.settings.destinations
     }
+    if node.settings.site_reports.monthly_cron:
+        from laserscar_pacs.jobs.analysis.site_report.keep import make_scheduled
+
+        jobs["the monthly report"] = Job(partial(make_scheduled, node, stopping.is_set), 60)
     yield Part(
         jobs
         | {

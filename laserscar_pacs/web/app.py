@@ -24,6 +24,7 @@ from laserscar_pacs.web import (
     pictures,
     probes,
     retakes,
+    site_reports,
     study,
     worklist,
 )
@@ -54,6 +55,7 @@ def create_app(node: Node) -> FastAPI:
     app.include_router(api.router)
     for part in (access, worklist, study, masked, pictures, retakes, operations, actions, probes):
         app.include_router(part.router, include_in_schema=False)
+    app.include_router(site_reports.router, include_in_schema=False)
     if node.settings.web.stow_tokens:
         from laserscar_pacs.web import stow
 
@@ -93,7 +95,8 @@ async def _guard(request: Request, call_next: Callable[[Request], Awaitable[Resp
         response = await call_next(request)
     except Exception as error:  # noqa: BLE001
         response = _explain(request, error)
-    response.headers.update(HEADERS)
+    for name, value in HEADERS.items():
+        response.headers.setdefault(name, value)  # a site report has a policy of its own
     if request.app.state.node.settings.web.is_https:
         response.headers["Strict-Transport-Security"] = "max-age=31536000"
     return response

@@ -18,9 +18,10 @@ def note_running(tx: Transaction, process: str) -> None:
         tx.insert(uptime, process=process, started_at=tx.now, seen_at=tx.now)
 
 
-def first_recorded(tx: Transaction) -> datetime | None:
-    moment: datetime | None = tx.scalar(select(func.min(uptime.c.started_at)))
-    return moment
+def first_recorded(tx: Transaction) -> dict[str, datetime]:
+    """Return when each process was first seen running."""
+    first = select(uptime.c.process, func.min(uptime.c.started_at)).group_by(uptime.c.process)
+    return dict(tx.tuples(first))
 
 
 def gaps(

@@ -4,11 +4,13 @@ A study counts once, since its photographs share one patient's eyes. A flag need
 both large and unlikely by chance, because many cameras and weeks are looked at.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 from itertools import pairwise
+from operator import attrgetter
 from statistics import median
 
 WEEK = timedelta(days=7)
@@ -18,6 +20,8 @@ CHANCE = 0.001
 SCORE_SHIFT = 0.2  # the largest gap between the two cumulative distributions
 UNGRADABLE_SHIFT = 0.05
 DAYS_OF_A_HABIT = 4
+
+_day = attrgetter("day")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,11 +47,12 @@ def find_flags(visits: Sequence[Visit], since: date, today: date) -> list[Flag]:
     """Flag new, quiet and drifting cameras. `visits` start `PAST` and a week before `since`."""
     if not visits:
         return []
-    first, last = min(v.day for v in visits), max(v.day for v in visits)
+    visits = sorted(visits, key=_day)
+    first, last = visits[0].day, visits[-1].day
     by_camera: dict[str, list[Visit]] = defaultdict(list)
     for visit in visits:
         by_camera[visit.camera].append(visit)
-    week_ends = [last - n * WEEK for n in range((last - since) // WEEK + 1)]
+    week_ends = _week_ends(since, last)
     flags: list[Flag] = []
     for camera, own in sorted(by_camera.items()):
         days = sorted({visit.day for visit in own})
@@ -63,6 +68,24 @@ def find_flags(visits: Sequence[Visit], since: date, today: date) -> list[Flag]:
     return sorted(flags, key=lambda flag: flag.day, reverse=True)
 
 
+def can_compare(visits: Sequence[Visit], since: date) -> bool:
+    """Return whether any week has the studies, and the past, that could show drift."""
+    visits = sorted(visits, key=_day)
+    ends = _week_ends(since, visits[-1].day) if visits else []
+    return any(min(map(len, _week_and_past(visits, end))) >= FEWEST_STUDIES for end in ends)
+
+
+def _week_ends(since: date, last: date) -> list[date]:
+    return [last - n * WEEK for n in range((last - since) // WEEK + 1)]
+
+
+def _week_and_past(visits: Sequence[Visit], end: date) -> tuple[Sequence[Visit], Sequence[Visit]]:
+    """Cut both from visits that are in order of their days."""
+    edges = (end - WEEK - PAST, end - WEEK, end)
+    start, middle, stop = (bisect_right(visits, day, key=_day) for day in edges)
+    return visits[middle:stop], visits[start:middle]
+
+
 def _has_gone_quiet(days: Sequence[date], today: date) -> bool:
     if len(days) < DAYS_OF_A_HABIT:
         return False
@@ -71,8 +94,7 @@ def _has_gone_quiet(days: Sequence[date], today: date) -> bool:
 
 
 def _drift(camera: str | None, visits: Sequence[Visit], end: date) -> Iterator[Flag]:
-    week = [visit for visit in visits if end - WEEK < visit.day <= end]
-    past = [visit for visit in visits if end - WEEK - PAST < visit.day <= end - WEEK]
+    week, past = _week_and_past(visits, end)
     if min(len(week), len(past)) < FEWEST_STUDIES:
         return
     from scipy import stats  # here, since it takes most of a second

@@ -1,6 +1,7 @@
 """Volume, verdicts and turnaround by day and by camera, with flags for drift."""
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from statistics import median
@@ -44,6 +45,17 @@ class Stats:
     sample: Sample
 
 
+@dataclass(frozen=True, slots=True)
+class Photographs:
+    """One camera's photographs in one study, with the model's own verdicts."""
+
+    study_id: int
+    patient: Hashable
+    visit: drift.Visit
+    verdicts: Counter[ImageVerdict]
+    turnaround_seconds: float | None
+
+
 @dataclass
 class _Tally:
     verdicts: Counter[ImageVerdict] = field(default_factory=Counter)
@@ -71,30 +83,14 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
     since = since or (latest or until) - USUAL_PERIOD
     check_period(since, until)
 
-    image = standing_images.c
-    gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))
-    query = (
-        select(studies.c.id, day, studies.c.origin, studies.c.turnaround_seconds)
-        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable))
-        .add_columns(*(func.count().filter(image.model_verdict == v) for v in VERDICTS))
-        .join_from(studies, standing_images)
-        .join(receipts, receipts.c.object_id == image.object_id)
-        .where(day.between(max(since, date(1900, 1, 1)) - drift.PAST - drift.WEEK, until))
-        .where(image.model_verdict.in_(VERDICTS))
-        .group_by(studies.c.id, receipts.c.camera)
-    )
     days: dict[date, _Tally] = defaultdict(_Tally)
     cameras: dict[str, _Tally] = defaultdict(_Tally)
     visits = []
-    rows = tx.execute(query.execution_options(yield_per=1000))
-    for study_id, taken_on, origin, seconds, model_hash, camera, mean, *counts in rows:
-        verdicts = dict(zip(VERDICTS, counts, strict=True))
-        refused = verdicts[ImageVerdict.UNGRADABLE] > 0
-        visits.append(drift.Visit(camera, taken_on, model_hash, mean, refused))
-        for tally in (days[taken_on], cameras[camera]) if taken_on >= since else ():
-            tally.verdicts.update(verdicts)
-            # An archive's studies wait behind live work on purpose.
-            tally.turnarounds[study_id] = None if origin == Origin.BACKFILL else seconds
+    for each in read_photographs(tx, since, until):
+        visits.append(visit := each.visit)
+        for tally in (days[visit.day], cameras[visit.camera]) if visit.day >= since else ():
+            tally.verdicts.update(each.verdicts)
+            tally.turnarounds[each.study_id] = each.turnaround_seconds
     return Stats(
         since,
         until,
@@ -103,3 +99,27 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
         drift.find_flags(visits, min(days, default=since), min(until, today)),
         read_sample(tx, since, until),
     )
+
+
+def read_photographs(tx: Transaction, since: date, until: date) -> Iterator[Photographs]:
+    """Yield those of a period, and of the weeks before it with which drift compares it."""
+    image, day = standing_images.c, studies.c.photographed_on
+    gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))
+    query = (
+        select(*studies.c["id", "patient_key", "origin", "turnaround_seconds"], day)
+        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable))
+        .add_columns(*(func.count().filter(image.model_verdict == v) for v in VERDICTS))
+        .join_from(studies, standing_images)
+        .join(receipts, receipts.c.object_id == image.object_id)
+        .where(day.between(max(since, date(1900, 1, 1)) - drift.PAST - drift.WEEK, until))
+        .where(image.model_verdict.in_(VERDICTS))
+        .group_by(studies.c.id, receipts.c.camera)
+    )
+    rows = tx.execute(query.execution_options(yield_per=1000))
+    for study_id, patient, origin, seconds, taken_on, model_hash, camera, mean, *counts in rows:
+        verdicts = Counter(dict(zip(VERDICTS, counts, strict=True)))
+        refused = verdicts[ImageVerdict.UNGRADABLE] > 0
+        visit = drift.Visit(camera, taken_on, model_hash, mean, refused)
+        # An archive's studies wait behind live work on purpose.
+        waited = None if origin == Origin.BACKFILL else seconds
+        yield Photographs(study_id, patient or study_id, visit, verdicts, waited)

@@ -1,0 +1,119 @@
+"""`laserscar report`: the go-live and monthly reports."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from laserscar_pacs.cli import options, output
+from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.errors import InputError
+
+if TYPE_CHECKING:
+    from laserscar_pacs.jobs.node import Node
+
+app = typer.Typer(no_args_is_help=True, help="Write reports for the clinical safety officer.")
+
+
+def _check_page(file: Path | None) -> Path | None:
+    if file and file.suffix.lower() not in (".html", ".htm"):
+        raise InputError("a report is a web page: end its name in .html, and print that for a PDF")
+    if file and not file.parent.is_dir():
+        raise InputError(f"there is no folder {file.parent}")
+    return file
+
+
+Page = Annotated[
+    Path | None,
+    typer.Option(
+        "--output", metavar="FILE", callback=_check_page, help="Default: KIND-report-NUMBER.html."
+    ),
+]
+NoPatientData = Annotated[
+    bool, typer.Option("--no-patient-data", help="Leave out the appendix of missed scars.")
+]
+
+
+@app.command("go-live")
+def go_live(
+    context: typer.Context,
+    since: options.Day = None,
+    until: options.Day = None,
+    test_set: Annotated[
+        bool, typer.Option("--test-set", help="Measure accuracy on the locked test set only.")
+    ] = False,
+    file: Page = None,
+    no_patient_data: NoPatientData = False,
+) -> None:
+    """Report on the trial, by default on every study, for the decision to go live."""
+    from laserscar_pacs.jobs.analysis.site_report.keep import make_go_live
+
+    with node_of(context) as node:
+        _record_limits(node)
+        number = make_go_live(node, actor(), since, until, test_set=test_set)
+        _save(node, number, file, not no_patient_data)
+
+
+@app.command()
+def monthly(
+    context: typer.Context,
+    month: Annotated[
+        str | None, typer.Option(metavar="YYYY-MM", help="Default: the last whole month.")
+    ] = None,
+    file: Page = None,
+    no_patient_data: NoPatientData = False,
+) -> None:
+    """Report on one month."""
+    from laserscar_pacs.jobs.analysis.site_report.keep import make_monthly
+    from laserscar_pacs.jobs.analysis.site_report.period import read_month
+
+    first_day = None if month is None else read_month(month)
+    with node_of(context) as node:
+        _record_limits(node)
+        _save(node, make_monthly(node, actor(), first_day), file, not no_patient_data)
+
+
+@app.command("list")
+def list_(context: typer.Context, format_: output.FormatOption = output.Format.TABLE) -> None:
+    """List the reports that have been made, the scheduled ones too."""
+    from laserscar_pacs.jobs.analysis.site_report.keep import Listed, list_reports
+
+    with node_of(context) as node, node.database.read() as tx:
+        output.write(format_, [each.name for each in fields(Listed)], map(vars, list_reports(tx)))
+
+
+@app.command()
+def save(
+    context: typer.Context,
+    number: Annotated[int, typer.Argument(min=1, max=2**62)],
+    file: Page = None,
+    no_patient_data: NoPatientData = False,
+) -> None:
+    """Write another copy of a report, with its figures as they were."""
+    with node_of(context) as node:
+        _save(node, number, file, not no_patient_data)
+
+
+def _record_limits(node: "Node") -> None:
+    """Put on record any limits that were stated since the node started. None here removes none."""
+    from laserscar_pacs.db.settings_history import record_limits
+
+    if node.settings.acceptance.limits:
+        with node.database.write() as tx:
+            record_limits(tx, node.settings, actor())
+
+
+def _save(node: "Node", number: int, file: Path | None, patient_data: bool) -> None:
+    from laserscar_pacs.jobs.analysis.site_report.keep import copy_of, list_reports
+
+    page = copy_of(node, number, actor(), patient_data=patient_data)
+    with node.database.read() as tx:
+        [report] = list_reports(tx, number)
+    file = file or Path(report.file_name)
+    with output.create_private(file, "w") as stream:
+        stream.write(page)
+    print(f"Wrote report {number}, on {report.since} to {report.until}, to {file}.")
+    print(f"Limits: {report.limits}. Missed scars: {report.missed_scars}.")
+    if patient_data and report.missed_scars:
+        print(f"It holds patient data. Without: laserscar report save {number} --no-patient-data")

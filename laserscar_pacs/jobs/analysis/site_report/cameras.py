@@ -1,0 +1,74 @@
+"""Each camera's ungradable photographs, and how the node's answers have moved week by week."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.jobs.analysis import drift
+from laserscar_pacs.jobs.analysis.site_report.period import Period
+from laserscar_pacs.jobs.analysis.stats import Photographs, read_photographs
+from laserscar_pacs.rules.triage import ImageVerdict
+from laserscar_pacs.support.accuracy import Rate, rate
+
+MOST_WEEKS = 60
+
+
+@dataclass(frozen=True)
+class Camera:
+    name: str
+    studies: int
+    first_day: date
+    last_day: date
+    is_new: bool  # others sent in the weeks before the period, and it did not
+    ungradable: Rate
+
+
+@dataclass(frozen=True)
+class Cameras:
+    each: list[Camera]
+    ungradable: Rate
+    weeks: dict[date, Counter[ImageVerdict]]  # by their Mondays, from before the period
+    flags: list[drift.Flag]
+    could_drift: bool  # some week had enough studies to be compared with its past
+
+
+def read_cameras(tx: Transaction, period: Period) -> Cameras:
+    found = list(read_photographs(tx, period.since, period.until))
+    known = {each.visit.camera for each in found if each.visit.day < period.since}
+    within = [each for each in found if each.visit.day >= period.since]
+    by_camera = defaultdict(list)
+    for each in within:
+        by_camera[each.visit.camera].append(each)
+    cameras = []
+    for name, own in sorted(by_camera.items()):
+        days, is_new = [each.visit.day for each in own], bool(known) and name not in known
+        cameras.append(Camera(name, len(own), min(days), max(days), is_new, _ungradable(own)))
+
+    visits = [each.visit for each in found]
+    since = min((camera.first_day for camera in cameras), default=period.since)
+    flags = drift.find_flags(visits, since, min(period.until, tx.now.date()))
+    could_drift = drift.can_compare(visits, since)
+    return Cameras(cameras, _ungradable(within), _by_week(found), flags, could_drift)
+
+
+def _ungradable(found: Sequence[Photographs]) -> Rate:
+    return rate(
+        [
+            (each.patient, verdict is ImageVerdict.UNGRADABLE)
+            for each in found
+            for verdict in each.verdicts.elements()
+        ]
+    )
+
+
+def _by_week(found: Sequence[Photographs]) -> dict[date, Counter[ImageVerdict]]:
+    weeks: dict[date, Counter[ImageVerdict]] = defaultdict(Counter)
+    for each in found:
+        weeks[each.visit.day - timedelta(each.visit.day.weekday())].update(each.verdicts)
+    if not weeks:
+        return {}
+    first, last = min(weeks), max(weeks)
+    mondays = [last - ago * drift.WEEK for ago in reversed(range(MOST_WEEKS))]
+    return {monday: weeks[monday] for monday in mondays if monday >= first}

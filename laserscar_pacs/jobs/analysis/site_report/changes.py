@@ -1,0 +1,97 @@
+"""Which model and settings applied when: from a period's start until the report is made."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import Any
+
+from sqlalchemy import select
+
+from laserscar_pacs.db import registry, settings_history
+from laserscar_pacs.db.audit import Action
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import audit_events
+from laserscar_pacs.jobs.analysis.site_report.period import Period
+
+# The settings that are always shown, with the words for one that is not set. Others are shown
+# under their own names when they change.
+MAIN_SETTINGS = {
+    "mode": ("Mode (silent sends nothing)", ""),
+    "triage.absent_below": ("Score below which a photograph is cleared", "the model's own"),
+    "triage.present_from": ("Score from which it counts as scarred", "the model's own"),
+    "triage.min_gradable_images": ("Gradable photographs needed to clear an eye", ""),
+    "triage.check_side": ("Checks that a photograph shows the eye stated", ""),
+    "triage.sample_share": ("Share drawn by lot for the audit", ""),
+    "retention.max_age_days": ("Days for which photographs are kept", "no limit"),
+    "version": ("Software version", ""),
+}
+
+
+@dataclass(frozen=True)
+class Activation:
+    at: datetime
+    actor: str
+    model: registry.Model
+    is_rollback: bool
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    at: datetime
+    title: str
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Changes:
+    models: list[Activation]  # the one that was active at the start, and each since
+    settings_from: datetime | None
+    settings: dict[str, str]  # the main ones at that moment, by title
+    of_settings: list[SettingChange]
+
+
+def read_changes(tx: Transaction, period: Period) -> Changes:
+    event = audit_events.c
+    query = select(event.at, event.actor, event.action, event.details).order_by(event.id)
+    switches = event.action.in_([Action.MODEL_ACTIVATED, Action.MODEL_ROLLED_BACK])
+    models = [
+        Activation(at, actor, registry.get(tx, about["model"]), action == Action.MODEL_ROLLED_BACK)
+        for at, actor, action, about in tx.tuples(query.where(switches))
+    ]
+    states = settings_history.settings_applied(tx)
+    models = models[_last_by(period.start, [each.at for each in models]) :]
+    states = states[_last_by(period.start, [each.at for each in states]) :]
+    if not states:
+        return Changes(models, None, {}, [])
+    changes = [
+        SettingChange(new.at, _title(name), _shown(name, old.values), _shown(name, new.values))
+        for old, new in pairwise(states)
+        for name in old.values | new.values
+        if old.values.get(name) != new.values.get(name)
+    ]
+    main = {_title(name): _shown(name, states[0].values) for name in MAIN_SETTINGS}
+    return Changes(models, states[0].at, main, changes)
+
+
+def _last_by(moment: datetime, times: list[datetime]) -> int:
+    """Return the index of the last time that is not after a moment, or else 0."""
+    return max((index for index, at in enumerate(times) if at <= moment), default=0)
+
+
+def _title(name: str) -> str:
+    return MAIN_SETTINGS[name][0] if name in MAIN_SETTINGS else name
+
+
+def _shown(name: str, values: dict[str, Any]) -> str:
+    match values.get(name):
+        case None:
+            return MAIN_SETTINGS.get(name, ("", ""))[1] or "not set"
+        case bool(value):
+            return "yes" if value else "no"
+        case list(values_):
+            return ", ".join(map(str, values_)) or "none"
+        case float(number):
+            return f"{number:g}"
+        case value:
+            return str(value)

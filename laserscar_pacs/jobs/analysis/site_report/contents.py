@@ -1,0 +1,141 @@
+"""Gather all that a report says, from one snapshot of the database."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import func, select
+
+from laserscar_pacs.db import registry, settings_history
+from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.tables import grade_imports, grades
+from laserscar_pacs.inference.bundle import has_research_weights
+from laserscar_pacs.jobs.analysis.audit import Audit, Graders, read_audit, read_graders
+from laserscar_pacs.jobs.analysis.graded import Graded, graded_eyes
+from laserscar_pacs.jobs.analysis.site_report import limits
+from laserscar_pacs.jobs.analysis.site_report.cameras import Cameras, read_cameras
+from laserscar_pacs.jobs.analysis.site_report.changes import Changes, read_changes
+from laserscar_pacs.jobs.analysis.site_report.groups import Group, group_of, subgroups
+from laserscar_pacs.jobs.analysis.site_report.limits import Limit, LimitChange, Measure, Reading
+from laserscar_pacs.jobs.analysis.site_report.missed import Missed, find_missed
+from laserscar_pacs.jobs.analysis.site_report.outages import Outages, read_outages
+from laserscar_pacs.jobs.analysis.site_report.period import Kind, Period, month_after
+from laserscar_pacs.jobs.analysis.site_report.volume import Volume, read_volume
+from laserscar_pacs.jobs.analysis.thresholds import ThresholdRow, threshold_table
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.prepare import bundle_to_serve
+from laserscar_pacs.support.accuracy import Rate
+
+
+@dataclass(frozen=True)
+class Result:
+    measure: Measure
+    rate: Rate
+    limit: Limit | None
+    is_late: bool  # the limit was set when results could already be known
+    over_a_year: Rate | None  # since one month has few scars
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.limit.judge(self.rate) if self.limit else None
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Holds patient data in `graded` and `audit`, of which a page shows only the totals."""
+
+    kind: Kind
+    period: Period
+    test_set: bool
+    site_name: str
+    made_at: datetime
+    results: dict[str, Result]  # by the measure's name
+    limit_changes: list[LimitChange]
+    graded: Graded
+    overall: Group
+    groups: dict[str, list[Group]]
+    answers: Counter[tuple[bool, str]]  # graded eyes, by whether lasered and the node's verdict
+    judged_by: dict[registry.Model, int]
+    thresholds: list[ThresholdRow]
+    missed: list[Missed]
+    audit: Audit
+    graders: Graders
+    volume: Volume
+    cameras: Cameras
+    outages: Outages
+    changes: Changes
+    has_research_weights: bool
+
+    @property
+    def readings(self) -> Counter[Reading]:
+        return Counter(each.reading for each in self.results.values() if each.reading)
+
+
+def gather(node: Node, kind: Kind, period: Period, *, test_set: bool = False) -> Contents:
+    """Measure a period, and judge it by the limits that were recorded last."""
+    days = (period.since, period.until)
+    with node.database.read() as tx:
+        history = settings_history.limits_set(tx)
+        stated = history[-1].values if history else {}
+        minutes = stated.get("in_time_minutes", node.settings.acceptance.in_time_minutes)
+        graded = graded_eyes(node, tx, *days, test_set=test_set)
+        overall = group_of("All", graded.eyes)
+        audit, graders = read_audit(tx, *days), read_graders(tx, *days)
+        volume = read_volume(tx, period, timedelta(minutes=minutes))
+        cameras = read_cameras(tx, period)
+        rates: dict[str, Rate] = vars(overall.accuracy) | {
+            "ungradable": cameras.ungradable,
+            "reported_in_time": volume.in_time,
+            "audit_missed": audit.missed,
+            "grader_agreement": graders.agreement,
+        }
+        if kind is Kind.MONTHLY:
+            known_from, year = period.start, _over_a_year(node, tx, period)
+        else:
+            known_from, year = _first_graded(tx, graded), {}
+        in_force, results = limits.limits_in_force(history), {}
+        for measure in limits.MEASURES:
+            name, limit = measure.name, in_force.get(measure.name)
+            is_late = bool(limit and limit.set_at > known_from)
+            results[name] = Result(measure, rates[name], limit, is_late, year.get(name))
+        models = Counter(eye.model for eye in graded.eyes)
+        return Contents(
+            kind=kind,
+            period=period,
+            test_set=test_set,
+            site_name=node.settings.site_reports.site_name,
+            made_at=tx.now,
+            results=results,
+            limit_changes=limits.changes_of(history),
+            graded=graded,
+            overall=overall,
+            groups=subgroups(graded.eyes),
+            answers=Counter((eye.lasered, eye.verdict.value) for eye in graded.eyes),
+            judged_by={registry.get(tx, each): eyes for each, eyes in models.most_common()},
+            thresholds=threshold_table(node, graded) if kind is Kind.GO_LIVE else [],
+            missed=find_missed(graded, audit),
+            audit=audit,
+            graders=graders,
+            volume=volume,
+            cameras=cameras,
+            outages=read_outages(node, tx, period),
+            changes=read_changes(tx, period),
+            has_research_weights=has_research_weights(bundle_to_serve(node)),
+        )
+
+
+def _first_graded(tx: Transaction, graded: Graded) -> datetime:
+    """Return when one of these studies first had a grade, even one that was undone since."""
+    first = select(grades.c.study_id, func.min(grade_imports.c.imported_at))
+    at = dict(tx.tuples(first.join_from(grades, grade_imports).group_by(grades.c.study_id)))
+    return min((at[eye.study.id] for eye in graded.eyes), default=tx.now)
+
+
+def _over_a_year(node: Node, tx: Transaction, month: Period) -> dict[str, Rate]:
+    """Return the measures that rest on few cases, for the twelve months that end with this one."""
+    days = (month_after(month.since.replace(year=month.since.year - 1)), month.until)
+    accuracy = group_of("All", graded_eyes(node, tx, *days).eyes).accuracy
+    return vars(accuracy) | {
+        "audit_missed": read_audit(tx, *days).missed,
+        "grader_agreement": read_graders(tx, *days).agreement,
+    }

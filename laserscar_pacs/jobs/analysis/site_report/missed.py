@@ -1,0 +1,94 @@
+"""The scars that the node cleared. Their patients and pictures are looked up for each copy."""
+
+import base64
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from laserscar_pacs.db import studies
+from laserscar_pacs.db.standing import StandingImage
+from laserscar_pacs.jobs.analysis.audit import Audit
+from laserscar_pacs.jobs.analysis.graded import Graded
+from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.jobs.pipeline.evidence import picture_of
+from laserscar_pacs.jobs.pipeline.study_triage import standing_judgement
+from laserscar_pacs.rules.reviewing import Eye
+from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+MOST_PICTURED, PICTURES_AN_EYE = 50, 4
+LONGEST_SIDE = 1000
+
+
+@dataclass(frozen=True)
+class Missed:
+    """Names nobody: a study's id is never used again, and means nothing once it is erased."""
+
+    study_id: int
+    side: str
+    by_grade: bool
+    by_audit: bool
+
+
+@dataclass(frozen=True)
+class Case:
+    missed: Missed
+    patient_id: str
+    accession_number: str
+    day: date
+    cameras: list[str]
+    today: Eye | None  # the result that stands now
+    photographs: int
+    pictures: list[str]  # JPEG, in base 64
+
+
+@dataclass(frozen=True)
+class Cases:
+    each: list[Case]
+    erased: int
+
+
+def find_missed(graded: Graded, audit: Audit) -> list[Missed]:
+    """Return each cleared eye that the programme's grade or the audit calls scarred, once."""
+    by_grade = {
+        (eye.study.id, eye.side.value)
+        for eye in graded.eyes
+        if eye.lasered and eye.verdict is EyeVerdict.ABSENT
+    }
+    by_audit = {(e.study_id, e.side.value) for e in audit.eyes if e.found is EyeVerdict.PRESENT}
+    return [Missed(*eye, eye in by_grade, eye in by_audit) for eye in sorted(by_grade | by_audit)]
+
+
+def look_up(node: Node, missed: Sequence[Missed]) -> Cases:
+    cases: list[Case] = []
+    erased = 0
+    for each in missed:
+        with node.database.read() as tx:
+            if not (study := studies.find(tx, each.study_id)):
+                erased += 1
+                continue
+            judgement = standing_judgement(node, tx, study)
+        side = Side(each.side)
+        images = [i for i in judgement.images if i.side is side and i.probability is not None]
+        shown = images[:PICTURES_AN_EYE] if len(cases) < MOST_PICTURED else []
+        cases.append(
+            Case(
+                missed=each,
+                patient_id=study.patient_id,
+                accession_number=study.accession_number,
+                day=study.photographed_on,
+                cameras=sorted({image.receipt.camera for image in images}),
+                today=next((eye for eye in judgement.eyes if eye.side is side), None),
+                photographs=len(images),
+                pictures=[picture for image in shown if (picture := _encoded(node, image))],
+            )
+        )
+    return Cases(cases, erased)
+
+
+def _encoded(node: Node, image: StandingImage) -> str | None:
+    if not (picture := picture_of(node, image, LONGEST_SIDE)):
+        return None
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=88, comment=b"")
+    return base64.b64encode(file.getvalue()).decode()
