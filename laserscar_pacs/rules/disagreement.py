@@ -4,7 +4,15 @@ from collections.abc import Sequence
 from datetime import timedelta
 from enum import Enum, auto
 
-from laserscar_pacs.rules.reviewing import Decider, Eye, Image, Review, Role, review_eyes
+from laserscar_pacs.rules.reviewing import (
+    Decider,
+    Eye,
+    Image,
+    Review,
+    Role,
+    review_eyes,
+    standing_reviews,
+)
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
 SLIP = timedelta(minutes=10)  # for so long, one's own review is put right without a reason
@@ -63,6 +71,19 @@ def masked_reading_counts(verdict: EyeVerdict, eye: Eye, answer: EyeVerdict | No
     if eye.disputed or eye.side_in_doubt:
         return False
     return bool(answer) or verdict is EyeVerdict.PRESENT or eye.verdict is EyeVerdict.ABSENT
+
+
+def observers(images: Sequence[Image], reviews: Sequence[Review]) -> list[tuple[Side, str]]:
+    """Return whose reviews stand on each eye, the latest last. In a dispute, both sides' do."""
+    standing, found = standing_reviews(reviews), set()
+    for image in (each for each in images if each.key in standing):
+        review, keys = standing[image.key], frozenset([image.key])
+        its = [each for each in reviews if image.key in each.images]
+        names = _parties(its, keys) if review.role is Role.DISPUTES else {_who(review)}
+        found |= {(image.side, name) for name in names}
+    last = {_who(review): (number, review.reviewer) for number, review in enumerate(reviews)}
+    in_order = sorted(found, key=lambda each: (last[each[1]], each[0]))
+    return [(side, last[who][1]) for side, who in in_order]
 
 
 def _eye(

@@ -94,7 +94,7 @@ DISPUTED = ImageFinding(ImageVerdict.UNCERTAIN, "two people disagree, and a thir
 
 def review_images(images: Sequence[Image], reviews: Sequence[Review]) -> dict[str, ImageFinding]:
     """Return the findings, by key, that reviews (oldest first) put in place of the model's."""
-    latest, found = _standing(reviews), {}
+    latest, found = standing_reviews(reviews), {}
     answers = _latest([each for each in reviews if each.verdict is not EyeVerdict.UNDETERMINED])
     scarred = {key for key, answer in answers.items() if answer.verdict is EyeVerdict.PRESENT}
     for image in images:
@@ -119,7 +119,7 @@ def review_eyes(
     images: Sequence[Image], reviews: Sequence[Review], min_gradable_images: int
 ) -> list[Eye]:
     """Return each imaged eye's verdict from its own images and their reviews, oldest first."""
-    latest, standing = _latest(reviews), _standing(reviews)
+    latest, standing = _latest(reviews), standing_reviews(reviews)
     reviewed = review_images(images, reviews)
     findings = {image.key: reviewed.get(image.key, image.finding) for image in images}
     confirmed = set()
@@ -152,21 +152,11 @@ def review_eyes(
     return eyes
 
 
-def observers(images: Sequence[Image], reviews: Sequence[Review]) -> list[str]:
-    """Return the people whose reviews stand on these images, with both sides of a disagreement."""
-    keys = {image.key for image in images}
-    standing = [review for key, review in _standing(reviews).items() if key in keys]
-    for dispute in [review for review in standing if review.role is Role.DISPUTES]:
-        before = _standing(reviews[: reviews.index(dispute)])
-        standing += [review for key, review in before.items() if key in dispute.images]
-    return sorted({review.reviewer for review in standing})
-
-
 def _latest(reviews: Sequence[Review]) -> dict[str, Review]:
     return {key: review for review in reviews for key in review.images}
 
 
-def _standing(reviews: Sequence[Review]) -> dict[str, Review]:
+def standing_reviews(reviews: Sequence[Review]) -> dict[str, Review]:
     """Return each image's latest review. Giving up on a whole eye leaves its images' own marks.
 
     Unless it is part of a disagreement, which is over the whole eye.

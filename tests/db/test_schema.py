@@ -1,13 +1,18 @@
+import subprocess
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from importlib import resources
+from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import CheckConstraint, inspect
+from sqlalchemy import CheckConstraint, inspect, text
 
 from laserscar_pacs.config import Settings
+from laserscar_pacs.db.database import Database
 from laserscar_pacs.db.schema import migrate, triggers, views
 from laserscar_pacs.db.tables import metadata
 from laserscar_pacs.errors import DatabaseError
@@ -97,3 +102,22 @@ def test_another_releases_schema_is_refused_with_the_remedy(site, revision, reme
     site.sql("UPDATE alembic_version SET version_num = :revision", revision=revision)
     with pytest.raises(DatabaseError, match=remedy):
         prepare(site.node)
+
+
+def test_an_upgrade_moves_the_open_sample_into_the_audit(database_url, tmp_path, request):
+    with tarfile.open(Path(__file__).parents[1] / "releases/0.1.0.tar.xz") as tar:
+        tar.extractall(tmp_path, filter="data")
+    if database_url:
+        restore = request.getfixturevalue("postgres").bin / "pg_restore"
+        dump = tmp_path / "postgresql/database.dump"
+        subprocess.run([restore, "-d", database_url.replace("+psycopg", ""), dump], check=True)
+    settings = Settings(data_dir=tmp_path / "sqlite", database_url=database_url)
+    with closing(Database(settings)) as database:
+        with database.write() as tx:
+            tx.execute(text("UPDATE studies SET sampled = true, sample_open = true"))
+            eyes = tx.tuples(text("SELECT study_id, laterality, decided_by FROM standing_eyes"))
+        migrate.upgrade(database)
+        with database.read() as tx:
+            drawn = tx.tuples(text("SELECT study_id, laterality, decided_by FROM drawn_eyes"))
+    assert 0 < len(drawn) < len(eyes)
+    assert set(drawn) == {eye for eye in eyes if eye[2] != "person"}

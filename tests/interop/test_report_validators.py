@@ -39,7 +39,9 @@ def test_every_kind_of_report_passes_all_three_validators(program, tmp_path):
             *(image(1, R, 0.1, frame=frame) for frame in (1, 2)),
             *(image(2, L, 0.1, frame=frame, sop_class=vl) for frame in (1, 2)),
         ),
-        "revision": encode(image(1, R, 0.9), **later, reviewers=["ann", "sso:" + "é^=\\" * 32]),
+        "revision": encode(
+            image(1, R, 0.9), **later, reviewers=[(R, "ann"), (R, "sso:" + "é^=\\" * 32)]
+        ),
         "withdrawal": encode(image(1, R, 0.9), finding=None, **later),
         "enhanced": as_sr_class(first.content, "enhanced"),
         "comprehensive 3d": as_sr_class(first.content, "comprehensive_3d"),

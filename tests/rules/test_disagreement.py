@@ -6,9 +6,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from laserscar_pacs.jobs.corrections.review import ROLES
-from laserscar_pacs.rules.disagreement import Effect, answer_of, effect_of, masked_reading_counts
+from laserscar_pacs.rules.disagreement import (
+    Effect,
+    answer_of,
+    effect_of,
+    masked_reading_counts,
+    observers,
+)
 from laserscar_pacs.rules.header import StudyHeader
-from laserscar_pacs.rules.reviewing import Image, Review, Role, observers, review_eyes
+from laserscar_pacs.rules.reviewing import Image, Review, Role, review_eyes
 from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Side
 from laserscar_pacs.rules.visit import Visit, decide_eyes
 
@@ -56,7 +62,7 @@ def a_year_later(images, reviews):
         ("a+ b?", Effect.DISPUTES, "undetermined", "ab"),
         ("a- b+2", Effect.DISPUTES, "undetermined", "ab"),
         ("a+ b-1 b-2", Effect.DISPUTES, "undetermined", "ab"),
-        ("a+ b+ b-", Effect.DISPUTES, "undetermined", "b"),
+        ("a+ b+ b-", Effect.DISPUTES, "undetermined", "ab"),
         ("a+ b- a-", Effect.NOT_THEIRS_TO_DECIDE, "undetermined", "ab"),
         ("a+ b- b-", Effect.NOT_THEIRS_TO_DECIDE, "undetermined", "ab"),
         ("a+ b- c-1", Effect.NOT_THE_WHOLE_EYE, "undetermined", "ab"),
@@ -70,7 +76,11 @@ def a_year_later(images, reviews):
 def test_what_a_review_does_after_others(said, effect, verdict, named):
     reviews, last = play(said.split())
     [eye] = review_eyes(CLEAR, reviews, 1)
-    assert (last, eye.verdict, "".join(observers(CLEAR, reviews))) == (effect, verdict, named)
+    assert (last, eye.verdict, "".join(who for _, who in observers(CLEAR, reviews))) == (
+        effect,
+        verdict,
+        named,
+    )
 
 
 def test_only_ones_own_slip_needs_no_reason():

@@ -7,8 +7,10 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
+from laserscar_pacs.jobs.corrections.review import review
 from laserscar_pacs.jobs.lifecycle import models
 from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
+from laserscar_pacs.rules.triage import EyeVerdict, Side
 from tests.support.site import BLACK, CLEAR, DOUBTFUL, SCARRED, photograph, read, study
 from tests.support.web import Visitor, served
 from tests.web.browser import (
@@ -157,6 +159,54 @@ def test_a_decision_lands_on_what_the_grader_saw(sqlite_site, pacs, sit_down):
     assert [read(each).pathway for each in pacs.received[-2:]] == [
         "stability_check",
         "manual_review",
+    ]
+
+
+def test_a_masked_reading_that_disagrees_goes_to_a_third(sqlite_site, sit_down):
+    site, header = sqlite_site, study()
+    site.restart(triage={"sample_share": 1})
+    site.settle(camera_photograph(header, "L", DOUBTFUL), camera_photograph(header, "L"))
+    review(site.node, header.study_instance_uid, Side.LEFT, EyeVerdict.ABSENT, "ann")
+    site.settle()
+
+    with served(site) as address:
+        grader = sit_down(address, "grader")
+        page = grader.page
+        grader.click("Audit 1 waiting", "link")
+        grader.looks_at("Left eye, image 1 of 2")
+        assert_on_one_screen(page, 800)
+        grader.press("2", "Enter")
+        grader.reads("you had not seen every image")
+        grader.looks_at("Left eye, image 2 of 2")
+        grader.check_page(PHONE, TABLET)
+        grader.press("z")
+        expect(page.locator(".chosen .photograph")).to_have_js_property("naturalWidth", 3504)
+        grader.press("1", "Enter")
+        grader.reads("No eye waits for you", "main")
+        site.settle()
+        assert site.eyes(header) == {"L": "undetermined"}
+
+        third = sit_down(address, "administrator")
+        third.reads("two people disagree", "table")
+        third.click("P1", "link")
+        third.reads("grader: Scars, in the masked audit", "#eye-L")
+        third.looks_at("Left eye, image 1 of 2")
+        third.press("ArrowDown")
+        third.looks_at("Left eye, image 2 of 2")
+        third.press("2")
+        third.reads("give your reason")
+        third.press("Escape")
+        third.reads("Nothing was saved")
+        third.press("1")
+        third.reads("it decides between two people", "#why")
+        third.page.keyboard.type("3 pigmented burns")
+        third.check_page()
+        third.press("Enter")
+        third.reads("Saved. Left eye: Scars.")
+        third.reads("Stability check", "#pathway")
+    assert site.sql("SELECT reviewer, role, why FROM reviews WHERE id > 1 ORDER BY id") == [
+        ("grader", "disputes", None),
+        ("administrator", "decides", "3 pigmented burns"),
     ]
 
 

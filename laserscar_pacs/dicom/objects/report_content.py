@@ -47,7 +47,7 @@ class ReportContent:
     created_at: datetime  # aware
     device_uid: str
     had_unknown_side: bool = False  # in an earlier revision
-    reviewers: Sequence[str] = ()  # the people whose reviews it rests on
+    reviewers: Sequence[tuple[Side, str]] = ()  # whose reviews it rests on, the latest last
 
     @property
     def sides(self) -> list[Side]:

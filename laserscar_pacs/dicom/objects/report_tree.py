@@ -36,7 +36,8 @@ def build_tree(content: ReportContent, settings: ReportSettings) -> Dataset:
         choice(codes.OBSERVER_TYPE, codes.DEVICE, Relation.CONTEXT),
         identifier(codes.DEVICE_UID, content.device_uid),
         *(text(name, PRODUCT, Relation.CONTEXT) for name in about_device),
-        *(item for name in content.reviewers for item in _person(name)),
+        # Only the latest here, since PixelMed refuses more. Each eye names all of its own.
+        *(item for _, name in content.reviewers[-1:] for item in _person(name)),
         choice(codes.PROCEDURE_REPORTED, settings.procedure_code, Relation.MODIFIES),
     ]
     if content.finding:
@@ -44,9 +45,7 @@ def build_tree(content: ReportContent, settings: ReportSettings) -> Dataset:
         for image in content.images:
             measurements.append(_image_group(image, settings.scar_code))
         for eye in content.finding.eyes:
-            measurements.append(
-                _eye_group(eye, content.study.study_instance_uid, settings.scar_code)
-            )
+            measurements.append(_eye_group(eye, content, settings.scar_code))
         items.append(container(codes.IMAGING_MEASUREMENTS, measurements))
     items.append(container(codes.QUALITATIVE_EVALUATIONS, _evaluations(content)))
     return container(codes.REPORT_TITLE, items, relation=None, template="1500")
@@ -109,10 +108,13 @@ def _quality(finding: ImageFinding) -> Concept:
     return codes.POOR if ", although " in finding.reason else codes.GOOD
 
 
-def _eye_group(eye: EyeFinding, study_instance_uid: str, scar: Code) -> Dataset:
-    tracking_uid = derived_uid("eye", study_instance_uid, eye.side)
+def _eye_group(eye: EyeFinding, content: ReportContent, scar: Code) -> Dataset:
+    tracking_uid = derived_uid("eye", content.study.study_instance_uid, eye.side)
     items = [_site(codes.EYE, eye.side), choice(scar, codes.EYE_VERDICTS[eye.verdict])]
-    return _group(EYE_LABELS[eye.side], tracking_uid, items, eye.reason)
+    group = _group(EYE_LABELS[eye.side], tracking_uid, items, eye.reason)
+    for name in (name for side, name in content.reviewers if side is eye.side):
+        group.ContentSequence.extend(_person(name))
+    return group
 
 
 def _evaluations(content: ReportContent) -> list[Dataset]:

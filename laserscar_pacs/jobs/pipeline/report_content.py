@@ -14,7 +14,7 @@ from laserscar_pacs.dicom.objects.report_content import (
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import photographs, thresholds_for
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
-from laserscar_pacs.rules.reviewing import observers
+from laserscar_pacs.rules.disagreement import observers
 from laserscar_pacs.rules.triage import ImageFinding, ImageVerdict, Side
 
 

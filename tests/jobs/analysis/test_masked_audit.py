@@ -27,8 +27,9 @@ def figures(site, period=ALWAYS):
 
 
 def people_in(report):
-    items = dcmread(BytesIO(report)).ContentSequence
-    return [str(item.PersonName) for item in items if item.ValueType == "PNAME"]
+    """The report's observer, and then those of its eyes."""
+    items = dcmread(BytesIO(report)).iterall()
+    return [str(item.value) for item in items if item.keyword == "PersonName"]
 
 
 def test_a_third_decides_and_each_report_names_its_observers(sqlite_site, pacs):
@@ -53,9 +54,9 @@ def test_a_third_decides_and_each_report_names_its_observers(sqlite_site, pacs):
     its = [r for r in pacs.received if read(r).study_instance_uid == header.study_instance_uid]
     assert [(read(each).eyes["L"], people_in(each)) for each in its] == [
         ("undetermined", []),
-        ("present", ["ann^"]),
-        ("undetermined", ["ann^", "bob^"]),
-        ("absent", ["Zoë^"]),
+        ("present", ["ann^", "ann^"]),
+        ("undetermined", ["bob^", "ann^", "bob^"]),
+        ("absent", ["Zoë^", "Zoë^"]),
     ]
     history = site.run("results", "--history", "--format", "json").json
     assert [each["why"] for each in history if each["why"]] == ["Drusen, not scars", "Drusen"]
