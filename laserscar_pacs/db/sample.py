@@ -44,7 +44,7 @@ def can_be_shown(
 
 _READABLE = (
     _study.id == _drawn.study_id,
-    _study.state.in_([StudyState.REPORTED, StudyState.IN_PROGRESS]),
+    _study.state != StudyState.HELD,  # a list of the other states would be searched first
     can_be_shown(_drawn.study_id, _drawn.laterality),
 )
 
