@@ -59,7 +59,7 @@ def test_a_difference_is_paired_whatever_the_order():
 def test_a_figure_that_needs_a_missing_class_is_none():
     found = estimate([outcome(n, 0, 0.1, "absent") for n in range(4)])
     assert (found["auc"], found["sensitivity"], found["precision"]) == (None, None, None)
-    assert found["specificity"].value == 1
+    assert (found["specificity"].value, found["specificity"].low) == pytest.approx((1, 0.51), 0.01)
 
 
 def test_visits_follow_the_triage_rules():

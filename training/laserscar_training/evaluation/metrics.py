@@ -1,4 +1,4 @@
-"""Accuracy figures, with intervals from a bootstrap over patients."""
+"""Accuracy figures, with intervals that allow for several images of one patient."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from laserscar_pacs.rules.triage import ImageVerdict
+from laserscar_pacs.support.accuracy import rate
 from laserscar_training.data.splits import patient_groups
 from laserscar_training.evaluation.outcomes import Outcome, as_columns
 
@@ -44,7 +45,27 @@ Estimates = dict[str, Estimate | None]  # None where a class is missing
 
 
 def estimate(outcomes: Sequence[Outcome]) -> Estimates:
-    return _summarise(_bootstrap(outcomes))
+    """Return each of METRICS: a share with Wilson's interval, and the rest with a bootstrap's.
+
+    A bootstrap's has no width where no error was seen.
+    """
+    laser, probability, verdict = as_columns(outcomes)
+    patient, called = _patients(outcomes), probability > PAPER_CUT
+    present, absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
+    shares = {
+        "sensitivity": (called, laser),
+        "specificity": (~called, ~laser),
+        "precision": (laser, called),
+        "lasered_not_absent": (~absent, laser),
+        "others_not_present": (~present, ~laser),
+        "uncertain_or_ungradable": (~present & ~absent, laser | ~laser),
+    }
+    estimates = _summarise(_bootstrap(outcomes))
+    for name, (hit, among) in shares.items():
+        found = rate(list(zip(patient[among].tolist(), hit[among].tolist(), strict=True)))
+        if found.of:
+            estimates[name] = Estimate(found.share or 0, found.low or 0, found.high or 0)
+    return estimates
 
 
 def paired_difference(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) -> Estimates:
@@ -58,16 +79,22 @@ def paired_difference(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) 
 def _bootstrap(outcomes: Sequence[Outcome]) -> Numbers:
     """Return a column for each metric: first of the images as they are, then of resamples."""
     outcomes = sorted(outcomes, key=lambda outcome: outcome.example.label.row)
-    groups = patient_groups([outcome.example for outcome in outcomes])
-    group_of = np.empty(len(outcomes), int)
-    for number, group in enumerate(groups):
-        group_of[group] = number
+    group_of = _patients(outcomes)
+    count = group_of.max() + 1
     table, rng = _Table(outcomes), np.random.default_rng(0)
     rows = [table.measure(np.ones(len(outcomes)))]
     for _ in range(RESAMPLES):
-        drawn = np.bincount(rng.integers(len(groups), size=len(groups)), minlength=len(groups))
+        drawn = np.bincount(rng.integers(count, size=count), minlength=count)
         rows.append(table.measure(drawn[group_of].astype(np.float64)))
     return np.array(rows)
+
+
+def _patients(outcomes: Sequence[Outcome]) -> NDArray[np.int_]:
+    """Return a number for each outcome's patient, counting from 0."""
+    group_of = np.empty(len(outcomes), int)
+    for number, group in enumerate(patient_groups([outcome.example for outcome in outcomes])):
+        group_of[group] = number
+    return group_of
 
 
 def _summarise(samples: Numbers) -> Estimates:
