@@ -24,8 +24,8 @@ def rows_to_learn_from(context: typer.Context, file: Path, options: SheetOptions
     from laserscar_training.data.labels import read_labels
     from laserscar_training.data.locked import without_locked
 
-    labels, locked = read_labels(file, options), _locked(context)
-    return without_locked(labels, locked.patient_keys, locked.marks)
+    labels, locked = read_labels(file, options), _locked(context) if context else None
+    return without_locked(labels, *(locked or ((), ())))
 
 
 @contextmanager
@@ -52,9 +52,9 @@ def graded_rows(
             yield bundle, read_labels(Path(scratch, "labels.csv"))
 
 
-def _locked(context: typer.Context) -> "Locked":
+def _locked(context: typer.Context) -> "Locked | None":
     from laserscar_pacs.db.schema import migrate
-    from laserscar_pacs.jobs.analysis.grades.locked_set import Locked, describe_locked
+    from laserscar_pacs.jobs.analysis.grades.locked_set import describe_locked
     from laserscar_pacs.jobs.node import connect
 
     try:
@@ -65,4 +65,4 @@ def _locked(context: typer.Context) -> "Locked":
                     return describe_locked(node, tx)
     except (SettingsError, DatabaseError) as error:  # training needs no node
         print(f"The node's locked test set was not checked: {error}", file=sys.stderr)
-    return Locked(set(), set())
+    return None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from typer import Argument, Context, Option
 
@@ -21,10 +21,10 @@ Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.
 Model = Annotated[Path | None, Option(metavar="DIR", help="A bundle; by default the shipped one.")]
 Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+NO_CONTEXT = cast(Context, None)  # called as a function, a command looks for no node
 
 
 def train(
-    context: Context,
     labels: Labels,
     out: Out,
     recipe: Annotated[
@@ -53,6 +53,7 @@ def train(
         bool,
         Option("--gate-only", help="Keep the scar networks. The default if no row says laser."),
     ] = False,
+    context: Context = NO_CONTEXT,
 ) -> None:
     """Train a bundle on labelled photographs. Repeat the command to resume it."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -125,11 +126,16 @@ def evaluate(
 
 
 def calibrate(
-    context: Context,
-    out: Out,
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="CSV or .xlsx; by default the node's grades.")
-    ] = None,
+        Path | None,
+        Option(
+            default_factory=lambda: None,
+            show_default=False,
+            metavar="FILE",
+            help="CSV or .xlsx; by default the node's grades.",
+        ),
+    ],
+    out: Out,
     model: Annotated[
         Path | None,
         Option(
@@ -148,6 +154,7 @@ def calibrate(
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
+    context: Context = NO_CONTEXT,
 ) -> None:
     """Refit a bundle's calibration and thresholds on your grades or labels, without training."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -169,7 +176,6 @@ def calibrate(
 
 
 def paper(
-    context: Context,
     labels: Labels,
     out: Annotated[Path, Option(metavar="DIR", help="It gets a bundle for each experiment.")],
     experiments: Annotated[
@@ -185,6 +191,7 @@ def paper(
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
+    context: Context = NO_CONTEXT,
 ) -> None:
     """Run the paper's experiments, beside its figures. Repeat the command to resume it."""
     from laserscar_training.display import show_tables

@@ -29,8 +29,8 @@ VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.S
 MOSTLY_LASERED = 0.8  # a network can score such a source by its camera alone
 NO_SOURCE = "(no source)"
 ONLY_RANKING_COUNTS = (
-    "CAUTION: all of these patients set the bundle's calibration and thresholds, which flatters "
-    "every figure but AUC and average precision. Measure it on other patients."
+    "CAUTION: all {:,} of these images set the bundle's calibration and thresholds, which "
+    "flatters every figure but AUC and average precision. Measure it on other patients."
 )
 
 Counts = dict[str, dict[str, int]]
@@ -95,7 +95,7 @@ def evaluate_inspected(
     unseen, notes = measurable(examples, trained_on, bundle.manifest.calibration_images)
     if not unseen:  # the ranking, at least, does not depend on the calibration
         unseen, notes = measurable(examples, trained_on)
-        notes += [ONLY_RANKING_COUNTS] if unseen else []
+        notes += [ONLY_RANKING_COUNTS.format(len(unseen))] if unseen else []
     if repeats := len(unseen) - len({example.pixel_fingerprint for example in unseen}):
         notes.append(f"{repeats:,} rows repeat an earlier row's image, and are counted again.")
     if unseen and not has_both_classes(unseen):

@@ -130,7 +130,10 @@ def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> 
 def measurable(
     examples: Sequence[Example], trained_on: Collection[str], calibrated_on: Collection[str] = ()
 ) -> tuple[list[Example], list[str]]:
-    """Return the examples on which accuracy may be claimed, and notes on those left out."""
+    """Return the examples on which accuracy may be claimed, and notes on those left out.
+
+    A patient's images are left out together, since a model that saw one knows the rest.
+    """
     labelled = [example for example in examples if example.label.laser_known]
     by_people = [example for example in labelled if not example.label.by_model]
     trained, calibrated = (learnt_rows(examples, marks) for marks in (trained_on, calibrated_on))
@@ -138,8 +141,8 @@ def measurable(
     unseen = [example for example in untrained if example.label.row not in calibrated]
     reasons = {
         "model-labelled": len(labelled) - len(by_people),
-        "the bundle was trained on them or their patients": len(by_people) - len(untrained),
-        "the bundle was calibrated on them or their patients": len(untrained) - len(unseen),
+        "the bundle was trained on them": len(by_people) - len(untrained),
+        "the bundle was calibrated on them": len(untrained) - len(unseen),
     }
     notes = [
         f"Left out {count:,} of {len(labelled):,} images: {reason}."

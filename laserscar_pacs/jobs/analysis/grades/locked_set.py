@@ -3,8 +3,7 @@
 import random
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import func, select
 
@@ -22,8 +21,7 @@ from laserscar_pacs.rules.identity import id_key
 COLUMNS = ("patient_id", "issuer", "studies", "locked_at")
 
 
-@dataclass(frozen=True)
-class Locked:
+class Locked(NamedTuple):
     """What a labels file may know the locked patients by."""
 
     patient_keys: set[str]  # of their IDs, and of their pseudonyms
