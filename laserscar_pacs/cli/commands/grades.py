@@ -157,7 +157,7 @@ def trial(
     from laserscar_pacs.jobs.lifecycle.models import find_bundle
 
     if file and format_ is Format.JSON:
-        raise InputError("--output saves the disagreements as CSV; redirect JSON with >")
+        raise InputError("--output saves the disagreements as a sheet; redirect JSON with >")
     reading = sheet_options(column, encoding, worksheet, date_order)
     with node_of(context) as node, node.database.read() as tx:
         bundle = find_bundle(node, tx, model) if model else None
