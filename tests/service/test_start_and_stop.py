@@ -67,9 +67,12 @@ def test_sigterm_leaves_nothing_in_hand_and_a_start_retries_at_once(tmp_path, ti
 
         with node.node.database.write() as tx:
             tx.connection.exec_driver_sql("UPDATE outbox SET due_at = '2999-01-01 00:00:00'")
+            tx.connection.exec_driver_sql("UPDATE models SET added_at = '2020-01-01 00:00:00'")
+        node.configure(site_reports={"monthly_cron": "0 0 1 * *"})
         with pacs:
             node.start()
             wait_until(node.is_idle)
+        assert wait_until(lambda: node.sql("SELECT kind FROM site_reports")) == [("monthly",)]
         assert node.sql("SELECT delivery FROM study_results") == [("delivered",)] * 2
         assert node.stop(signal.SIGINT) == 0
         assert len(node.sql("SELECT 1 FROM audit_events WHERE action = 'settings_applied'")) == 1
