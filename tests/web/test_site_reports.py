@@ -1,5 +1,6 @@
 from io import BytesIO
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
@@ -9,6 +10,7 @@ from tests.support.web import served
 from tests.web.browser import LAPTOP, PHONE, Person
 
 
+@pytest.mark.parametrize("database_url", [None])
 def test_an_administrator_makes_reports_and_a_viewer_reads_them(site, visit):
     run_trial(site)
     admin, viewer = visit("administrator"), visit("viewer")

@@ -25,6 +25,12 @@ MAIN_SETTINGS = {
     "retention.max_age_days": ("Days for which photographs are kept", "no limit"),
     "version": ("Software version", ""),
 }
+OF_A_DESTINATION = {
+    "content": "What is sent to {}",
+    "kind": "How it is sent to {}",
+    "pathways": "Which studies go to {}",
+    "eye_verdicts": "Which eyes' photographs go to {}",
+}
 
 
 @dataclass(frozen=True)
@@ -38,9 +44,13 @@ class Activation:
 @dataclass(frozen=True)
 class SettingChange:
     at: datetime
-    title: str
+    name: str
     before: str
     after: str
+
+    @property
+    def title(self) -> str:
+        return _title(self.name)
 
 
 @dataclass(frozen=True)
@@ -65,10 +75,10 @@ def read_changes(tx: Transaction, period: Period) -> Changes:
     if not states:
         return Changes(models, None, {}, [])
     changes = [
-        SettingChange(new.at, _title(name), _shown(name, old.values), _shown(name, new.values))
+        SettingChange(new.at, name, _shown(name, old.values), _shown(name, new.values))
         for old, new in pairwise(states)
         for name in old.values | new.values
-        if old.values.get(name) != new.values.get(name)
+        if old.values.get(name) != new.values.get(name) and _matters(name, old.values, new.values)
     ]
     main = {_title(name): _shown(name, states[0].values) for name in MAIN_SETTINGS}
     return Changes(models, states[0].at, main, changes)
@@ -79,7 +89,16 @@ def _last_by(moment: datetime, times: list[datetime]) -> int:
     return max((index for index, at in enumerate(times) if at <= moment), default=0)
 
 
+def _matters(name: str, old: dict[str, Any], new: dict[str, Any]) -> bool:
+    """Keep one row for a destination that comes or goes: what it is sent."""
+    came_or_went = name.startswith("destinations.") and (name in old) != (name in new)
+    return not came_or_went or name.endswith(".content")
+
+
 def _title(name: str) -> str:
+    if name.startswith("destinations."):
+        destination, _, field = name.removeprefix("destinations.").rpartition(".")
+        return OF_A_DESTINATION.get(field, "{}: " + field).format(destination)
     return MAIN_SETTINGS[name][0] if name in MAIN_SETTINGS else name
 
 

@@ -10,6 +10,7 @@ from laserscar_pacs.jobs.analysis.site_report.wording import duration
 from laserscar_pacs.support.captions import counted
 
 MOST_NAMED = 5
+THRESHOLDS = ("triage.absent_below", "triage.present_from")
 
 
 def find_concerns(report: Contents) -> list[str]:
@@ -23,11 +24,22 @@ def _named(names: list[str]) -> str:
 
 def _of_results(report: Contents) -> Iterator[str]:
     if report.missed:
-        yield f"The node cleared {counted(len(report.missed), 'eye')} in which people found scars."
+        graded = sum(each.by_grade for each in report.missed)
+        audited = sum(each.by_audit for each in report.missed)
+        yield (
+            f"The node cleared {counted(len(report.missed), 'eye')} in which people found scars: "
+            f"{graded:,} by the programme's grades, and {audited:,} by the masked audit."
+        )
+    for each in report.results.values():
+        if each.falls_short:
+            yield f"“{each.measure.title}” falls short of its limit so far, perhaps by chance."
+        year = each.limit and each.over_a_year and each.limit.judge(each.over_a_year)
+        if year is Reading.NOT_MET and each.reading is not Reading.NOT_MET:
+            yield f"Over twelve months, the limit for “{each.measure.title}” is not met."
     for measure in OF_ACCURACY:
         limit = report.results[measure.name].limit
         failing = [
-            f"{division.lower()} {group.name}"
+            f"“{division}: {group.name}”"
             for division, groups in report.groups.items()
             for group in groups
             if limit
@@ -35,7 +47,7 @@ def _of_results(report: Contents) -> Iterator[str]:
             and limit.judge(getattr(group.accuracy, measure.name)) is Reading.NOT_MET
         ]
         if failing:
-            yield f"The limit for “{measure.title}” is not met for {_named(failing)}."
+            yield f"The limit for “{measure.title}” is not met in {_named(failing)}."
     if limit := report.results["ungradable"].limit:
         cameras = report.cameras.each
         if failing := [c.name for c in cameras if limit.judge(c.ungradable) is Reading.NOT_MET]:
@@ -48,8 +60,14 @@ def _of_evidence(report: Contents) -> Iterator[str]:
     if late := sum(result.is_late for result in report.results.values()):
         were = "was" if late == 1 else "were"
         yield f"{counted(late, 'limit')} {were} set or changed after {known}, not beforehand."
+    tuned = (each.at for each in report.changes.of_settings if each.name in THRESHOLDS)
+    if not is_monthly and any(at > report.known_from for at in tuned):
+        yield (
+            "A threshold was changed after grades were stored. If it was chosen on these eyes, "
+            "the figures flatter the node."
+        )
     if not report.graded.eyes and not report.audit.missed.of:
-        yield "No grade and no audit stands behind these days, so accuracy is not measured."
+        yield "No grade and no audit stands behind this period, so accuracy is not measured."
     elif is_monthly and not report.audit.missed.of:
         yield "No cleared eye of this month has been judged in the masked audit."
     if report.graded.eyes and not is_monthly:
@@ -75,7 +93,7 @@ def _of_running(report: Contents) -> Iterator[str]:
     if unsent := sum(each.unsent for each in report.outages.sending):
         yield f"Reports or photographs that have still not been delivered: {unsent:,}."
     if new := [each.name for each in report.cameras.each if each.is_new]:
-        yield f"New in this period: {_named(new)}."
+        yield f"A camera is new in this period: {_named(new)}."
     drifted = {f.camera or "all cameras" for f in report.cameras.flags if "drifted" in f.kind}
     if drifted:
         yield f"The results drifted for {_named(sorted(drifted))}."

@@ -39,6 +39,13 @@ class Result:
     def reading(self) -> Reading | None:
         return self.limit.judge(self.rate) if self.limit else None
 
+    @property
+    def falls_short(self) -> bool:
+        """Whether there are too few cases to tell, and those counted are on the wrong side."""
+        if not self.limit or self.rate.share is None:
+            return False
+        return self.reading is Reading.TOO_FEW and not self.limit.allows(self.rate.share)
+
 
 @dataclass(frozen=True)
 class Contents:
@@ -49,6 +56,7 @@ class Contents:
     test_set: bool
     site_name: str
     made_at: datetime
+    known_from: datetime  # when the results could first be known
     results: dict[str, Result]  # by the measure's name
     limit_changes: list[LimitChange]
     graded: Graded
@@ -105,6 +113,7 @@ def gather(node: Node, kind: Kind, period: Period, *, test_set: bool = False) ->
             test_set=test_set,
             site_name=node.settings.site_reports.site_name,
             made_at=tx.now,
+            known_from=known_from,
             results=results,
             limit_changes=limits.changes_of(history),
             graded=graded,

@@ -9,6 +9,7 @@ from sqlalchemy import func, select
 
 from laserscar_pacs.db.audit import Action
 from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.settings_history import settings_applied
 from laserscar_pacs.db.tables import audit_events, outbox
 from laserscar_pacs.db.work import contacts, uptime
 from laserscar_pacs.db.work.outbox import UNSENT
@@ -111,11 +112,15 @@ def _destinations(node: Node, tx: Transaction, start: datetime, end: datetime) -
             down[name].append((at, checked[name].tried_at))
         elif down[name]:
             down[name][-1] = (down[name][-1][0], at)
-    in_use = {each.name for each in node.settings.destinations}
+    watched = {each.name for each in node.settings.destinations if each.check_minutes}
+    live = [each for each in settings_applied(tx) if each.values["mode"] == "live"]
     for name, stretches in sorted(down.items()):
         within = [(max(a, start), min(b, end)) for a, b in stretches if a < end and b > start]
-        if within or name in in_use:
-            yield Lane(f"Link to {name}", start, within)
+        # A silent node checks none, so nothing is known of that time.
+        in_use = [each.at for each in live if f"destinations.{name}.kind" in each.values]
+        first = max(start, min([*in_use, *(began for began, _ in within), end]))
+        if first < end and (within or name in watched):
+            yield Lane(f"Link to {name}", first, within)
 
 
 def _joined(lanes: Sequence[Lane]) -> list[Outage]:

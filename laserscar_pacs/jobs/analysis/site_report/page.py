@@ -98,7 +98,6 @@ def _templates() -> Environment:
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     templates.globals |= {
         "words": captions,

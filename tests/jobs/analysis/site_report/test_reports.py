@@ -5,6 +5,7 @@ import stat
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import UTC, date, datetime
 
 import pytest
@@ -13,7 +14,11 @@ from laserscar_pacs.db import sample
 from laserscar_pacs.db.tables import uptime
 from laserscar_pacs.db.work import contacts
 from laserscar_pacs.inference.bundle import shipped_gate_owner
+from laserscar_pacs.jobs.analysis.drift import Flag
 from laserscar_pacs.jobs.analysis.site_report import keep
+from laserscar_pacs.jobs.analysis.site_report.contents import gather
+from laserscar_pacs.jobs.analysis.site_report.page import write_page
+from laserscar_pacs.jobs.analysis.site_report.period import Kind, Period
 from laserscar_pacs.jobs.corrections import masked_reading
 from laserscar_pacs.jobs.lifecycle import models
 from laserscar_pacs.jobs.operations import doctor
@@ -41,7 +46,8 @@ def march(site):
     return copy(site, keep.make_monthly(site.node, "officer", MARCH))
 
 
-def test_the_go_live_report_reads_each_limit_and_agrees_with_trial(site):
+def test_the_go_live_report_reads_each_limit_and_agrees_with_trial(sqlite_site):
+    site = sqlite_site
     start(site, mode="silent", acceptance=LIMITS)
     run_trial(site)
     page = go_live(site)
@@ -63,7 +69,7 @@ def test_the_go_live_report_reads_each_limit_and_agrees_with_trial(site):
         *("Female 4 2", "Male 2 2", "Not recorded 1 0"),
     ]
     assert "Canon 1 Mar 2026 to 1 Mar 2026 3 16.7 % 1 of 6" in words(page, "cameras")
-    assert "4 studies of these days, with 8 photographs of 4 patients" in words(page, "activity")
+    assert "4 studies of this period, with 8 photographs of 4 patients" in words(page, "activity")
     assert "too few studies to tell" in words(page, "drift")
     assert "cleared 2 eyes in which people found scars" in words(page, "concerns")
     assert ODD_CAMERA in words(page, "groups") and ODD_CAMERA not in page
@@ -115,9 +121,13 @@ def test_a_limit_that_is_eased_after_the_grades_says_so(sqlite_site):
     assert "1 limit was set or changed after grades were stored" in words(page, "concerns")
     assert words(page, "limit-changes").endswith("Scars not missed 99 % 1 %")
 
+    site.now = datetime.now(UTC)  # commands go by the real clock
+    start(site, triage={"absent_below": 0.01})
+    assert "A threshold was changed after grades" in words(go_live(site), "concerns")
+
     site.do("report", "save", "1", "--no-patient-data", "--output", file)
     assert "MISSED-" not in file.read_text()
-    [listed] = site.run("report", "list", "--format", "json").json
+    _, listed = site.run("report", "list", "--format", "json").json
     assert (listed["limits"], listed["missed_scars"]) == ("met (2), too few cases (1)", 2)
 
 
@@ -149,6 +159,7 @@ def test_the_monthly_report_shows_the_audit_outages_and_changes(site, pacs):
 
     assert "50.0 % 1 of 2" in words(page, "audit_missed")
     assert words(page, "audit_missed").endswith("Set 20 Feb 2026 ✕ Not met")
+    assert words(page, "year").endswith("50.0 % 1 of 2 5.5 to 94.5 % 1 % ✕ Not met")
     assert "ann 0 2 0 2" in words(page, "graders")
     assert re.search("Patient AUDITED.* the masked audit.* scars, by a person", words(page))
     assert "Reported within 1 h: 1 of 2" in words(page, "activity")
@@ -160,6 +171,18 @@ def test_the_monthly_report_shows_the_audit_outages_and_changes(site, pacs):
     assert "Receiving 2 h 30 min 99.7 %" in outages and "pacs 2 0 0 s" in outages
     assert f"10 Mar 2026, 00:00 UTC {second} engineer" in words(page, "changes")
     assert "2 Mar 2026, 00:00 UTC Share drawn by lot for the audit 0 1" in words(page, "changes")
+
+
+def test_a_destination_is_not_called_working_while_the_node_was_silent(sqlite_site, pacs):
+    site = sqlite_site
+    start(site, mode="silent", destinations=[pacs.destination(name="pacs")])
+    site.now = at(4, 2)
+    start(site, mode="live")
+    with site.database.write() as tx:
+        tx.insert(uptime, process="listener", started_at=at(3, 1), seen_at=site.now)
+        contacts.note(tx, "pacs")
+    outages = words(march(site), "outages")
+    assert "There was no outage" in outages and "pacs" not in outages
 
 
 def test_the_schedule_makes_each_month_once_and_catches_up(site):
@@ -186,9 +209,18 @@ def test_a_report_on_nothing_claims_nothing(sqlite_site):
     assert "The month is not over" in words(page)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
+def test_drift_is_named_on_the_first_page_and_explained_later(sqlite_site):
+    report = gather(sqlite_site.node, Kind.MONTHLY, Period(MARCH, date(2026, 3, 31)))
+    flags = [Flag("scores_drifted", None, MARCH, "it rose"), Flag("quiet", "Canon", MARCH, "")]
+    cameras = replace(report.cameras, flags=flags, could_drift=True)
+    page = write_page(replace(report, cameras=cameras), "officer")
+    assert "The results drifted for all cameras. Gone quiet: Canon." in words(page, "concerns")
+    assert "All cameras Week to 1 Mar 2026 It rose Canon After 1 Mar" in words(page, "drift")
+    assert "No drift" not in page
+
+
+def test_a_mistake_is_named_and_stores_nothing(sqlite_site):
+    for arguments, cause in [
         ("monthly --month 2026-13", "write a month as 2026-01"),
         ("monthly --month 2999-01", "has not begun"),
         ("go-live --since 2026-02-01 --until 2026-01-01", "wrong way round"),
@@ -196,11 +228,10 @@ def test_a_report_on_nothing_claims_nothing(sqlite_site):
         ("go-live --output report.pdf", "print that for a PDF"),
         ("go-live --output no/such/report.html", "there is no folder"),
         ("save 7", "there is no report 7"),
-    ],
-)
-def test_a_mistake_is_named_and_stores_nothing(sqlite_site, arguments, cause):
-    ran = sqlite_site.run("report", *arguments.split())
-    assert (ran.code, cause in ran.err, sqlite_site.count("site_reports")) == (2, True, 0), ran.err
+    ]:
+        ran = sqlite_site.run("report", *arguments.split())
+        assert (ran.code, cause in ran.err) == (2, True), ran.err
+    assert sqlite_site.count("site_reports") == 0
 
 
 def test_doctor_warns_of_live_research_weights_until_grades_have_measured_them(sqlite_site):
