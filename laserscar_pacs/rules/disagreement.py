@@ -44,6 +44,12 @@ def effect_of(
             return Effect.NOT_THEIRS_TO_DECIDE
         return Effect.DECIDES if keys <= new.images else Effect.NOT_THE_WHOLE_EYE
     answer = answer_of(side, images, reviews, min_gradable_images)
+    if (
+        not answer
+        and new.verdict is not EyeVerdict.UNDETERMINED
+        and _who(new) in _parties(earlier, keys)
+    ):
+        return Effect.DECIDED_ALREADY  # the third could not judge it, which leaves it to a fourth
     if not answer or answer is answer_of(side, images, [*reviews, new], min_gradable_images):
         return Effect.STANDS
     if {who for who, said in _opinions(earlier, keys) if said is answer} - {_who(new)}:
@@ -66,11 +72,13 @@ def masked_reading_counts(verdict: EyeVerdict, eye: Eye, answer: EyeVerdict | No
     """Return whether a masked reading is also a review. `answer` is a person's, from before.
 
     Its reader has seen neither the outlines nor the history, so on their word alone an eye never
-    moves towards absent, and no doubt that they were not told of is settled.
+    moves towards absent, and no doubt that they were not told of is settled. Nor does their
+    "no scars" hold a cleared eye against a history or a score that comes later.
     """
     if eye.disputed or eye.side_in_doubt:
         return False
-    return bool(answer) or verdict is EyeVerdict.PRESENT or eye.verdict is EyeVerdict.ABSENT
+    doubts_a_clear = verdict is EyeVerdict.UNDETERMINED and eye.verdict is EyeVerdict.ABSENT
+    return bool(answer) or verdict is EyeVerdict.PRESENT or doubts_a_clear
 
 
 def observers(images: Sequence[Image], reviews: Sequence[Review]) -> list[tuple[Side, str]]:

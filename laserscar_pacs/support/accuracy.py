@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 Z = 1.959964
 
@@ -75,7 +75,10 @@ def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
     variance = sum(residual**2 for residual in residuals.values()) / total**2
     # With no variance to learn from, assume the worst: a patient's cases all go together.
     worth = min(total, share * (1 - share) / variance) if variance else len(residuals)
-    return _wilson(count, total, worth)
+    found, patients = _wilson(count, total, worth), len(residuals)
+    # One error must not vouch for more than none would.
+    best = patients / (patients + Z**2)
+    return replace(found, low=min(found.low or 0, best), high=max(found.high or 0, 1 - best))
 
 
 def rate_of(count: int, total: int) -> Rate:

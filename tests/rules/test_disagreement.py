@@ -68,6 +68,8 @@ def a_year_later(images, reviews):
         ("a+ b- c-1", Effect.NOT_THE_WHOLE_EYE, "undetermined", "ab"),
         ("a+ b- c-", Effect.DECIDES, "absent", "c"),
         ("a- b+1 c?", Effect.DECIDES, "undetermined", "c"),
+        ("a- b+ c? a-", Effect.DECIDED_ALREADY, "undetermined", "c"),
+        ("a- b+ c? d-", Effect.STANDS, "absent", "d"),
         ("a+ b- c+ b-", Effect.DECIDED_ALREADY, "present", "c"),
         ("a+ b- c+ c-", Effect.REPLACES_OWN, "absent", "c"),
         ("a+ b- c+ d- a+", Effect.DECIDES, "present", "a"),

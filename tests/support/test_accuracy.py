@@ -72,7 +72,7 @@ def test_the_intervals_cover_with_two_eyes_a_patient():
         as_independent = (rate_of(each.count, each.of) for each in trials)
         naive.append(np.mean([each.low <= share <= each.high for each in as_independent]))
     assert np.mean(covered) == pytest.approx(0.95, abs=0.01)
-    assert min(covered) > 0.92 and max(flattering) < 0.04
+    assert min(covered) > 0.93 and max(flattering) < 0.04
     assert min(naive) < 0.87  # so the simulation does tell a wrong interval
 
 
@@ -80,3 +80,12 @@ def test_the_intervals_cover_with_two_eyes_a_patient():
 def test_the_number_needed_is_the_least_that_shows_a_limit(limit):
     needed = needed_for(limit)
     assert rate_of(needed - 1, needed - 1).low < limit <= rate_of(needed, needed).low
+
+
+@pytest.mark.parametrize("patients", [5, 27, 30, 55, 400])
+def test_an_error_never_passes_a_limit_that_no_error_fails(patients):
+    perfect = np.ones((patients, 2), bool)
+    flawed = perfect.copy()
+    flawed[0, 0] = False
+    assert by_patient(flawed).low <= by_patient(perfect).low + 1e-12
+    assert by_patient(~flawed).high >= by_patient(~perfect).high - 1e-12

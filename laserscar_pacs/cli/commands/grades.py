@@ -36,6 +36,7 @@ def import_(
     ] = False,
 ) -> None:
     """Store the programme's grades. They measure the node, and never change a report."""
+    from laserscar_pacs.db.grades import Grade
     from laserscar_pacs.jobs.analysis.grades.imports import import_grades
 
     reading = sheet_options(column, encoding, worksheet, date_order)
@@ -47,7 +48,8 @@ def import_(
         output.write_table(shown, rows)
     what = "that would be imported" if dry_run else "imported"
     print(f"Grades {what}: {done.new} new, {done.changed} changed.", end=" ")
-    print(f"Known already: {done.known_already}.")
+    print(f"Known already: {done.known_already}.", end=" ")
+    print(f"With scars: {list(done.matched.grades.values()).count(Grade.PRESENT)}.")
     _show_rows_left_out(done.matched.left_out)
     if done.number:
         print(f"Recorded as import {done.number}. `laserscar grades undo {done.number}` undoes it.")

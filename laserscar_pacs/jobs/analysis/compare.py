@@ -14,7 +14,7 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.tables import scores
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.analysis.graded import graded_eyes
-from laserscar_pacs.jobs.analysis.learnt import learnt_from, patient_of
+from laserscar_pacs.jobs.learnt import learnt_from, patient_of
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement, triage_study
 from laserscar_pacs.jobs.pipeline.switch_model import has_image, unscored_by

@@ -13,8 +13,8 @@ from laserscar_pacs.db.grades import Grade, Grades
 from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, standing_eyes
 from laserscar_pacs.inference.bundle import Bundle, with_gate
 from laserscar_pacs.jobs.analysis.grades.matching import NO_GRADE
-from laserscar_pacs.jobs.analysis.learnt import learnt_from, patient_of
 from laserscar_pacs.jobs.analysis.model_view import OtherModel, Shot, judge_shots, standing_shots
+from laserscar_pacs.jobs.learnt import learnt_from, patient_of
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, Thresholds, choose_pathway
@@ -123,6 +123,15 @@ def graded_eyes(
             eyes.append(eye)
         graded.eyes += eyes
         graded.cautions += _gate_cautions(node, tx, eyes, bundle)
+    needed = node.settings.triage.min_gradable_images
+    if stale := sum(
+        judge_shots(eye.shots, eye.thresholds, needed).get(eye.side) != eye.verdict
+        for eye in graded.eyes
+    ):
+        graded.cautions.append(
+            f"Today's settings would judge {stale:,} of these eyes otherwise than the results that "
+            "are measured here. `laserscar rescore --rules` applies them."
+        )
     return graded
 
 

@@ -14,7 +14,7 @@ from laserscar_pacs.db import audit, exports, grades, site, studies, tables
 from laserscar_pacs.db.reviews import rows_of_study
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.states import StudyState
-from laserscar_pacs.db.tables import GRADE_STANDS, IN_TEST_SET, reviews
+from laserscar_pacs.db.tables import GRADE_STANDS, IN_TEST_SET, masked_readings, reviews
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.errors import InputError, StorageError
 from laserscar_pacs.imaging.field import only_the_field
@@ -24,7 +24,7 @@ from laserscar_pacs.jobs.lifecycle.pseudonyms import Pseudonyms
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import picture_of
 from laserscar_pacs.jobs.pipeline.study_triage import triage_study
-from laserscar_pacs.rules.triage import Level
+from laserscar_pacs.rules.triage import EyeVerdict, Level
 
 COLUMNS = (
     "file",
@@ -43,6 +43,7 @@ LONGEST_SIDE = 1536
 EXPORTED = "exported"
 _NOT_IN_A_NAME = re.compile(r"^\W+|[;\t\r\n]")  # a spreadsheet could start a formula there
 LOCKED = "they are of the locked test set (studies)"
+_CLEARED_MASKED = select(masked_readings.c.laterality).filter_by(verdict=EyeVerdict.ABSENT)
 
 
 def export_dataset(
@@ -63,7 +64,10 @@ def export_dataset(
     with node.database.read() as tx:
         own = studies_table.c
         graded = own.id.in_(select(tables.grades.c.study_id).where(GRADE_STANDS))
-        labelled = graded if only_graded else graded | own.id.in_(select(reviews.c.study_id))
+        seen = own.id.in_(select(reviews.c.study_id)) | own.id.in_(
+            _CLEARED_MASKED.with_only_columns(masked_readings.c.study_id)
+        )
+        labelled = graded if only_graded else graded | seen
         wanted = select(own.id, IN_TEST_SET).where(labelled)
         wanted = wanted.where(own.state != StudyState.HELD, *conditions(tx, Level.STUDY, filters))
         found, names = tx.tuples(wanted), Pseudonyms(site.key_for(tx, "pseudonyms"))
@@ -106,12 +110,19 @@ def _export(
         judgement = triage_study(node, tx, study, study.model_hash)
         latest = {key: row for row in rows_of_study(tx, study_id) for key in row.images}
         given = grades.standing(tx, studies_table.c.id == study_id)
+        cleared_masked = set(tx.execute(_CLEARED_MASKED.filter_by(study_id=study_id)).scalars())
     uid = study.study_instance_uid
     for image in judgement.reported_images:
         grade = given.get((study_id, image.side))
         if only_graded and not grade:
             continue
-        label = label_image(judgement, image, latest.get(image.key), grade)
+        label = label_image(
+            judgement,
+            image,
+            latest.get(image.key),
+            grade,
+            cleared_masked=image.side in cleared_masked,
+        )
         if isinstance(label, str):
             counts[label] += 1
             continue

@@ -21,15 +21,27 @@ class Label(NamedTuple):
 
 
 def label_image(
-    judgement: Judgement, image: StandingImage, review: ReviewRow | None, grade: Grade | None
+    judgement: Judgement,
+    image: StandingImage,
+    review: ReviewRow | None,
+    grade: Grade | None,
+    *,
+    cleared_masked: bool,
 ) -> Label | str:
     """Return an image's label, given its latest review and its eye's grade, or why it has none."""
     reviewed = _by_review(judgement, image, review)
+    if (
+        cleared_masked
+        and not review
+        and image.finding
+        and image.finding.verdict is ImageVerdict.ABSENT
+    ):
+        reviewed = Label("0", "usable")
     if not grade:
         return reviewed
     eye = next((eye for eye in judgement.eyes if eye.side is image.side), None)
     said = {grade.value, eye.verdict.value if eye and eye.decided_by is Decider.PERSON else None}
-    if said == {"present", "absent"}:
+    if said >= {"present", "absent"} or (cleared_masked and grade is Grade.PRESENT):
         return "a review and the programme's grade disagree"
     graded = _by_grade(judgement, image, grade)
     if isinstance(reviewed, str) or reviewed.by == "model":

@@ -2,19 +2,25 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from itertools import islice
+from typing import Any
 
-from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy import ColumnElement, Select, exists, func, select
 
 from laserscar_pacs.db import audit, sample, site
-from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.database import Transaction, in_batches
 from laserscar_pacs.db.search.filters import Filters, check_period, conditions
 from laserscar_pacs.db.states import StudyState
+from laserscar_pacs.db.studies import by_id
 from laserscar_pacs.db.tables import drawn_eyes, standing_eyes, studies
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.jobs.learnt import learnt_from
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
+from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.rules.reviewing import Decider
 from laserscar_pacs.rules.triage import EyeVerdict, Level
 
@@ -75,11 +81,13 @@ def draw(
     if not (1 <= count <= MOST_DRAWN and 0 <= (others or 0) <= MOST_DRAWN):
         raise InputError(f"draw from 1 to {MOST_DRAWN:,} eyes at a time")
     check_period(since, until)
-    with node.database.write() as tx:
-        tx.lock_name("sample")
+    with node.database.read() as tx:
         period = studies.c.photographed_on.between(since or date.min, until or date.max)
         which = [period, *conditions(tx, Level.EYE, Filters(camera=camera))]
-        cleared = _draw(tx, count, _CLEARED, *which)
+        fair = list(islice(_unlearnt(node, tx, _CLEARED, *which), count))
+    with node.database.write() as tx:
+        tx.lock_name("sample")
+        cleared = _draw(tx, count, _CLEARED, studies.c.id.in_(fair), *which)
         if not cleared:
             raise InputError("no cleared eye is left to draw there whose photographs are kept")
         if others is None:
@@ -89,16 +97,30 @@ def draw(
     return made
 
 
+def _unlearnt(node: Node, tx: Transaction, *which: ColumnElement[bool]) -> Iterator[int]:
+    """Yield at random the studies with such eyes, unless their model learnt from them."""
+    ids = dict.fromkeys(study_id for study_id, *_ in tx.tuples(_at_random(*which)))
+    for batch in in_batches(ids):
+        found, learnt = by_id(tx, batch).values(), set[int]()
+        for model_hash in {study.model_hash for study in found}:
+            its = (study for study in found if study.model_hash == model_hash)
+            learnt |= learnt_from(node, tx, its, stored_bundle(node, model_hash).learnt)
+        yield from (study_id for study_id in batch if study_id not in learnt)
+
+
 def _draw(tx: Transaction, count: int, *which: ColumnElement[bool]) -> int:
+    found = tx.tuples(_at_random(*which).limit(count))
+    for eye in found:
+        sample.add(tx, *eye)
+    return len(found)
+
+
+def _at_random(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
     is_in = exists().where(_drawn.study_id == _eye.study_id, _drawn.laterality == _eye.laterality)
-    found = tx.tuples(
+    return (
         select(_eye.study_id, _eye.laterality, _eye.verdict, _eye.decided_by, studies.c.model_hash)
         .join_from(standing_eyes, studies)
         .where(studies.c.state == StudyState.REPORTED, ~is_in, *which)
         .where(sample.can_be_shown(_eye.study_id, _eye.laterality))
         .order_by(func.random())
-        .limit(count)
     )
-    for eye in found:
-        sample.add(tx, *eye)
-    return len(found)

@@ -85,6 +85,8 @@ def test_each_way_of_saving_the_sheet_gives_the_same_grades(clinic):
         "Screening, February\n\nHospital No;Screening date;Grader;Right grade;Left grade\n"
         "11;13/02/2026;AB;R0M0;R1M0P\n;;;;\np2;03/02/2026;AB;R1M0;R3SM0P\nP3;03/02/2026;CD;R0M0;U",
         "Accession,MRN,Date,Grade R,Grade L\n1,,never,n,y\n,P2,2026-02-03,n,y\n003,P3,,n,u",
+        "Acc No,NHS No,Right grade,Left grade,Right laser treatment,Left laser treatment\n"
+        "1,943 476 5919,R1M0,R1M0,no,yes\n2,943 476 5920,R1M0,R1M0,no,yes\n3,,R1M0,U,no,U",
     ):
         assert "0 new, 0 changed. Known already: 6" in load(clinic, text).out
 
@@ -101,16 +103,30 @@ def test_what_is_unclear_is_told_and_never_guessed(clinic):
     ran = load(
         clinic,
         "accession,patient,date,eye,laser\n001,P2,,R,no\n,P3,2026-02-03,R,no\n002,,,L,no\n"
-        ",P2,2026-02-03,L,yes\n999,,,R,no\n002,943 476 5919,,R,no",
+        ",P2,2026-02-03,L,yes\n999,,,R,no\n002,,,R,no\n1,P999,,L,no\n3,,2019-05-05,L,no",
     )
     for reason in (
-        "another patient's: 1 (rows 2)",
+        "another patient's: 2 (rows 2, 8)",
+        "a later day: 1 (rows 9)",
         "several studies have that patient and date: 1 (rows 3)",
         "grade one eye differently: 2 (rows 4, 5)",
         "no study has that accession number: 1 (rows 6)",
     ):
         assert reason in ran.out
     assert clinic.sql(EVERY_GRADE) == [("P2", "R", "absent")]
+
+
+def test_a_retinopathy_grade_never_outranks_a_column_on_laser(clinic):
+    for heading, cell in [("Laser scars", "yes"), ("P grade", "P1"), ("Final grade", "R1M0P")]:
+        ran = load(clinic, f"Accession,Eye,Grader,Grade,{heading}\n1,L,AB,R1M0,{cell}", "--dry-run")
+        assert "With scars: 1" in ran.out and "not used: 'Grader', 'Grade'" in ran.err
+    assert "'Had PRP?'" in load(clinic, "Accession,Eye,Grade,Had PRP?\n1,L,R1M0,yes").err
+    both = "Accession,Right grade,Left grade,Affected eye,Final grade\n1,R0M0,R1M0P,L,R1M0"
+    assert "--column eye=" in load(clinic, both).err
+    assert (
+        "2 new, 0 changed. Known already: 0. With scars: 1"
+        in load(clinic, both, "--column", "eye=").out
+    )
 
 
 def test_a_study_for_each_eye_and_a_merged_id_are_found(sqlite_site):
@@ -145,6 +161,10 @@ def test_the_trial_and_the_comparison_read_the_stored_grades_and_agree(clinic):
     assert (table[0.01, False], table[0.2, True]) == ((0, 4), (1, 1))
     assert "An undetermined eye counts as not found" in clinic.run("trial").out
     assert trial(clinic, "--since", "2026-02-10")["overall"]["eyes"] == 2
+
+    clinic.restart(triage={"absent_below": 0.01, "sample_share": 0})
+    assert "would judge 3 of these eyes otherwise" in trial(clinic)["cautions"][0]
+    clinic.restart(triage={"sample_share": 0})
 
     bold = clinic.new_model(lambda painted: painted + 0.4 if painted < 0.6 else painted)
     clinic.do("models", "shadow", bold)

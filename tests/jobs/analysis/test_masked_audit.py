@@ -124,3 +124,21 @@ def test_a_draw_hides_cleared_eyes_among_others_and_changes_no_study(site):
     assert (figures(site)[0].drawn, figures(site)[0].others_drawn) == (5, 1)
     for count, cause in [(1, "no cleared eye"), (0, "from 1 to"), (10**30, "from 1 to")]:
         assert cause in site.run("sample", "draw", count).err
+
+
+def test_a_masked_no_scars_does_not_hold_an_eye_against_later_history(sqlite_site):
+    site = sqlite_site
+    site.restart(triage={"sample_share": 1})
+    header = site.visit()
+    read_masked(site, header, "L", "absent")
+    site.visit(day="20250301", left=SCARRED)
+    assert site.eyes(header)["L"] == "undetermined"
+
+
+def test_a_draw_passes_over_patients_that_the_model_learnt_from(sqlite_site):
+    site = sqlite_site
+    site.visit("LEARNT", left=SCARRED), site.visit("NEW")
+    [(crop,)] = site.sql("SELECT crop_fingerprint FROM scores WHERE probability > 0.9")
+    site.do("models", "activate", site.new_model(calibration_images=(crop,)))
+    site.run("rescore", "--no-wait"), site.finish_runs()
+    assert "drawn: 2, which is all" in site.run("sample", "draw", 9, "--others", 0).out

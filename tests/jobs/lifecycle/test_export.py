@@ -80,7 +80,7 @@ def test_the_sample_is_marked_and_measured(site):
     assert [bool(row["sampled"]) for row in site.rows("study", patient="P1")] == [True]
     overturned = site.run("stats", "--format", "json").json["sample"]["absent_overturned"]
     assert (overturned["count"], overturned["of"]) == (1, 2)
-    assert {row["sampled"] for row in export(site, "out")[0]} == {"1"}
+    assert {(r["laser"], r["sampled"]) for r in export(site, "out")[0]} == {("0", "1"), ("1", "1")}
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ def evaluate_inspected(
     """Measure a whole bundle on examples that a gate has inspected."""
     trained_on = bundle.manifest.training_images
     unseen, notes = measurable(examples, trained_on, bundle.manifest.calibration_images)
-    if not unseen:  # the ranking, at least, does not depend on the calibration
+    if only_ranking := not unseen:  # the ranking, at least, does not depend on the calibration
         unseen, notes = measurable(examples, trained_on)
         notes += [ONLY_RANKING_COUNTS.format(len(unseen))] if unseen else []
     if repeats := len(unseen) - len({example.pixel_fingerprint for example in unseen}):
@@ -103,7 +103,9 @@ def evaluate_inspected(
     outcomes = rule_of(bundle).judge(score_examples(bundle, unseen, device))
     evaluation = evaluate_outcomes(outcomes, method, notes, None, min_gradable_images)
     eyes, rows = {eye_of(e.label) for e in unseen}, {e.label.row for e in unseen}
-    if rest := [e for e in examples if eye_of(e.label) in eyes and e.label.row not in rows]:
+    if only_ranking:
+        evaluation = replace(evaluation, eyes=None)
+    elif rest := [e for e in examples if eye_of(e.label) in eyes and e.label.row not in rows]:
         unlabelled = rule_of(bundle).judge(score_examples(bundle, rest, device))
         whole_eyes = measure_eyes(outcomes, unlabelled, min_gradable_images)
         evaluation = replace(evaluation, eyes=whole_eyes)

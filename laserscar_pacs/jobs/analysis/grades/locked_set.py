@@ -12,7 +12,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.grades import Grade
 from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, locked_studies
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.jobs.analysis.learnt import learnt_from, marks_of, patient_of
+from laserscar_pacs.jobs.learnt import learnt_from, marks_of, patient_of
 from laserscar_pacs.jobs.lifecycle.pseudonyms import Pseudonyms
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle

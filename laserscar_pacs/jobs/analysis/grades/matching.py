@@ -20,6 +20,7 @@ from laserscar_pacs.support.sheets.options import SheetOptions
 from laserscar_pacs.support.sheets.values import with_leading_zeros
 
 NO_GRADE = "the programme gave no grade"
+ANOTHER_PATIENT = "that accession number is another patient's"
 
 _PHOTOGRAPHIC = studies.c.state.not_in([StudyState.NO_PHOTOGRAPHS, StudyState.WITHDRAWN])
 
@@ -38,10 +39,22 @@ def match_sheet(node: Node, tx: Transaction, file: Path, options: SheetOptions) 
     """Read a sheet of grades, and join it to the node's studies."""
     claims: dict[tuple[int, Side], list[tuple[ListedGrade, StudyRow]]] = defaultdict(list)
     left_out = defaultdict(set)
-    for listed in read_grades(file, options, tx.now.year):
-        found = _find_study(node, tx, listed) if listed.grade else NO_GRADE
+    rows = [
+        (listed, _find_study(node, tx, listed) if listed.grade else NO_GRADE)
+        for listed in read_grades(file, options, tx.now.year)
+    ]
+    pairs = [(listed.visit, found) for listed, found in rows if not isinstance(found, str)]
+    # A column that fits no study at all may be of another numbering, or the day of something else.
+    ids_count = any(_names_its_patient(tx, visit, study) for visit, study in pairs)
+    days_count = any(visit.day and visit.day == study.study_date for visit, study in pairs)
+    for listed, found in rows:
+        visit = listed.visit
         if isinstance(found, str):
             left_out[found].add(listed.row)
+        elif ids_count and visit.patient_id and not _names_its_patient(tx, visit, found):
+            left_out[ANOTHER_PATIENT].add(listed.row)
+        elif days_count and visit.day and found.study_date and visit.day < found.study_date:
+            left_out["that accession number is of a later day"].add(listed.row)
         else:
             claims[found.id, listed.side].append((listed, found))
     by_eye = {}
@@ -58,11 +71,10 @@ def _find_study(node: Node, tx: Transaction, listed: ListedGrade) -> StudyRow | 
     visit = listed.visit
     if visit.accession:
         what, found = "that accession number", _by_accession(tx, visit.accession)
-        # An ID that the node does not know may be of another numbering, and says nothing.
         if found and (theirs := {study.id for study in _by_patient(tx, visit)}):
             found = [study for study in found if study.id in theirs]
             if not found:
-                return "that accession number is another patient's"
+                return ANOTHER_PATIENT
     else:
         what = "that patient and date"
         found = [study for study in _by_patient(tx, visit) if study.study_date == visit.day]
@@ -72,6 +84,13 @@ def _find_study(node: Node, tx: Transaction, listed: ListedGrade) -> StudyRow | 
     if len(found) != 1:
         return f"{'several studies have' if found else 'no study has'} {what}"
     return found[0]
+
+
+def _names_its_patient(tx: Transaction, visit: VisitReference, study: StudyRow) -> bool:
+    listed = id_key(visit.patient_id)
+    return listed == study.patient_key or any(
+        listed == id_key(former) != "" for former in corrections.former_ids(tx, study.patient_id)
+    )
 
 
 def _by_accession(tx: Transaction, accession: str) -> list[StudyRow]:

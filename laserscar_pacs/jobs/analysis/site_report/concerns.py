@@ -30,6 +30,11 @@ def _of_results(report: Contents) -> Iterator[str]:
             f"The node cleared {counted(len(report.missed), 'eye')} in which people found scars: "
             f"{graded:,} by the programme's grades, and {audited:,} by the masked audit."
         )
+    if report.missed_at_first:
+        yield (
+            f"The accuracy is that of today's results, so it leaves out {report.missed_at_first:,} "
+            "of those missed scars, which the first reports had cleared."
+        )
     for each in report.results.values():
         if each.falls_short:
             yield f"“{each.measure.title}” falls short of its limit so far, perhaps by chance."
@@ -60,6 +65,12 @@ def _of_evidence(report: Contents) -> Iterator[str]:
     if late := sum(result.is_late for result in report.results.values()):
         were = "was" if late == 1 else "were"
         yield f"{counted(late, 'limit')} {were} set or changed after {known}, not beforehand."
+    removed = {
+        c.setting for c in report.limit_changes if c.after is None and c.at > report.known_from
+    }
+    for each in report.results.values():
+        if each.measure.setting in removed and not each.limit:
+            yield f"The limit for “{each.measure.title}” was removed after {known}."
     tuned = (each.at for each in report.changes.of_settings if each.name in THRESHOLDS)
     if not is_monthly and any(at > report.known_from for at in tuned):
         yield (

@@ -17,7 +17,7 @@ from laserscar_pacs.jobs.analysis.site_report.cameras import Cameras, read_camer
 from laserscar_pacs.jobs.analysis.site_report.changes import Changes, read_changes
 from laserscar_pacs.jobs.analysis.site_report.groups import Group, group_of, subgroups
 from laserscar_pacs.jobs.analysis.site_report.limits import Limit, LimitChange, Measure, Reading
-from laserscar_pacs.jobs.analysis.site_report.missed import Missed, find_missed
+from laserscar_pacs.jobs.analysis.site_report.missed import Missed, find_missed, missed_at_first
 from laserscar_pacs.jobs.analysis.site_report.outages import Outages, read_outages
 from laserscar_pacs.jobs.analysis.site_report.period import Kind, Period, month_after
 from laserscar_pacs.jobs.analysis.site_report.volume import Volume, read_volume
@@ -66,6 +66,7 @@ class Contents:
     judged_by: dict[registry.Model, int]
     thresholds: list[ThresholdRow]
     missed: list[Missed]
+    missed_at_first: int  # of those, the ones that a rescoring has taken out of the accuracy
     audit: Audit
     graders: Graders
     volume: Volume
@@ -106,6 +107,7 @@ def gather(node: Node, kind: Kind, period: Period, *, test_set: bool = False) ->
             name, limit = measure.name, in_force.get(measure.name)
             is_late = bool(limit and limit.set_at > known_from)
             results[name] = Result(measure, rates[name], limit, is_late, year.get(name))
+        at_first = missed_at_first(tx, period, graded) if kind is Kind.MONTHLY else set()
         models = Counter(eye.model for eye in graded.eyes)
         return Contents(
             kind=kind,
@@ -122,7 +124,8 @@ def gather(node: Node, kind: Kind, period: Period, *, test_set: bool = False) ->
             answers=Counter((eye.lasered, eye.verdict.value) for eye in graded.eyes),
             judged_by={registry.get(tx, each): eyes for each, eyes in models.most_common()},
             thresholds=threshold_table(node, graded) if kind is Kind.GO_LIVE else [],
-            missed=find_missed(graded, audit),
+            missed=find_missed(graded, audit, at_first),
+            missed_at_first=len(at_first),
             audit=audit,
             graders=graders,
             volume=volume,

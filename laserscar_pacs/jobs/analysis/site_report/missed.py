@@ -6,10 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
-from laserscar_pacs.db import studies
+from sqlalchemy import select
+
+from laserscar_pacs.db import grades, studies, tables
+from laserscar_pacs.db.database import Transaction, in_batches
+from laserscar_pacs.db.grades import Grade
 from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.jobs.analysis.audit import Audit
 from laserscar_pacs.jobs.analysis.graded import Graded
+from laserscar_pacs.jobs.analysis.site_report.period import Period
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.evidence import picture_of
 from laserscar_pacs.jobs.pipeline.study_triage import standing_judgement
@@ -48,13 +53,33 @@ class Cases:
     erased: int
 
 
-def find_missed(graded: Graded, audit: Audit) -> list[Missed]:
-    """Return each cleared eye that the programme's grade or the audit calls scarred, once."""
-    by_grade = {
-        (eye.study.id, eye.side.value)
-        for eye in graded.eyes
-        if eye.lasered and eye.verdict is EyeVerdict.ABSENT
+def missed_at_first(tx: Transaction, period: Period, graded: Graded) -> set[tuple[int, str]]:
+    """Return the scarred eyes that their first report cleared, and that `graded` does not show.
+
+    A rescoring takes them out of the accuracy, though their patients were sent on as clear.
+    """
+    in_period = tables.studies.c.photographed_on.between(period.since, period.until)
+    scarred = grades.standing(tx, in_period, tables.grades.c.grade == Grade.PRESENT)
+    first = select(tables.reports.c.study_id, tables.reports.c.findings).filter_by(revision=1)
+    said = {
+        study_id: findings["eyes"]
+        for ids in in_batches({study_id for study_id, _ in scarred})
+        for study_id, findings in tx.tuples(first.where(tables.reports.c.study_id.in_(ids)))
     }
+    cleared = {
+        (n, side.value) for n, side in scarred if said.get(n, {}).get(side) == EyeVerdict.ABSENT
+    }
+    return cleared - _missed_now(graded)
+
+
+def _missed_now(graded: Graded) -> set[tuple[int, str]]:
+    cleared = (eye for eye in graded.eyes if eye.verdict is EyeVerdict.ABSENT)
+    return {(eye.study.id, eye.side.value) for eye in cleared if eye.lasered}
+
+
+def find_missed(graded: Graded, audit: Audit, at_first: set[tuple[int, str]]) -> list[Missed]:
+    """Return each cleared eye that the programme's grade or the audit calls scarred, once."""
+    by_grade = _missed_now(graded) | at_first
     by_audit = {(e.study_id, e.side.value) for e in audit.eyes if e.found is EyeVerdict.PRESENT}
     return [Missed(*eye, eye in by_grade, eye in by_audit) for eye in sorted(by_grade | by_audit)]
 

@@ -251,3 +251,17 @@ def test_doctor_warns_of_live_research_weights_until_grades_have_measured_them(s
     assert "research and evaluation only" in words(go_live(site), "concerns")
     site.restart(mode="live")
     assert warnings() == []
+
+
+def test_neither_a_rescoring_nor_removing_a_limit_hides_a_bad_month(sqlite_site):
+    site = sqlite_site
+    start(site, acceptance=LIMITS)
+    run_trial(site)
+    site.do("models", "activate", site.new_model(lambda painted: 0.5))
+    site.run("rescore", "--no-wait"), site.finish_runs()
+    site.advance(days=1)
+    start(site, acceptance={"min_specificity": LIMITS["min_specificity"]})
+    concerns = words(march(site), "concerns")
+    assert "cleared 2 eyes in which people found scars" in concerns
+    assert "leaves out 2 of those missed scars" in concerns
+    assert "“Scars not missed” was removed after the month began" in concerns
