@@ -1,6 +1,7 @@
 import pytest
 
 from laserscar_pacs.errors import InputError
+from laserscar_training.fitting.fit import learning_rate
 from laserscar_training.recipe import load_recipe, recipe_names
 
 PAPER_NETWORKS = "resnet18 resnet34 resnet50 densenet121 densenet169 densenet201 inception_v3"
@@ -19,6 +20,16 @@ def test_each_network_has_the_papers_settings_at_each_size(network):
         assert (sgd.kind, sgd.learning_rate, sgd.momentum) == ("sgd", 1e-3, 0.95)
         assert (sgd.weight_decay, recipe.whole_images.size, recipe.runs) == (1e-4, 20, 3)
         assert (recipe.early_stop.validate_every, recipe.early_stop.patience) == (800, 10)
+
+
+def test_a_restart_makes_two_whole_cycles():
+    def rates(steps, *restart_at):
+        changes = {"steps": steps, "restart_at": restart_at}
+        optimiser = load_recipe("scar-map").optimiser.model_copy(update=changes)
+        return [learning_rate(optimiser, step) for step in range(steps)]
+
+    assert rates(100, 0.4) == rates(40) + rates(60)
+    assert rates(1, 0.1, 0.9) == rates(1)
 
 
 def test_a_file_changes_only_what_it_names(tmp_path):

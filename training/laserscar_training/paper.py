@@ -1,8 +1,9 @@
 """Run the paper's experiments on one split of a labels file, beside its published figures."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import MANIFEST_FILE, read_bundle
@@ -46,7 +47,7 @@ def run_experiments(
     labels = [replace(label, quality=None) for label in labels if label.laser_known]
     if not labels:
         raise InputError("the labels file has no row with a laser label")
-    recipes = {Path(name).stem: _recipe(name, len(labels), runs) for name in names}
+    recipes = {Path(name).stem: _recipe(name, labels, runs) for name in names}
     for name, recipe in recipes.items():
         if not (out / name / MANIFEST_FILE).exists():
             say(f"Experiment {name}")
@@ -59,8 +60,9 @@ def run_experiments(
     for name in recipes:
         manifest = read_bundle(out / name).manifest
         figures = manifest.metrics["overall"]
-        estimates = [figures["estimates"][column] for column in COLUMNS]
-        rows.append([name, *(interval(each and Estimate(**each)) for each in estimates)])
+        rows.append(_row(name, figures))
+        for source, rest in manifest.metrics["without_source"].items():
+            rows.append(_row(f"  without {source}", rest))
         if name in PUBLISHED:
             rows.append(["  as published", *(f"{value:.3f}" for value in PUBLISHED[name])])
         notes.add(
@@ -76,7 +78,12 @@ def run_experiments(
     return Table("The paper's experiments", header, rows), sorted(notes)
 
 
-def _recipe(name: str, images: int, runs: int | None) -> Recipe:
+def _row(title: str, figures: Mapping[str, Any]) -> list[str]:
+    estimates = [figures["estimates"][column] for column in COLUMNS]
+    return [title, *(interval(each and Estimate(**each)) for each in estimates)]
+
+
+def _recipe(name: str, labels: Sequence[Label], runs: int | None) -> Recipe:
     """Return an experiment's recipe.
 
     The same shares and seed give every experiment the same split.
@@ -88,7 +95,8 @@ def _recipe(name: str, images: int, runs: int | None) -> Recipe:
     recipe = load_recipe(theirs if theirs in recipe_names() else name)
     changes = paper.model_dump(include={"validation_share", "test_share"})
     if stop := recipe.early_stop:
-        share = images * (1 - sum(changes.values())) / PAPER_TRAINING_IMAGES
-        every = max(1, round(stop.validate_every * min(1, share)))
+        named = sum(label.split == "train" for label in labels)
+        images = named or len(labels) * (1 - sum(changes.values()))
+        every = max(1, round(stop.validate_every * min(1, images / PAPER_TRAINING_IMAGES)))
         changes["early_stop"] = stop.model_copy(update={"validate_every": every})
     return recipe.model_copy(update=changes | {"runs": runs or recipe.runs})

@@ -22,6 +22,7 @@ class Optimiser(Record):
     weight_decay: float = Field(ge=0)
     schedule: Literal["constant", "one-cycle"]
     steps: int = Field(ge=1)
+    restart_at: tuple[Probability, ...] = ()  # shares of the run at which one-cycle begins anew
 
 
 class EarlyStop(Record):

@@ -55,15 +55,18 @@ class Trainer:
             say(f"{name}: resuming after step {state.standing.step}")
         saved_at, losses = time.monotonic(), []
         remaining = range(state.standing.step, steps)
+        # A run that stops early has no known end to count towards.
+        end = "" if self._recipe.early_stop else f" of {steps}"
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            for step in track(remaining, f"Training {name}", len(remaining)):
+            for step in track(remaining, f"Training {name}", len(remaining)) if end else remaining:
                 losses.append(self._take_step(step, pool))
                 state.standing.step = step + 1
                 if self._should_stop(validation):
+                    say(f"{name}: stopped after step {step + 1}, and keeps its best weights")
                     break
                 if self._cluster.leads and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
                     state.save(checkpoint)
-                    say(f"{name}: step {step + 1} of {steps} saved, loss {np.mean(losses):.3f}")
+                    say(f"{name}: step {step + 1}{end} saved, loss {np.mean(losses):.3f}")
                     saved_at, losses = time.monotonic(), []
         if self._cluster.leads:
             save_weights(state.best_weights or self._network.state_dict(), weights_file)
@@ -125,7 +128,9 @@ class Trainer:
 def learning_rate(settings: Optimiser, step: int) -> float:
     if settings.schedule == "constant":
         return settings.learning_rate
-    done = (step + 0.5) / settings.steps
+    edges = [0, *(round(share * settings.steps) for share in settings.restart_at), settings.steps]
+    start = max(edge for edge in edges if edge <= step)
+    done = (step - start + 0.5) / (min(edge for edge in edges if edge > step) - start)
     return settings.learning_rate * min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
 
 

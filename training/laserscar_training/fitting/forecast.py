@@ -13,7 +13,7 @@ from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.run import Run
 
 PROBE_PIXELS = 160
-PREPARING_PIXEL_SECONDS = 8e-7  # cutting and varying a view, on one core
+PREPARING_PIXEL_SECONDS = 3e-7  # cutting and varying a view, on one core
 GATE_PICTURE_SECONDS = 0.5  # reading, varying and describing one, on one core
 GATE_STEP_SECONDS = 0.08
 
@@ -31,8 +31,8 @@ def forecast(run: Run, labels: Sequence[Label], cluster: Cluster, scars: bool, g
         seconds += GATE_PICTURE_SECONDS * len(labels) / torch.get_num_threads()
         seconds += GATE_STEP_SECONDS * recipe.gate.steps * (recipe.gate.folds + 1)
         parts.append("the gate")
-    bound = "at least" if scars and recipe.early_stop else "about"
-    return f"Training {' and '.join(parts)}: {bound} {_duration(seconds)} on {cluster.device}."
+    more = ", and longer for as long as it improves" if scars and recipe.early_stop else ""
+    return f"Training {' and '.join(parts)}: about {_duration(seconds)} on {cluster.device}{more}."
 
 
 def _network_seconds(run: Run, name: Architecture, images: int, cluster: Cluster) -> float:
@@ -47,16 +47,19 @@ def _network_seconds(run: Run, name: Architecture, images: int, cluster: Cluster
     if stop := recipe.early_stop:
         steps = min(steps, stop.validate_every * (stop.patience + 1))
     preparing = PREPARING_PIXEL_SECONDS * batch * steps / torch.get_num_threads()
-    return preparing + _pixel_seconds(name, cluster.device) * (batch * steps + surveyed / 3)
+    return preparing + _pixel_seconds(name, cluster) * (batch * steps + surveyed / 3)
 
 
-def _pixel_seconds(name: Architecture, device: torch.device) -> float:
-    """Time a forward and a backward pass; the first of two is for warming up."""
-    network = build_network(name).to(device)
-    pixels = torch.ones(32 if device.type == "cuda" else 2, 3, PROBE_PIXELS, PROBE_PIXELS)
+def _pixel_seconds(name: Architecture, cluster: Cluster) -> float:
+    """Time a forward and a backward pass as training makes them; the first of two warms up."""
+    device = cluster.device
+    network = build_network(name).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    pixels = torch.ones(32 if device.type == "cuda" else 8, 3, PROBE_PIXELS, PROBE_PIXELS)
     for _ in range(2):
         start = time.monotonic()
-        torch.autograd.backward(network(pixels.to(device)).image.sum())
+        with cluster.mixed_precision():
+            logits = network(pixels.to(device, memory_format=torch.channels_last))
+        torch.autograd.backward(logits.image.sum())
         next(network.parameters()).sum().item()  # waits for a GPU
     return (time.monotonic() - start) / pixels[:, 0].numel()
 
