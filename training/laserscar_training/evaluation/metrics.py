@@ -13,6 +13,7 @@ from laserscar_training.data.splits import patient_groups
 from laserscar_training.evaluation.outcomes import Outcome, as_columns
 
 Numbers = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 RESAMPLES = 1000
 PAPER_CUT = 0.5  # the paper calls a scar above this probability
@@ -49,19 +50,9 @@ def estimate(outcomes: Sequence[Outcome]) -> Estimates:
 
     A bootstrap's has no width where no error was seen.
     """
-    laser, probability, verdict = as_columns(outcomes)
-    patient, called = _patients(outcomes), probability > PAPER_CUT
-    present, absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
-    shares = {
-        "sensitivity": (called, laser),
-        "specificity": (~called, ~laser),
-        "precision": (laser, called),
-        "lasered_not_absent": (~absent, laser),
-        "others_not_present": (~present, ~laser),
-        "uncertain_or_ungradable": (~present & ~absent, laser | ~laser),
-    }
+    patient = _patients(outcomes)
     estimates = _summarise(_bootstrap(outcomes))
-    for name, (hit, among) in shares.items():
+    for name, (hit, among) in _shares(outcomes).items():
         found = rate(list(zip(patient[among].tolist(), hit[among].tolist(), strict=True)))
         if found.of:
             estimates[name] = Estimate(found.share or 0, found.low or 0, found.high or 0)
@@ -74,6 +65,21 @@ def paired_difference(outcomes: Sequence[Outcome], baseline: Sequence[Outcome]) 
     Both judge the same images, and each resample takes the same patients from both.
     """
     return _summarise(_bootstrap(outcomes) - _bootstrap(baseline))
+
+
+def _shares(outcomes: Sequence[Outcome]) -> dict[str, tuple[Flags, Flags]]:
+    """Return, for each metric that is a share, the images that count and those it is taken of."""
+    laser, probability, verdict = as_columns(outcomes)
+    called = probability > PAPER_CUT
+    present, absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
+    return {
+        "sensitivity": (called, laser),
+        "specificity": (~called, ~laser),
+        "precision": (laser, called),
+        "lasered_not_absent": (~absent, laser),
+        "others_not_present": (~present, ~laser),
+        "uncertain_or_ungradable": (~present & ~absent, np.ones_like(laser)),
+    }
 
 
 def _bootstrap(outcomes: Sequence[Outcome]) -> Numbers:
@@ -109,10 +115,9 @@ class _Table:
     """The outcomes ranked once, since ranking each resample afresh would take minutes."""
 
     def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self.laser, probability, verdict = as_columns(outcomes)
+        self.laser, probability, _ = as_columns(outcomes)
         self.rank = np.unique(-probability, return_inverse=True)[1]  # ties share a rank
-        self.called = probability > PAPER_CUT
-        self.present, self.absent = verdict == ImageVerdict.PRESENT, verdict == ImageVerdict.ABSENT
+        self.shares = _shares(outcomes)
 
     def measure(self, weight: Numbers) -> list[float]:
         """Return each of METRICS with every image counted `weight` times; NaN if undefined."""
@@ -120,19 +125,13 @@ class _Table:
         hits, alarms = np.bincount(self.rank, lasered), np.bincount(self.rank, others)
         hits_so_far, alarms_so_far = hits.cumsum(), alarms.cumsum()
         precisions = hits_so_far / np.maximum(hits_so_far + alarms_so_far, 1)
-        both = lasered.any() and others.any()
 
         def mean(values: NDArray[Any], weights: NDArray[Any]) -> float:
             return float((values * weights).sum() / weights.sum()) if weights.any() else np.nan
 
-        return [
-            mean(hits_so_far - hits / 2, alarms) / lasered.sum() if both else np.nan,
-            mean(precisions, hits) if both else np.nan,
-            mean(self.called, lasered),
-            mean(~self.called, others),
-            mean(self.laser, weight * self.called),
-            mean(alarms_so_far <= others.sum() / 100, hits) if both else np.nan,
-            mean(~self.absent, lasered),
-            mean(~self.present, others),
-            mean(~self.present & ~self.absent, weight),
-        ]
+        found = {name: mean(hit, weight * among) for name, (hit, among) in self.shares.items()}
+        if lasered.any() and others.any():
+            found["auc"] = mean(hits_so_far - hits / 2, alarms) / lasered.sum()
+            found["ap"] = mean(precisions, hits)
+            found["sensitivity_at_99_specificity"] = mean(alarms_so_far <= others.sum() / 100, hits)
+        return [found.get(name, np.nan) for name in METRICS]
