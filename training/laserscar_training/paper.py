@@ -8,7 +8,7 @@ from typing import Any
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import MANIFEST_FILE, read_bundle
 from laserscar_training.data.labels import Label
-from laserscar_training.evaluation.metrics import PAPER_METRICS, Estimate
+from laserscar_training.evaluation.metrics import PAPER_CUT, Estimate
 from laserscar_training.evaluation.tables import Table, interval
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.run import Run
@@ -19,7 +19,13 @@ from laserscar_training.train import train
 OURS = "shipped"
 PAPER_TRAINING_IMAGES = 7602  # 70 % of Fundus10K
 
-COLUMNS = ("sensitivity", "specificity", "precision", "ap", "auc")
+COLUMNS = {
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "ap": "Average precision",
+    "auc": "AUC",
+}
 PUBLISHED = {
     "resnet18-224-he": (0.812, 0.991, 0.774, 0.882, 0.980),
     "resnet18-224": (0.913, 0.994, 0.849, 0.954, 0.992),
@@ -56,7 +62,7 @@ def run_experiments(
     if not cluster.leads:
         return None
 
-    rows, notes = [], set()
+    rows, notes = [], {f"As in the paper, an image counts as lasered where p > {PAPER_CUT}."}
     for name in recipes:
         manifest = read_bundle(out / name).manifest
         figures = manifest.metrics["overall"]
@@ -74,8 +80,7 @@ def run_experiments(
                 f"Validation is every {stop['validate_every']} batches: the paper's interval, "
                 f"shortened in proportion to the data. Runs averaged: {manifest.recipe['runs']}."
             )
-    header = ["", *(PAPER_METRICS[column] for column in COLUMNS)]
-    return Table("The paper's experiments", header, rows), sorted(notes)
+    return Table("The paper's experiments", ["", *COLUMNS.values()], rows), sorted(notes)
 
 
 def _row(title: str, figures: Mapping[str, Any]) -> list[str]:
