@@ -60,6 +60,27 @@ def test_scars_may_outrank_plain_darkness_and_blur(eye):
             )
 
 
+@pytest.mark.parametrize("colour", [(200, 90, 30), (150, 120, 20), (110, 45, 25), (190, 150, 120)])
+@pytest.mark.parametrize("left", [0, 0.15])
+def test_a_clouded_eye_is_refused_however_grainy_the_camera(colour, left):
+    veil = make.in_aperture(make.flat(colour))
+    clouded = Image.blend(veil, make.in_aperture(make.blurred(EYE, 0.004)), left)
+    grainy = np.asarray(make.noisy(clouded, 2)) * (np.asarray(veil) > 0)
+    assert defect_of(make.lossy(make.picture(grainy), 90))
+
+
+def test_a_shadow_on_the_macula_is_refused():
+    shadow, eye = Image.new("L", EYE.size), EYE.copy()
+    ImageDraw.Draw(shadow).circle((310, 300), 115, 255)
+    eye.paste((25, 35, 45), mask=shadow.filter(ImageFilter.GaussianBlur(25)))
+    assert defect_of(eye) == gate.HIDDEN
+
+
+def test_a_close_up_of_the_disc_is_no_fundus_photograph():
+    close_up = make.in_aperture(healthy_eye(1400).crop((70, 470, 410, 810)))
+    assert defect_of(close_up).kind is DefectKind.NOT_RETINA
+
+
 def labelled(eye):
     framed = ImageOps.expand(eye, (100, 0))
     draw = ImageDraw.Draw(framed)

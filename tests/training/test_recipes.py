@@ -22,6 +22,12 @@ def test_each_network_has_the_papers_settings_at_each_size(network):
         assert (recipe.early_stop.validate_every, recipe.early_stop.patience) == (800, 10)
 
 
+def test_only_the_head_for_sight_has_a_shorter_course():
+    shipped, site = load_recipe("shipped").gate, load_recipe("fine-tune").gate
+    assert [shipped.steps_for(head) for head in ("sight", "side")] == [700, 1400]
+    assert site.steps_for("sight") == site.steps
+
+
 def test_a_restart_makes_two_whole_cycles():
     def rates(steps, *restart_at):
         changes = {"steps": steps, "restart_at": restart_at}

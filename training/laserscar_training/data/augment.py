@@ -99,8 +99,8 @@ def another_camera(rng: Generator, light: Floats) -> Pixels:
     size, light = len(light), another_tint(rng, light)
     if rng.random() < 0.1:
         light = light * rng.uniform(0.4, 0.8)
-    if rng.random() < 0.2:
-        haze = np.clip(rng.uniform(0.1, 0.5) + 0.12 * smooth_noise(rng, size, 3), 0, 0.7)
+    if rng.random() < 0.25:
+        haze = np.clip(rng.uniform(0.1, 0.65) + 0.1 * smooth_noise(rng, size, 3), 0, 0.75)
         veil = (light[size // 2, size // 2] + rng.uniform(0.2, 0.6)) / 2
         light = light + (veil - light) * haze[..., None]
     if rng.random() < 0.2:

@@ -21,6 +21,7 @@ from laserscar_training.evaluation.outcomes import (
     Scored,
     fit_rule,
     judge_across_folds,
+    learnt_rows,
     score_examples,
     share_out,
 )
@@ -28,21 +29,20 @@ from laserscar_training.evaluation.publish import fingerprints, history_entry, p
 from laserscar_training.fitting.gating import add_gate
 from laserscar_training.fitting.plan import Plan
 from laserscar_training.fitting.run import Run
+from laserscar_training.gate.loss_points import HeldOut
 from laserscar_training.gate.training import shortage
 
 
 def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[Bundle, Evaluation]:
     """Calibrate the networks on their held-out scores, measure them and write them out."""
-    held_out = [
-        score_examples(run.assemble(round_.name, [round_]), round_.held_out, device)
-        for round_ in plan.rounds
-        if round_.held_out
-    ]
+    parts = [HeldOut(run.assemble(r.name, [r]), r.held_out) for r in plan.rounds if r.held_out]
+    held_out = [score_examples(*part, device) for part in parts]
     pooled = [image for fold in held_out for image in fold]
     rule = fit_rule(pooled, run.recipe.targets, run.recipe.calibrate)
-    bare = run.assemble("delivered", plan.delivered_rounds)
-    scars = write_manifest(bare.path, _describe(bare.manifest, run, plan, rule))
-    bundle, inspected, gate_saw = add_gate(run, scars, plan.examples, device)
+    parts = [HeldOut(_with_rule(networks, rule), examples) for networks, examples in parts]
+    bare = _with_rule(run.assemble("delivered", plan.delivered_rounds), rule)
+    scars = write_manifest(bare.path, _describe(bare.manifest, run, plan))
+    bundle, inspected, gate_saw = add_gate(run, scars, plan.examples, parts, device)
     by_row = {example.label.row: example for example in inspected}
     held_out = [
         [replace(s, example=by_row[s.example.label.row]) for s in fold] for fold in held_out
@@ -77,10 +77,17 @@ def finish_gate_only(
     scars = write_manifest(
         folder, base.model_copy(update={"name": run.recipe.name, "recipe": recipe})
     )
-    bundle, inspected, gate_saw = add_gate(run, scars, examples, device)
+    learnt = learnt_rows(examples, base.training_images)
+    unseen = HeldOut(scars, [example for example in examples if example.label.row not in learnt])
+    bundle, inspected, gate_saw = add_gate(run, scars, examples, [unseen], device)
     method = f"The scar networks and thresholds are those of {base.name}. {_gate_method(run)}"
     evaluation, outcomes = evaluate_inspected(bundle, inspected, gate_saw, method, device)
     return publish(run.out, bundle.path, bundle.manifest, evaluation, outcomes), evaluation
+
+
+def _with_rule(networks: Bundle, rule: Rule) -> Bundle:
+    changes = {"calibration": rule.calibration, "thresholds": rule.thresholds}
+    return write_manifest(networks.path, networks.manifest.model_copy(update=changes))
 
 
 def _gate_method(run: Run) -> str:
@@ -136,8 +143,8 @@ def _contenders(
     return contenders
 
 
-def _describe(manifest: Manifest, run: Run, plan: Plan, rule: Rule) -> Manifest:
-    """Add the rule, and how the networks were made, to their bare manifest."""
+def _describe(manifest: Manifest, run: Run, plan: Plan) -> Manifest:
+    """Add to their manifest how the networks were made."""
     recipe, base = run.recipe, run.base.manifest if run.base else None
     action = f"Fine-tuned from {base.name}" if base else f"Trained from the {recipe.start} start"
     earlier = base.data if base else {}
@@ -146,8 +153,6 @@ def _describe(manifest: Manifest, run: Run, plan: Plan, rule: Rule) -> Manifest:
     return manifest.model_copy(
         update={
             "name": recipe.name,
-            "calibration": rule.calibration,
-            "thresholds": rule.thresholds,
             # Local paths may name people or machines.
             "recipe": recipe.model_dump(mode="json", exclude={"card_notes", "imagenet"})
             | {"seed": run.seed, "folds": run.folds},

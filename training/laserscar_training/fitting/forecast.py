@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import torch
 
 from laserscar_pacs.inference.manifest import Architecture
-from laserscar_pacs.inference.networks import build_network
 from laserscar_training.data.labels import Label
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.run import Run
+from laserscar_training.fitting.starts import start_network
+from laserscar_training.recipe import Recipe
 
 PROBE_PIXELS = 160
 PREPARING_PIXEL_SECONDS = 3e-7  # cutting and varying a view, on one core
@@ -47,13 +48,14 @@ def _network_seconds(run: Run, name: Architecture, images: int, cluster: Cluster
     if stop := recipe.early_stop:
         steps = min(steps, stop.validate_every * (stop.patience + 1))
     preparing = PREPARING_PIXEL_SECONDS * batch * steps / torch.get_num_threads()
-    return preparing + _pixel_seconds(name, cluster) * (batch * steps + surveyed / 3)
+    return preparing + _pixel_seconds(name, recipe, cluster) * (batch * steps + surveyed / 3)
 
 
-def _pixel_seconds(name: Architecture, cluster: Cluster) -> float:
+def _pixel_seconds(name: Architecture, recipe: Recipe, cluster: Cluster) -> float:
     """Time a forward and a backward pass as training makes them; the first of two warms up."""
     device = cluster.device
-    network = build_network(name).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network = start_network(name, recipe.model_copy(update={"start": "he"}), None)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     pixels = torch.ones(32 if device.type == "cuda" else 8, 3, PROBE_PIXELS, PROBE_PIXELS)
     for _ in range(2):
         start = time.monotonic()

@@ -12,6 +12,7 @@ from laserscar_training.evaluation.outcomes import inspect_examples
 from laserscar_training.evaluation.publish import fingerprints, gate_history_entry
 from laserscar_training.fitting.run import Run
 from laserscar_training.fitting.starts import imagenet_gate
+from laserscar_training.gate.loss_points import HeldOut
 from laserscar_training.gate.training import shortage, train_gate
 
 
@@ -23,7 +24,7 @@ def start_gate(run: Run) -> GateNetwork:
 
 
 def add_gate(
-    run: Run, scars: Bundle, examples: Sequence[Example], device: str
+    run: Run, scars: Bundle, examples: Sequence[Example], held_out: Sequence[HeldOut], device: str
 ) -> tuple[Bundle, list[Example], tuple[str, ...]]:
     """Rewrite `scars`, a calibrated bundle in the work folder, with its gate.
 
@@ -40,7 +41,7 @@ def add_gate(
         return scars, inspect_examples(earlier, examples), earlier.manifest.gate_images
 
     recipe, work = run.recipe.gate, run.work / "gate"
-    gate = train_gate(examples, start_gate(run), scars, recipe, work, run.seed, device)
+    gate = train_gate(examples, start_gate(run), held_out, recipe, work, run.seed, device)
     shutil.copyfile(work / GATE_FILE, scars.path / GATE_FILE)
     before = _earlier(run).manifest if recipe.start == "bundle" else None
     seen_before = before.gate_images if before else ()

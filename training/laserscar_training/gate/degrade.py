@@ -40,12 +40,37 @@ def _blur(rng: Generator, crop: Pixels, strength: float) -> Pixels:
     sigma = _between(0.4, 10, strength)
     stretch = log_uniform(rng, 0.6, 1.6) if rng.random() < 0.3 else 1  # the eye moved
     blur = ImageFilter.GaussianBlur((sigma * stretch, sigma / stretch))
-    blurred = np.asarray(Image.fromarray(crop).filter(blur))
     if rng.random() < 0.3:
-        return blurred
-    # A camera's aperture stays sharp however poor the focus, so no black bleeds in.
+        return np.asarray(Image.fromarray(crop).filter(blur))
+    return _recorded(rng, _out_of_focus(crop, blur))
+
+
+def _out_of_focus(crop: Pixels, blur: ImageFilter.Filter) -> Floats:
+    """Blur the field alone: a camera's aperture stays sharp, so no black bleeds in."""
     lit = np.asarray(Image.fromarray(crop[..., 0] > 0).convert("L").filter(blur), np.float32)
-    return as_pixels(blurred / np.maximum(lit, 1)[..., None])
+    light: Floats = np.asarray(Image.fromarray(crop).filter(blur)) / np.maximum(lit, 1)[..., None]
+    return light
+
+
+def _recorded(rng: Generator, light: Floats) -> Pixels:
+    """Add the grain and the blocks that a camera leaves on even a featureless picture."""
+    image = Image.fromarray(as_pixels(light + _noise(rng, light, rng.uniform(-0.5, 1.5))))
+    if rng.random() < 0.5:
+        image = compressed(rng, image, int(rng.integers(70, 96)))
+    return np.asarray(image)
+
+
+def _cloud(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    """Scatter and yellow the light, as a cataract or blood in the vitreous does."""
+    size = len(crop)
+    direct = _out_of_focus(crop, ImageFilter.GaussianBlur(strength * rng.uniform(0.5, 4)))
+    scattered = _out_of_focus(crop, ImageFilter.GaussianBlur(log_uniform(rng, 15, 70)))
+    patches = rng.uniform(0.1, 0.6) * strength * smooth_noise(rng, size, int(rng.integers(3, 7)))
+    kept = np.minimum(_between(0.95, 0.04, strength) * np.exp(patches), 1)[..., None]
+    passed = np.exp(-strength * rng.uniform([-0.4, -0.3, -0.3], [0.2, 0.5, 1.5]))
+    shading = np.exp(0.1 * strength * smooth_noise(rng, size, 4))[..., None]
+    light = (scattered + (direct - scattered) * kept) * shading * passed.astype(np.float32)
+    return _recorded(rng, light)
 
 
 def _haze(rng: Generator, crop: Pixels, strength: float) -> Pixels:
@@ -53,7 +78,7 @@ def _haze(rng: Generator, crop: Pixels, strength: float) -> Pixels:
     kept = _between(0.95, 0.04, strength) * np.exp(0.12 * smooth_noise(rng, size, 3))
     own = np.asarray(Image.fromarray(crop).reduce(size // 3))[1, 1] / 255
     veil = (own + (rng.uniform(0.35, 0.9) - own) * rng.uniform(0, 1)).astype(np.float32)
-    return as_pixels(veil + (light - veil) * np.minimum(kept, 1)[..., None])
+    return _recorded(rng, veil + (light - veil) * np.minimum(kept, 1)[..., None])
 
 
 def _darken(rng: Generator, crop: Pixels, strength: float) -> Pixels:
@@ -65,7 +90,7 @@ def _grain(rng: Generator, crop: Pixels, strength: float) -> Pixels:
     return as_pixels(crop / np.float32(255) + _noise(rng, crop, _between(1.5, 45, strength)))
 
 
-def _noise(rng: Generator, crop: Pixels, levels: float) -> Floats | float:
+def _noise(rng: Generator, crop: Pixels | Floats, levels: float) -> Floats | float:
     if levels <= 0:
         return 0
     shape = (len(crop), len(crop), rng.choice([1, 3]))
@@ -98,12 +123,27 @@ def _cover(rng: Generator, crop: Pixels, strength: float) -> Pixels:
     return as_pixels(light + (colour.astype(np.float32) - light) * covered * rng.uniform(0.9, 1))
 
 
+def _shade_middle(rng: Generator, crop: Pixels, strength: float) -> Pixels:
+    """Put the macula in the shadow of a small pupil, where only the lens's own glow is left."""
+    size, light = len(crop), crop / np.float32(255)
+    y, x = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j].astype(np.float32)
+    across, down = rng.normal(0, [0.2, 0.08]).tolist()
+    distance = np.hypot((x - across) / rng.uniform(0.8, 1.4), y - down)
+    distance *= np.exp(0.08 * smooth_noise(rng, size, 5))
+    radius = 0.12 + 0.5 * strength
+    shadow = min(1, 2.2 * strength) * np.exp(-((distance / radius) ** rng.uniform(1.8, 4.5)))
+    glow = light[::8, ::8].mean() * rng.uniform(0.1, 0.9) * rng.uniform([0.5, 0.7, 0.7], 1.1)
+    return _recorded(rng, light + (glow.astype(np.float32) - light) * shadow[..., None])
+
+
 DEGRADATIONS = {
     "blur": Degradation(_blur, "blurred"),
     "haze": Degradation(_haze, "blurred"),
+    "clouding": Degradation(_cloud, "blurred"),
     "shrinking": Degradation(_shrink, "blurred"),
     "darkness": Degradation(_darken, "dark"),
     "grain": Degradation(_grain, "noisy"),
     "compression": Degradation(_compress, "noisy"),
     "cover": Degradation(_cover, "hidden"),
+    "shadow": Degradation(_shade_middle, "hidden"),
 }

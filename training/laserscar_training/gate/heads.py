@@ -39,8 +39,8 @@ def right_answer(
         return _sight(lesson, label, loss_points) if lesson.teaches_sight else None
     if head == "side":
         return Answer((lesson.side,), lesson.side) if lesson.side else None
-    if lesson.kind == "spotted":
-        return Answer(("retina",), "spotted retina")
+    if lesson.kind in ("spotted", "smooth"):
+        return Answer(("retina",), f"{lesson.kind} retina")
     if lesson.kind == "retina":
         poor = label.quality is Quality.REJECT or lesson.degradation
         return Answer(("retina",), "poor retina" if poor else "retina")

@@ -10,10 +10,8 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import InputError
-from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, shipped_gate_owner
-from laserscar_pacs.inference.ensemble import Ensemble
+from laserscar_pacs.inference.bundle import GATE_FILE, shipped_gate_owner
 from laserscar_pacs.inference.gate import Opinion, decide, read_opinions
 from laserscar_pacs.inference.gate_network import ANSWERS, GateNetwork
 from laserscar_pacs.inference.manifest import GateFile, GateLimits
@@ -24,7 +22,7 @@ from laserscar_training.data.labels import Label, Quality
 from laserscar_training.data.splits import MIN_OF_EACH_CLASS, deal
 from laserscar_training.gate.descriptions import Described, describe
 from laserscar_training.gate.heads import Course, standardise
-from laserscar_training.gate.loss_points import FEWEST_PROBES, find_loss_points
+from laserscar_training.gate.loss_points import FEWEST_PROBES, HeldOut, find_loss_points
 from laserscar_training.progress import say, track
 from laserscar_training.recipe import GateRecipe
 
@@ -55,15 +53,15 @@ def shortage(labels: Sequence[Label]) -> str | None:
 def train_gate(
     examples: Sequence[Example],
     start: GateNetwork,
-    scars: Bundle,
+    held_out: Sequence[HeldOut],
     recipe: GateRecipe,
     work: Path,
     seed: int,
     device: str,
 ) -> TrainedGate:
-    """Train a gate for the ensemble `scars`, and write its weights to `work`."""
+    """Train a gate for the networks of `held_out`, and write its weights to `work`."""
     described = describe(examples, start.trunk, work / "descriptions", seed)
-    points = _loss_points(examples, scars, work / "loss-points.json", seed, device)
+    points = _loss_points(held_out, work / "loss-points.json", seed, device)
     courses = [Course.of(head, described, examples, points) for head in ANSWERS]
     if recipe.start == "imagenet":
         for head in start.heads.values():
@@ -81,8 +79,8 @@ def train_gate(
             return network
         for course in courses:
             head = start.heads[course.head]
-            rate = RATES[recipe.start]
-            network.heads[course.head] = course.teach(head, left_out, recipe.steps, rate, seed)  # type: ignore[arg-type]
+            steps, rate = recipe.steps_for(course.head), RATES[recipe.start]
+            network.heads[course.head] = course.teach(head, left_out, steps, rate, seed)  # type: ignore[arg-type]
         save_weights(network.state_dict(), file)
         return network
 
@@ -122,15 +120,14 @@ def fit_limits(
 
 
 def _loss_points(
-    examples: Sequence[Example], scars: Bundle, file: Path, seed: int, device: str
+    held_out: Sequence[HeldOut], file: Path, seed: int, device: str
 ) -> dict[str, float]:
     if not file.exists():
-        worker = WorkerSettings.model_construct(device=device, threads=torch.get_num_threads())
-        points = find_loss_points(Ensemble(scars, worker), examples, seed)
+        points = find_loss_points(held_out, seed, device)
         if points is None:
             say(
-                f"Fewer than {FEWEST_PROBES} lasered photographs are called present, so the gate "
-                "learns where the shipped model loses scars."
+                f"Fewer than {FEWEST_PROBES} unseen lasered photographs are called present, so "
+                "the gate learns where the shipped model loses scars."
             )
             points = shipped_gate_owner().manifest.data["gate"]["loss_points"]
         file.write_text(json.dumps(points))

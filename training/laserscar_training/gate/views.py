@@ -19,6 +19,7 @@ from laserscar_training.data.augment import (
     as_pixels,
     keep_field,
     log_uniform,
+    place,
 )
 from laserscar_training.data.labels import FUNDUS, Label, Quality
 from laserscar_training.gate import impostors
@@ -63,7 +64,7 @@ def make_views(rng: Generator, crop: Pixels, label: Label, variety: float) -> It
     for _ in times(1):
         pixels, shown = _vary(rng, crop, side)
         yield pixels, Lesson(side=shown)
-    for _ in times(2.3):
+    for _ in times(3):
         yield _degraded(rng, *(_vary(rng, crop, side) if rng.random() < 0.4 else (crop, side)))
     for _ in times(0.35):
         pixels = keep_field(impostors.wrongly_coloured(rng, crop), crop[..., 0] > 0)
@@ -71,9 +72,13 @@ def make_views(rng: Generator, crop: Pixels, label: Label, variety: float) -> It
     for _ in times(0.22):
         pixels = keep_field(impostors.no_retina(rng, len(crop)), _aperture(rng, len(crop)))
         yield pixels, Lesson("other", teaches_sight=False)
+    for _ in times(0.2):
+        yield _close_up(rng, crop, side), Lesson("other", teaches_sight=False)
     if side and rng.random() < 0.9:
         yield _around_the_disc(rng, crop, side)
     yield from spotted_views(rng.spawn(1)[0], crop, variety)
+    for _ in times(0.45):
+        yield _smooth(rng, crop)
 
 
 def spotted_views(rng: Generator, crop: Pixels, variety: float) -> Iterator[View]:
@@ -93,8 +98,8 @@ def spotted_views(rng: Generator, crop: Pixels, variety: float) -> Iterator[View
 
 
 def _degraded(rng: Generator, crop: Pixels, side: str) -> View:
-    name, strength = str(rng.choice([*DEGRADATIONS, "haze"])), rng.beta(1.4, 1.8)
-    side_shows = strength < 0.4 and name != "cover"
+    name, strength = str(rng.choice([*DEGRADATIONS, "clouding"])), rng.beta(1.4, 1.8)
+    side_shows = strength < 0.4 and DEGRADATIONS[name].cause != "hidden"
     # Noise may hide what a picture is of, and the gate need not see through that.
     kind = "" if DEGRADATIONS[name].cause == "noisy" and strength > 0.75 else "retina"
     return degrade(rng, crop, name, strength), Lesson(kind, side * side_shows, name, strength)
@@ -128,6 +133,26 @@ def _aperture(rng: Generator, size: int) -> NDArray[np.bool_]:
     return inside
 
 
+def _smooth(rng: Generator, crop: Pixels) -> View:
+    """Return the whole field, blurred and free of grain, so that smoothness marks no close-up."""
+    recoloured = rng.random() < 0.3
+    inside = crop[..., 0] > 0
+    pixels = impostors.wrongly_coloured(rng, crop) if recoloured else crop
+    blur = ImageFilter.GaussianBlur(log_uniform(rng, 2.5, 12))
+    blurred = np.asarray(Image.fromarray(keep_field(pixels, inside)).filter(blur))
+    kind = "wrong_colour" if recoloured else "smooth"
+    return keep_field(blurred, inside), Lesson(kind, teaches_sight=False)
+
+
+def _close_up(rng: Generator, crop: Pixels, side: str) -> Pixels:
+    """Return the disc and little else, which shows none of the places where scars lie."""
+    size = len(crop)
+    zoom, (x, y) = log_uniform(rng, 3.2, 6.5), size * rng.uniform(0.42, 0.58, 2)
+    placement = place(rng, size, _find_disc(crop, side), (x, y), zoom)
+    inside = placement.cut_mask(crop[..., 0]) & (_aperture(rng, size) | (rng.random() < 0.5))
+    return keep_field(as_pixels(another_tint(rng, placement.cut(crop))), inside)
+
+
 def _around_the_disc(rng: Generator, crop: Pixels, side: str) -> View:
     """Return a field centred on the disc, a field that leaves it out, or the disc painted over."""
     size, choice = len(crop), rng.random()
@@ -156,7 +181,7 @@ def _around_the_disc(rng: Generator, crop: Pixels, side: str) -> View:
 
 
 def _find_disc(crop: Pixels, side: str) -> Point:
-    """Return the brightest spot of the disc's size, level with the middle and nasal of it."""
+    """Return the brightest spot of the disc's size, level with the middle and nasal if known."""
     small = np.asarray(Image.fromarray(crop).reduce(8), np.float32)[..., :2].sum(axis=2)
     inside = ndimage.binary_erosion(small > 2, iterations=2)
 
@@ -165,6 +190,8 @@ def _find_disc(crop: Pixels, side: str) -> Point:
         return np.asarray(ndimage.gaussian_filter(small * inside, sigma) / (weight + 1e-3))
 
     y, x = np.mgrid[0 : 1 : len(small) * 1j, 0 : 1 : len(small) * 1j]
-    likely = inside & (np.abs(y - 0.5) < 0.2) & ((x > 0.4) if side == Side.RIGHT else (x < 0.6))
+    likely = inside & (np.abs(y - 0.5) < 0.2)
+    if side:
+        likely &= (x > 0.4) if side == Side.RIGHT else (x < 0.6)
     row, column = divmod(int(np.where(likely, mean(1.5) - mean(8), -1e9).argmax()), len(small))
     return 8 * column + 4, 8 * row + 4
