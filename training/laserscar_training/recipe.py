@@ -64,15 +64,15 @@ class GateRecipe(Record):
 
     start: Literal["bundle", "imagenet"] = "bundle"  # the gate of --from, or else the shipped one
     steps: int = Field(default=400, ge=1)  # for each head
-    # A longer course teaches the head for sight its rejects' cameras.
-    most_sight_steps: int = Field(default=700, ge=1)
+    most_sight_steps: int | None = Field(default=None, ge=1)
     folds: int = Field(default=4, ge=2)
     usable_refused: float = Field(default=0.03, gt=0, lt=1)  # of good and usable photographs
     # The range of the limit. Its lower end outranks usable_refused.
     seen_from: tuple[Probability, Probability] = (0.2, 0.9)
 
     def steps_for(self, head: str) -> int:
-        return min(self.steps, self.most_sight_steps) if head == "sight" else self.steps
+        most = self.most_sight_steps if head == "sight" else None
+        return min(self.steps, most or self.steps)
 
 
 class Recipe(Record):
