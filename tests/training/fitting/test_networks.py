@@ -114,12 +114,15 @@ def test_a_start_from_a_torchvision_file_gives_torchvisions_features(tmp_path, a
         torch.testing.assert_close(backbone(pixels).mean(dim=(2, 3)), original(pixels))
 
 
-def test_a_start_by_name_comes_from_the_hub(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("recipe", "name"), [("scar-map", "timm/resnet18.a1_in1k"), ("paper", "timm/resnet18.tv_in1k")]
+)
+def test_a_start_by_name_comes_from_the_hub(tmp_path, monkeypatch, recipe, name):
     weights, asked = torchvision.models.resnet18().state_dict(), []
     safetensors.torch.save_file(weights, file := tmp_path / "model.safetensors")
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *a: asked.append(a) or file)
-    network = start_network("scarmap-resnet18", PAPER, None)
-    assert asked == [("timm/resnet18.a1_in1k", "model.safetensors")]
+    network = start_network("scarmap-resnet18", load_recipe(recipe), None)
+    assert asked == [(name, "model.safetensors")]
     assert torch.equal(network.backbone.conv1.weight, weights["conv1.weight"])
 
 
