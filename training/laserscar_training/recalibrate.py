@@ -47,11 +47,9 @@ def recalibrate(
 
         rule, data = fit_rule(scored, targets), bundle.manifest.data
         entry = history_entry(f"Recalibrated from {bundle.name}, without training", unseen)
-        manifest = bundle.manifest.model_copy(
+        manifest = rule.put_in(bundle.manifest).model_copy(
             update={
                 "name": name,
-                "calibration": rule.calibration,
-                "thresholds": rule.thresholds,
                 "recipe": bundle.manifest.recipe | {"targets": targets.model_dump()},
                 "data": data | {"history": [*data.get("history", []), entry]},
                 "calibration_images": fingerprints(unseen),

@@ -14,7 +14,7 @@ from laserscar_pacs.imaging.sketch import KnownImages
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.gate import Gate
-from laserscar_pacs.inference.manifest import Calibration
+from laserscar_pacs.inference.manifest import Calibration, Manifest
 from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
 from laserscar_training.data.examples import Example
 from laserscar_training.data.splits import deal_folds, patient_groups
@@ -69,6 +69,11 @@ class Rule:
             finding = judge_image(probability, self.thresholds, image.example.defect)
             outcomes.append(Outcome(image.example, probability, finding, image.scar_map))
         return outcomes
+
+    def put_in(self, manifest: Manifest) -> Manifest:
+        """Return the manifest with this rule in place of its own."""
+        changes = {"calibration": self.calibration, "thresholds": self.thresholds}
+        return manifest.model_copy(update=changes)
 
 
 def rule_of(bundle: Bundle) -> Rule:

@@ -39,9 +39,12 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
     held_out = [score_examples(*part, device) for part in parts]
     pooled = [image for fold in held_out for image in fold]
     rule = fit_rule(pooled, run.recipe.targets, run.recipe.calibrate)
-    parts = [HeldOut(_with_rule(networks, rule), examples) for networks, examples in parts]
-    bare = _with_rule(run.assemble("delivered", plan.delivered_rounds), rule)
-    scars = write_manifest(bare.path, _describe(bare.manifest, run, plan))
+    parts = [
+        HeldOut(write_manifest(networks.path, rule.put_in(networks.manifest)), examples)
+        for networks, examples in parts
+    ]
+    bare = run.assemble("delivered", plan.delivered_rounds)
+    scars = write_manifest(bare.path, _describe(rule.put_in(bare.manifest), run, plan))
     bundle, inspected, gate_saw = add_gate(run, scars, plan.examples, parts, device)
     by_row = {example.label.row: example for example in inspected}
     held_out = [
@@ -83,11 +86,6 @@ def finish_gate_only(
     method = f"The scar networks and thresholds are those of {base.name}. {_gate_method(run)}"
     evaluation, outcomes = evaluate_inspected(bundle, inspected, gate_saw, method, device)
     return publish(run.out, bundle.path, bundle.manifest, evaluation, outcomes), evaluation
-
-
-def _with_rule(networks: Bundle, rule: Rule) -> Bundle:
-    changes = {"calibration": rule.calibration, "thresholds": rule.thresholds}
-    return write_manifest(networks.path, networks.manifest.model_copy(update=changes))
 
 
 def _gate_method(run: Run) -> str:
