@@ -1,5 +1,6 @@
 """`train`, `evaluate` and `calibrate`, end to end, on a tiny network and drawn eyes."""
 
+import copy
 import json
 import os
 import shutil
@@ -75,6 +76,35 @@ def test_a_killed_run_resumes_to_the_very_same_bundle(site, tmp_path, monkeypatc
     assert taken == [0, 1, 2, 3, 4, 5, 5, 6, 7]
     assert "resuming after step 5" in capsys.readouterr().err
     assert read_bundle(tmp_path / "broken").hash == read_bundle(tmp_path / "unbroken").hash
+
+
+def test_the_cycles_are_averaged_across_a_resumed_run(site, tmp_path, monkeypatch):
+    recipe = tmp_path / "cycles.toml"
+    recipe.write_text(
+        'extends = "rehearsal"\n'
+        "optimiser = { steps = 6, restart_at = [0.33, 0.67], average_cycles = true }"
+    )
+    take_step, after, deaths = fit.Trainer._take_step, {}, [5]
+
+    def watched(trainer, step, pool):
+        if step in deaths:
+            deaths.clear()
+            raise KeyboardInterrupt
+        loss = take_step(trainer, step, pool)
+        after[step + 1] = copy.deepcopy(trainer._network.state_dict())
+        return loss
+
+    monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(fit.Trainer, "_take_step", watched)
+    with pytest.raises(KeyboardInterrupt):
+        train(site, tmp_path / "out", str(recipe), **JSON)
+    train(site, tmp_path / "out", str(recipe), **JSON)
+
+    [member] = read_bundle(tmp_path / "out").manifest.members
+    for name, value in safetensors.torch.load_file(tmp_path / "out" / member.file).items():
+        if value.is_floating_point():
+            mean = sum(after[step][name] for step in (2, 4, 6)) / 3
+            assert torch.allclose(value.float(), mean, rtol=1e-3, atol=1e-6), name
 
 
 def test_a_bundle_is_never_overwritten(site, trained):

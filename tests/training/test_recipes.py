@@ -50,6 +50,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     ("text", "cause"),
     [
         ('extends = "paper"\nepochs = 3', "epochs: Extra inputs"),
+        ('extends = "paper"\noptimiser.average_cycles = true', "cannot average_cycles"),
         ('extends = "paper"\nnetworks = ["vgg"]', "networks.0: .*resnet18"),
         ('extends = "paper"\noptimiser.steps = 0', "optimiser.steps"),
         ('extends = "scar-map"\nnetworks = ["resnet18"]', "only scarmap networks"),

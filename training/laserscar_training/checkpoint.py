@@ -22,12 +22,13 @@ class TrainingState:
     optimiser: torch.optim.Optimizer
     teacher_memory: Tensor
     standing: Standing = field(default_factory=Standing)
-    best_weights: dict[str, Tensor] = field(default_factory=dict)
+    # Delivered in place of the last weights: the best so far, or the mean of the cycles.
+    kept_weights: dict[str, Tensor] = field(default_factory=dict)
 
     def save(self, path: Path) -> None:
         groups = {
             "network": self.network.state_dict(),
-            "best": self.best_weights,
+            "best": self.kept_weights,
             "teacher": {"memory": self.teacher_memory},
             **self.optimiser.state_dict()["state"],  # keyed by each parameter's number
         }
@@ -42,7 +43,7 @@ class TrainingState:
             group, key = name.split("/")
             groups.setdefault(group, {})[key] = value
         self.network.load_state_dict(groups.pop("network"))
-        self.best_weights = groups.pop("best", {})
+        self.kept_weights = groups.pop("best", {})
         self.teacher_memory.copy_(groups.pop("teacher")["memory"])
         moments = {int(number): values for number, values in groups.items()}
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

@@ -23,6 +23,11 @@ class Optimiser(Record):
     schedule: Literal["constant", "one-cycle"]
     steps: int = Field(ge=1)
     restart_at: tuple[Probability, ...] = ()  # shares of the run at which one-cycle begins anew
+    average_cycles: bool = False  # delivers the mean of the weights at each cycle's end
+
+    def cycle_ends(self) -> list[int]:
+        """Return the number of steps done at the end of each cycle."""
+        return sorted({*(round(share * self.steps) for share in self.restart_at), self.steps} - {0})
 
 
 class EarlyStop(Record):
@@ -104,6 +109,8 @@ class Recipe(Record):
             raise ValueError("give either [windows] or [whole_images]")
         if self.windows and not all(name.startswith("scarmap-") for name in self.networks):
             raise ValueError("[windows] trains only scarmap networks")
+        if self.early_stop and self.optimiser.average_cycles:
+            raise ValueError("[early_stop] keeps the best weights, so it cannot average_cycles")
         if "inception_v3" in self.networks and self.preprocessing.input_size < 80:
             raise ValueError("inception_v3 needs an input_size of at least 80")
         if self.validation_share + self.test_share >= 1:

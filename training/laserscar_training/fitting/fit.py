@@ -61,6 +61,7 @@ class Trainer:
             for step in track(remaining, f"Training {name}", len(remaining)) if end else remaining:
                 losses.append(self._take_step(step, pool))
                 state.standing.step = step + 1
+                self._average_cycles()
                 if self._should_stop(validation):
                     say(f"{name}: stopped after step {step + 1}, and keeps its best weights")
                     break
@@ -69,7 +70,7 @@ class Trainer:
                     say(f"{name}: step {step + 1}{end} saved, loss {np.mean(losses):.3f}")
                     saved_at, losses = time.monotonic(), []
         if self._cluster.leads:
-            save_weights(state.best_weights or self._network.state_dict(), weights_file)
+            save_weights(state.kept_weights or self._network.state_dict(), weights_file)
             checkpoint.unlink(missing_ok=True)
         self._cluster.wait_for_all()
 
@@ -109,6 +110,18 @@ class Trainer:
         batches = [batch for share in self._cluster.gather(found) for batch in share]
         return Logits(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
 
+    def _average_cycles(self) -> None:
+        """At a cycle's end, add the weights to the mean of the cycles so far."""
+        settings, state = self._recipe.optimiser, self._state
+        ends = settings.cycle_ends()
+        if not settings.average_cycles or state.standing.step not in ends:
+            return
+        share = 1 / (ends.index(state.standing.step) + 1)
+        for name, value in self._network.state_dict().items():
+            latest = value.to("cpu", copy=True)
+            mean = state.kept_weights.get(name, latest)
+            state.kept_weights[name] = (mean + (latest - mean) * share).to(value.dtype)
+
     def _should_stop(self, validation: Sequence[Example]) -> bool:
         """Validate if that is due, keep the best weights so far, and return whether to stop."""
         rule, standing = self._recipe.early_stop, self._state.standing
@@ -121,14 +134,14 @@ class Trainer:
         standing.validations_since_best += 1
         if precision > standing.best_precision:
             standing.best_precision, standing.validations_since_best = precision, 0
-            self._state.best_weights = copy.deepcopy(self._network.state_dict())
+            self._state.kept_weights = copy.deepcopy(self._network.state_dict())
         return standing.validations_since_best >= rule.patience
 
 
 def learning_rate(settings: Optimiser, step: int) -> float:
     if settings.schedule == "constant":
         return settings.learning_rate
-    edges = [0, *(round(share * settings.steps) for share in settings.restart_at), settings.steps]
+    edges = [0, *settings.cycle_ends()]
     start = max(edge for edge in edges if edge <= step)
     done = (step - start + 0.5) / (min(edge for edge in edges if edge > step) - start)
     return settings.learning_rate * min(done / WARM_UP_SHARE, (1 + math.cos(math.pi * done)) / 2)
