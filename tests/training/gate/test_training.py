@@ -1,6 +1,7 @@
 """A site teaches the gate what its graders cannot judge."""
 
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,7 +13,10 @@ from laserscar_pacs.imaging.photograph import photograph_of
 from laserscar_pacs.imaging.quality import GATE_SIZE
 from laserscar_pacs.inference.bundle import gate_hash, read_bundle
 from laserscar_pacs.inference.gate import Gate
+from laserscar_training.data.labels import Quality
 from laserscar_training.gate.degrade import DEGRADATIONS, degrade
+from laserscar_training.gate.training import fit_limits
+from laserscar_training.recipe import GateRecipe
 from tests.support.bundles import shipped_gate
 from tests.support.labelled import write_rows
 from tests.support.photographs import healthy_eye
@@ -51,6 +55,19 @@ def test_the_gate_learns_a_sites_rejects_and_the_scar_networks_stay(tmp_path, ti
     good, flared = (photograph_of(eye(99, reject), GATE_SIZE) for reject in (False, True))
     assert shipped_gate().inspect(flared).defect is None
     assert [bool(Gate(bundle).inspect(each).defect) for each in (good, flared)] == [False, True]
+
+
+def test_only_peoples_grades_set_the_limit():
+    def limit(by_model):
+        labels = [(Quality.GOOD, False)] * 10 + [
+            (Quality.USABLE, by_model),
+            (Quality.REJECT, False),
+        ]
+        examples = [Mock(label=Mock(quality=grade, by_model=guessed)) for grade, guessed in labels]
+        opinions = {index: {"seen": seen} for index, seen in enumerate([0.8] * 10 + [0.3, 0])}
+        return fit_limits(examples, opinions, GateRecipe()).seen_from
+
+    assert (limit(by_model=True), limit(by_model=False)) == (0.8, 0.45)
 
 
 def test_too_few_rejects_are_refused_before_any_work(tmp_path):

@@ -109,11 +109,15 @@ def train_gate(
 def fit_limits(
     examples: Sequence[Example], opinions: Mapping[int, Opinion], recipe: GateRecipe
 ) -> GateLimits:
-    """Return the strictest limit in the recipe's range that refuses few enough usable ones."""
+    """Return the strictest limit in the recipe's range that refuses few enough usable ones.
+
+    Only people's grades count, as for the thresholds on scars.
+    """
     seen = [
         opinion["seen"]
         for index, opinion in opinions.items()
-        if examples[index].label.quality in (Quality.GOOD, Quality.USABLE)
+        if (label := examples[index].label).quality in (Quality.GOOD, Quality.USABLE)
+        and not label.by_model
     ]
     affordable = np.quantile(seen or [1], recipe.usable_refused)
     return GateLimits(seen_from=round(float(np.clip(affordable, *recipe.seen_from)), 4))
