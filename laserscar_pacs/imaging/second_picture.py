@@ -30,10 +30,11 @@ def find_second_picture(small: Pixels, field: Field) -> Defect | None:
     if retina.mean() < 0.1:  # a page with thumbnails, or no colour photograph
         return None
     aperture = field.aperture
+    # A shadow across one field may give it a waist too.
+    is_one_field = aperture and _holds_all(aperture, retina)
     found = (
         (aperture and _lies_outside(planes[0], retina, aperture))
-        or _are_two_fields(retina)
-        or _are_two_fields(retina.T)
+        or (not is_one_field and (_are_two_fields(retina) or _are_two_fields(retina.T)))
         or _encloses_a_surround(planes[0], retina)
         or _has_seams(planes, retina)
     )
@@ -45,6 +46,12 @@ def _retina_coloured(planes: Levels) -> Mask:
     red, _, blue = planes
     coloured: Mask = (red > max(20, 0.25 * np.percentile(red[::4, ::4], 90))) & (red > blue + 4)
     return coloured
+
+
+def _holds_all(aperture: Aperture, retina: Mask) -> bool:
+    """Return whether the aperture has a clean rim, with no retina beyond it."""
+    outside = retina & ~aperture.mask(retina.shape, 1.05)
+    return bool(aperture.stray < 0.05 and outside.sum() < SMALLEST * retina.sum())
 
 
 def _lies_outside(red: Levels, retina: Mask, aperture: Aperture) -> bool:

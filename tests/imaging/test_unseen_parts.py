@@ -69,7 +69,17 @@ def under_a_lid(share, lid_colour=None):
     return Image.composite(cover, EYE, lid.filter(ImageFilter.GaussianBlur(8)))
 
 
+def crossed_by_a_shadow():
+    """A small pupil's shadow, lit but with no colour, leaves two patches of retina."""
+    patches = Image.new("L", EYE.size)
+    for left in (105, 310):
+        ImageDraw.Draw(patches).ellipse((left, 85, left + 185, 315), 255)
+    grey = EYE.getchannel("R").point(lambda level: 35 * (level > 25)).convert("RGB")
+    return Image.composite(EYE, grey, patches.filter(ImageFilter.GaussianBlur(10)))
+
+
 ONE_PICTURE = {
+    "a shadow across it": crossed_by_a_shadow(),
     "white caption": captioned("white", 12),
     "orange caption": captioned("orange", 20),
     "logo": pasted(EYE, Image.new("RGB", (60, 60), "orangered"), (530, 10)),
