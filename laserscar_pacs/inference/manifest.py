@@ -58,7 +58,7 @@ class GateLimits(Record):
 
     seen_from: float = Field(default=0.5, gt=0, lt=1)
     retina_from: float = Field(default=0.85, gt=0, lt=1)
-    sure_retina_from: float = Field(default=0.99, gt=0, lt=1)  # overrules a check's suspicion
+    sure_retina_from: float = Field(default=0.98, gt=0, lt=1)  # overrules a check's suspicion
     side_from: float = Field(default=0.95, gt=0.5, lt=1)
 
 

@@ -52,7 +52,8 @@ def decide(light=120, found=None, suspicion=None, **opinion):
         ({"retina": 0.2, "wrong_colour": 0.8}, gate.WRONG_COLOUR),
         ({"retina": 0.2, "other": 0.8}, quality.NOT_RETINA),
         ({"suspicion": quality.NOT_RETINA}, None),
-        ({"suspicion": quality.NOT_RETINA, "retina": 0.9}, quality.NOT_RETINA),
+        ({"suspicion": quality.NOT_RETINA, "retina": 0.985}, None),  # darkly pigmented eyes
+        ({"suspicion": quality.NOT_RETINA, "retina": 0.96}, quality.NOT_RETINA),
     ],
     ids=str,
 )
