@@ -57,17 +57,12 @@ def test_the_gate_learns_a_sites_rejects_and_the_scar_networks_stay(tmp_path, ti
     assert [bool(Gate(bundle).inspect(each).defect) for each in (good, flared)] == [False, True]
 
 
-def test_only_peoples_grades_set_the_limit():
-    def limit(by_model):
-        labels = [(Quality.GOOD, False)] * 10 + [
-            (Quality.USABLE, by_model),
-            (Quality.REJECT, False),
-        ]
-        examples = [Mock(label=Mock(quality=grade, by_model=guessed)) for grade, guessed in labels]
-        opinions = {index: {"seen": seen} for index, seen in enumerate([0.8] * 10 + [0.3, 0])}
-        return fit_limits(examples, opinions, GateRecipe()).seen_from
-
-    assert (limit(by_model=True), limit(by_model=False)) == (0.8, 0.45)
+@pytest.mark.parametrize(("by_people", "limit"), [(11, 0.45), (10, 0.8), (5, 0.8), (4, 0.45)])
+def test_a_models_grades_set_the_limit_only_where_people_gave_too_few(by_people, limit):
+    grades = [*[Quality.GOOD] * 10, Quality.USABLE, Quality.REJECT]
+    examples = [Mock(label=Mock(quality=q, by_model=n >= by_people)) for n, q in enumerate(grades)]
+    opinions = {index: {"seen": seen} for index, seen in enumerate([0.8] * 10 + [0.3, 0])}
+    assert fit_limits(examples, opinions, GateRecipe()).seen_from == limit
 
 
 def test_too_few_rejects_are_refused_before_any_work(tmp_path):

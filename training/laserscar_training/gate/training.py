@@ -111,14 +111,12 @@ def fit_limits(
 ) -> GateLimits:
     """Return the strictest limit in the recipe's range that refuses few enough usable ones.
 
-    Only people's grades count, as for the thresholds on scars.
+    A model's grades count only where people gave too few.
     """
-    seen = [
-        opinion["seen"]
-        for index, opinion in opinions.items()
-        if (label := examples[index].label).quality in (Quality.GOOD, Quality.USABLE)
-        and not label.by_model
-    ]
+    usable = [i for i in opinions if examples[i].label.quality in (Quality.GOOD, Quality.USABLE)]
+    by_people = [index for index in usable if not examples[index].label.by_model]
+    counted = by_people if len(by_people) >= MIN_OF_EACH_CLASS else usable
+    seen = [opinions[index]["seen"] for index in counted]
     affordable = np.quantile(seen or [1], recipe.usable_refused)
     return GateLimits(seen_from=round(float(np.clip(affordable, *recipe.seen_from)), 4))
 
