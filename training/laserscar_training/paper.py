@@ -7,7 +7,7 @@ from typing import Any
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import MANIFEST_FILE, read_bundle
-from laserscar_training.data.labels import Label
+from laserscar_training.data.labels import Label, labels_digest
 from laserscar_training.evaluation.metrics import PAPER_CUT, Estimate
 from laserscar_training.evaluation.tables import Table, interval
 from laserscar_training.fitting.cluster import Cluster
@@ -17,6 +17,7 @@ from laserscar_training.recipe import Recipe, load_recipe, recipe_names
 from laserscar_training.train import train
 
 OURS = "shipped"
+SPLIT_FILE = "split.txt"
 PAPER_TRAINING_IMAGES = 7602  # 70 % of Fundus10K
 
 COLUMNS = {
@@ -53,11 +54,18 @@ def run_experiments(
     labels = [replace(label, quality=None) for label in labels if label.laser_known]
     if not labels:
         raise InputError("the labels file has no row with a laser label")
+    if (splits := {label.split for label in labels}) != {""} and "test" not in splits:
+        raise InputError("the split column names no test row; add some, or remove the column")
     recipes = {Path(name).stem: _recipe(name, labels, runs) for name in names}
-    for name, recipe in recipes.items():
-        if not (out / name / MANIFEST_FILE).exists():
-            say(f"Experiment {name}")
-            train(Run(out / name, recipe, seed), labels, cluster)
+    planned = [Run(out / name, recipe, seed) for name, recipe in recipes.items()]
+    waiting = [run for run in planned if not _is_finished(run)]
+    for run in waiting:
+        run.check_starts()
+    if cluster.leads:
+        _claim_folder(out, labels, seed)
+    for run in waiting:
+        say(f"Experiment {run.out.name}")
+        train(run, labels, cluster)
         cluster.wait_for_all()
     if not cluster.leads:
         return None
@@ -81,6 +89,32 @@ def run_experiments(
                 f"shortened in proportion to the data. Runs averaged: {manifest.recipe['runs']}."
             )
     return Table("The paper's experiments", ["", *COLUMNS.values()], rows), sorted(notes)
+
+
+def _is_finished(run: Run) -> bool:
+    """Return whether the run's folder holds its result. Refuse the result of another recipe."""
+    if not (run.out / MANIFEST_FILE).exists():
+        return False
+    earlier = read_bundle(run.out).manifest.recipe
+    wanted = run.recipe.model_dump(mode="json", exclude={"card_notes", "imagenet"})
+    if changed := [key for key in wanted if earlier.get(key, wanted[key]) != wanted[key]]:
+        raise InputError(
+            f"{run.out} holds a result that differs in its {' and '.join(changed)}; "
+            "repeat that command, or choose another folder"
+        )
+    return True
+
+
+def _claim_folder(out: Path, labels: Sequence[Label], seed: int) -> None:
+    """Refuse to set results on one split beside results on another."""
+    split = f"{seed} {labels_digest(labels)}\n"
+    record = out / SPLIT_FILE
+    if record.exists() and any(out.glob(f"*/{MANIFEST_FILE}")) and record.read_text() != split:
+        raise InputError(
+            f"{out} holds results from other labels or another seed; choose another folder"
+        )
+    out.mkdir(parents=True, exist_ok=True)
+    record.write_text(split)
 
 
 def _row(title: str, figures: Mapping[str, Any]) -> list[str]:

@@ -15,7 +15,6 @@ from laserscar_training.fitting.forecast import forecast
 from laserscar_training.fitting.gating import start_gate
 from laserscar_training.fitting.plan import Plan, make_plan
 from laserscar_training.fitting.run import Run
-from laserscar_training.fitting.starts import start_network
 from laserscar_training.gate.training import shortage
 from laserscar_training.progress import say
 
@@ -27,8 +26,7 @@ def train(
 
     Only the leading process gets the result. A run with folds is compared with `baseline`.
     """
-    for trainee in run.trainees("all"):  # learn of a missing start now, not hours in
-        start_network(trainee.architecture, run.recipe, trainee.start)
+    run.check_starts()
     if not (too_few := shortage(labels)):
         start_gate(run)
     elif any(label.quality for label in labels):

@@ -1,7 +1,10 @@
 """Read a labels file of photographs."""
 
+import hashlib
+import json
 import os
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -68,6 +71,14 @@ class Label:
     kind: str = FUNDUS
     in_test_set: bool = False  # locked, so only for measuring
     dr_lesions: bool | None = None  # moderate diabetic retinopathy or worse
+
+
+def labels_digest(labels: Iterable[Label]) -> str:
+    """Return a hash of what the rows say, whichever folder the file is read from."""
+    rows = [
+        astuple(replace(label, row=0, path=Path(), mask=label.mask and Path())) for label in labels
+    ]
+    return hashlib.sha256(json.dumps(rows, default=str).encode()).hexdigest()
 
 
 def read_labels(path: Path, options: SheetOptions = DEFAULT_OPTIONS) -> list[Label]:

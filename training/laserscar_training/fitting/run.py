@@ -104,6 +104,11 @@ class Run:
             for number, (architecture, start) in enumerate(starts, 1)
         ]
 
+    def check_starts(self) -> None:
+        """Load each network's starting weights, to learn of missing ones now and not hours in."""
+        for trainee in self.trainees("all"):
+            start_network(trainee.architecture, self.recipe, trainee.start)
+
     def train_round(self, round_: Round, cluster: Cluster) -> None:
         """Train whichever of the round's networks are not finished."""
         (self.work / round_.name).mkdir(exist_ok=True)
