@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import ImageOps
+from PIL import ImageDraw, ImageFilter, ImageOps
 
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import BundleError
@@ -97,6 +97,15 @@ def test_the_side_follows_the_disc():
         for each in (left, ImageOps.mirror(left), no_disc)
     ]
     assert found == ["L", "R", None]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_scarred_field_without_the_disc_has_no_side(seed):
+    field = healthy_eye(900).crop((400, 220, 850, 670))
+    for x, y in np.random.default_rng(seed).uniform((0, 0), (260, 450), (40, 2)):
+        ImageDraw.Draw(field).circle((x, y), 13, (245, 205, 140))
+    field = make.in_aperture(field.filter(ImageFilter.GaussianBlur(1)))
+    assert shipped_gate().inspect(photograph_of(field, 64)).side is None
 
 
 def test_a_released_bundle_borrows_the_shipped_gate_and_keeps_its_hash(tmp_path):

@@ -15,6 +15,7 @@ from laserscar_pacs.inference.bundle import gate_hash, read_bundle
 from laserscar_pacs.inference.gate import Gate
 from laserscar_training.data.labels import Quality
 from laserscar_training.gate.degrade import DEGRADATIONS, degrade
+from laserscar_training.gate.disc import NO_DISC, side_views
 from laserscar_training.gate.training import fit_limits
 from laserscar_training.recipe import GateRecipe
 from tests.support.bundles import shipped_gate
@@ -69,6 +70,14 @@ def test_too_few_rejects_are_refused_before_any_work(tmp_path):
     with pytest.raises(InputError, match="has 2 reject and 2 good or usable"):
         train(write_graded(tmp_path, 4), tmp_path / "out", device="cpu")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_side_view_has_a_side_and_two_have_none(seed):
+    crop = photograph_of(healthy_eye(400), GATE_SIZE).crop
+    views, answers = zip(*side_views(np.random.default_rng(seed), crop, "L"), strict=True)
+    assert answers in [(side, NO_DISC, NO_DISC) for side in "RL"]
+    assert {(view.shape, view.dtype) for view in views} == {(crop.shape, crop.dtype)}
 
 
 @pytest.mark.parametrize("name", DEGRADATIONS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.imaging.quality import median_light
@@ -30,6 +30,19 @@ class Degradation(NamedTuple):
 def degrade(rng: Generator, crop: Pixels, name: str, strength: float) -> Pixels:
     """Return the crop spoilt in the named way, with its field's outline unchanged."""
     return keep_field(DEGRADATIONS[name].apply(rng, crop, strength), crop[..., 0] > 0)
+
+
+def with_spots(rng: Generator, crop: Pixels) -> Pixels:
+    """Return the crop strewn with pale spots, and perhaps with dark ones too."""
+    image, radius = Image.fromarray(crop), log_uniform(rng, 2, 10)
+    for pale in (True, False)[: rng.integers(1, 3)]:
+        spots = Image.new("L", image.size)
+        for centre in rng.uniform(0, len(crop), (round(log_uniform(rng, 8, 1200 / radius)), 2)):
+            ImageDraw.Draw(spots).circle(tuple(centre), radius * rng.uniform(0.7, 1.2), 255)
+        colour = np.sort(rng.uniform((215, 160, 70), 255) if pale else rng.uniform(10, 90, 3))
+        soft = spots.filter(ImageFilter.GaussianBlur(float(rng.choice([0, 0.6, 1.5]))))
+        image.paste(tuple(colour[::-1].astype(int).tolist()), mask=soft)
+    return keep_field(np.asarray(image), crop[..., 0] > 0)
 
 
 def _between(mild: float, severe: float, strength: float) -> float:

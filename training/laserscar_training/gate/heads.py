@@ -14,6 +14,7 @@ from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import FUNDUS, Label, Quality
 from laserscar_training.gate.degrade import DEGRADATIONS
 from laserscar_training.gate.descriptions import Described
+from laserscar_training.gate.disc import NO_DISC
 from laserscar_training.gate.views import Lesson
 
 BATCH = 96
@@ -38,7 +39,9 @@ def right_answer(
     if head == "sight":
         return _sight(lesson, label, loss_points) if lesson.teaches_sight else None
     if head == "side":
-        return Answer((lesson.side,), lesson.side) if lesson.side else None
+        # A header names the side of a photograph that shows no disc, too.
+        presumed = lesson.side != NO_DISC
+        return Answer((lesson.side,), lesson.side, presumed) if lesson.side else None
     if lesson.kind in ("spotted", "smooth"):
         return Answer(("retina",), f"{lesson.kind} retina")
     if lesson.kind == "retina":
