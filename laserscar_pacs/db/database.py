@@ -170,11 +170,16 @@ class Database:
 
     @contextmanager
     def _transaction(self, sqlite_begin: str) -> Iterator[Transaction]:
+        with self.naming_errors(), self.engine.begin() as connection:
+            if self.file:
+                connection.exec_driver_sql(sqlite_begin)
+            yield Transaction(connection, self._clock)
+
+    @contextmanager
+    def naming_errors(self) -> Iterator[None]:
+        """Turn the driver's errors into a DatabaseError that quotes no row."""
         try:
-            with self.engine.begin() as connection:
-                if self.file:
-                    connection.exec_driver_sql(sqlite_begin)
-                yield Transaction(connection, self._clock)
+            yield
         except exc.DBAPIError as error:
             # Lines after the first can quote a row.
             cause = str(error.orig).partition("\n")[0]

@@ -4,9 +4,11 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
 from laserscar_pacs.config import Settings
 from laserscar_pacs.db.database import Clock, Database
+from laserscar_pacs.db.group_commit import GroupCommit
 from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.jobs.store import Store
@@ -19,6 +21,10 @@ class Node:
     settings: Settings
     database: Database
     store: Store
+
+    @cached_property
+    def commits(self) -> GroupCommit:
+        return GroupCommit(self.database)
 
     @property
     def default_issuer(self) -> str:

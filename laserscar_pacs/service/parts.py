@@ -1,9 +1,10 @@
-"""What each of the processes runs. Only the scorer imports torch."""
+"""What each of the processes runs. Only the scorer loads networks."""
 
 import logging
 import os
 import shutil
 import socket
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from laserscar_pacs.config import Settings
 from laserscar_pacs.db.search import changes
 from laserscar_pacs.db.work import heartbeats, outbox, queue, uptime
 from laserscar_pacs.errors import DatabaseError
+from laserscar_pacs.inference.allocator import reuse_freed_memory
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.support.logs import describe
 
@@ -106,6 +108,8 @@ def _listener(node: Node, _: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.dicom.network.listener import Listener
     from laserscar_pacs.jobs.pipeline.ingest import Intake
 
+    reuse_freed_memory()
+    sys.setswitchinterval(1e-4)  # or each statement of a transaction waits for a header to be read
     address = node.settings.listener
     home = node.store.root / "incoming" / f"{socket.gethostname()}-{address.host}-{address.port}"
     home.mkdir(exist_ok=True)

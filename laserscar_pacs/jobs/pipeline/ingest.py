@@ -93,22 +93,31 @@ def ingest(node: Node, file: Path, calling_ae: str) -> None:
 def _keep(node: Node, file: Path, arrival: Arrival) -> str:
     """Store and record an arrival, and say what became of it."""
     uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
-    filed, outcome = False, "received again, and changes nothing"
+    filed = False
+
+    def record(tx: Transaction) -> tuple[str, ReceiptRow | None]:
+        nonlocal filed
+        tx.lock_name(uid)
+        rejection.lock_named_studies(tx, arrival.header)
+        if reports.is_ours(tx, uid):
+            return "our own object came back, and changes nothing", None
+        same_uid = receipts.with_uid(tx, uid)
+        if not (original := _original(same_uid, arrival)):
+            _file(node, tx, stored, arrival, same_uid)
+            filed = True  # a commit that fails may still have happened, so its file stays
+            return "received", None
+        if _disputes_side(node, tx, original.study_id, arrival, same_uid):
+            return (
+                "received again with a side that had been corrected, which is a conflict",
+                original,
+            )
+        return "received again, and changes nothing", original
+
     try:
         node.store.move_in(file, stored)
-        with node.database.write() as tx:
-            tx.lock_name(uid)
-            rejection.lock_named_studies(tx, arrival.header)
-            if reports.is_ours(tx, uid):
-                return "our own object came back, and changes nothing"
-            same_uid = receipts.with_uid(tx, uid)
-            if not (original := _original(same_uid, arrival)):
-                _file(node, tx, stored, arrival, same_uid)
-                filed = True  # a commit that fails may still have happened, so its file stays
-                return "received"
-            if _disputes_side(node, tx, original.study_id, arrival, same_uid):
-                outcome = "received again with a side that had been corrected, which is a conflict"
-        _restore_if_lost(node, original, node.store.path(stored), arrival)
+        outcome, original = node.commits.write(record)
+        if original:
+            _restore_if_lost(node, original, node.store.path(stored), arrival)
         return outcome
     finally:
         if not filed:
