@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+CPU_WHEELS ?= https://download.pytorch.org/whl/cpu
 PYTEST_ARGS ?= -n auto --maxprocesses 4
 FAST_TESTS := rules config support db destinations/test_sender.py dicom/objects dicom/reading \
 	dicom/network/test_listener.py imaging/test_eligibility.py jobs/analysis \
 	jobs/pipeline/test_ingest.py jobs/pipeline/test_score.py jobs/pipeline/test_report.py \
 	web/test_api.py releases/test_surface.py test_manual.py
+# It leaves a PyTorch that is installed alone. Other indexes would offer their CUDA build.
+CPU_PYTORCH = PIP_CONFIG_FILE=/dev/null PIP_EXTRA_INDEX_URL= PIP_FIND_LINKS= $(BIN)/pip install \
+	--no-deps --retries 0 --timeout 10 --index-url $(CPU_WHEELS) torch torchvision 2>/dev/null
 
-.PHONY: install demo test test-fast lint soak bench
+.PHONY: install demo test test-fast lint soak bench gpu-check
 
 install: .venv/installed
 
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	ls /dev/nvidia[0-9]* >/dev/null 2>&1 || test -e /dev/dxg || $(CPU_PYTORCH) \
+		|| echo "The CPU-only PyTorch cannot be had, so the default build is used."
 	$(BIN)/pip install -e '.[dev,postgres,sso]'
 	touch $@
 
@@ -36,3 +42,8 @@ soak: install
 
 bench: install
 	for each in scoring intake node; do $(BIN)/python -m benchmarks.$$each $(PHOTOGRAPHS) || exit; done
+
+# It installs nothing, so that it needs no network.
+gpu-check:
+	PYTHONPATH=.:training$${PYTHONPATH:+:$$PYTHONPATH} $(firstword $(wildcard $(BIN)/python) $(PYTHON)) \
+		-m benchmarks.gpu $(PHOTOGRAPHS)

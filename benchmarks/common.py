@@ -9,22 +9,25 @@ from pathlib import Path
 
 from PIL import Image
 
+from laserscar_pacs.demo.pictures import healthy_eye, with_simulated_scars
 from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.rules.triage import Side
-from tests.support.photographs import healthy_eye
 from tests.support.site import study
 
 
 def arguments(description):
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("photographs", nargs="*", type=Path, help="default: the demo's eye")
+    parser.add_argument(
+        "photographs", nargs="*", type=Path, help="default: the demo's eyes, nine in ten clear"
+    )
     return parser
 
 
 def templates(photographs, pixels=8.2e6):
     """Each photograph as a JPEG DICOM object of that size."""
     made = []
-    for picture in [Image.open(file) for file in photographs] or [healthy_eye()]:
+    pictures = [Image.open(file).convert("RGB") for file in photographs]
+    for picture in pictures or [healthy_eye()] * 9 + [with_simulated_scars(healthy_eye())]:
         scale = (pixels / (picture.width * picture.height)) ** 0.5
         if abs(scale - 1) > 0.02:
             size = round(picture.width * scale), round(picture.height * scale)
@@ -37,9 +40,13 @@ def objects(datasets, count, prefix="P"):
     """Part 10 files with new UIDs, four to a study."""
     for number in range(count):
         if number % 4 == 0:
-            uid = study().study_instance_uid
+            visit = study()
         dataset, file = datasets[number % len(datasets)], BytesIO()
-        dataset.PatientID, dataset.StudyInstanceUID = f"{prefix}{number // 4}", uid
+        dataset.PatientID, dataset.StudyInstanceUID = (
+            f"{prefix}{number // 4}",
+            visit.study_instance_uid,
+        )
+        dataset.AccessionNumber = visit.accession_number  # or the studies would be held as copies
         dataset.SeriesInstanceUID = study().study_instance_uid
         dataset.SOPInstanceUID = study().study_instance_uid
         dataset.ImageLaterality = "RRLL"[number % 4]

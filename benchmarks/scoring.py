@@ -2,6 +2,7 @@
 
 import multiprocessing
 import statistics
+import subprocess
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -19,13 +20,15 @@ from benchmarks.common import arguments, hardware, show, templates, write_files
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
-from laserscar_pacs.inference.ensemble import Ensemble, load_member
+from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.manifest import Preprocessing
 from laserscar_pacs.inference.networks import build_network
 from laserscar_pacs.inference.preprocessing import to_tensor
+from laserscar_pacs.inference.torch_members import load_member
 from laserscar_pacs.jobs.pipeline.frame_scores import score_files
+from tests.support.live import COMMAND
 
-ROUNDS = 9
+ROUNDS = 5
 PAPER = Preprocessing(input_size=448, normalisation="imagenet")
 
 
@@ -39,20 +42,13 @@ def plain_model(bundle_path, device):
     return members, bundle.manifest.preprocessing
 
 
-def by_pillow(dataset):
-    return Image.open(BytesIO(get_frame(dataset.PixelData, 0, number_of_frames=1)))
-
-
-def by_pydicom(dataset):
-    return Image.fromarray(dataset.pixel_array)
-
-
 @torch.inference_mode()
-def plainly(bundle_path, device, decode, files):
+def plainly(bundle_path, device, files):
     """A whole decode and a resize, with no search for the field and no quality gate."""
     networks, preprocessing = plain_model(bundle_path, device)
     for file in files:
-        picture = decode(dcmread(file)).resize([preprocessing.input_size] * 2)
+        stream = get_frame(dcmread(file).PixelData, 0, number_of_frames=1)
+        picture = Image.open(BytesIO(stream)).resize([preprocessing.input_size] * 2)
         pixels = to_tensor([np.asarray(picture)], preprocessing, device).contiguous()
         sum(float(network(pixels).image) for network in networks)
 
@@ -63,44 +59,49 @@ def milliseconds(work, files):
     return 1000 * (time.perf_counter() - start) / len(files)
 
 
-def race(bundle, files, distinct, device):
-    """`files` repeat the photographs of `distinct`, which are enough for the slower ways."""
-    ensemble = Ensemble(bundle, WorkerSettings(device=device.type))
-    rivals = {
-        "the paper's": (None, by_pillow),
-        "plain float32": (bundle.path, by_pillow),
-        "the paper's, decoded by pydicom": (None, by_pydicom),
-    }
-    works = [partial(plainly, path, device, decode) for path, decode in rivals.values()]
+def race(bundle, files, device, rivals):
+    """Return the milliseconds for a file: ours, and then each rival's, which needs only a few."""
+    ensemble = Ensemble(bundle, WorkerSettings(device=device))
+    works = [partial(plainly, path, torch.device(device)) for path in rivals]
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
             [milliseconds(partial(score_files, ensemble), files)]
-            + [untuned.submit(milliseconds, work, distinct).result() for work in works]
+            + [untuned.submit(milliseconds, work, files[:2]).result() for work in works]
             for _ in range(ROUNDS + 1)
         ]
-    ours, *others = (statistics.median(each) for each in zip(*rounds[1:], strict=True))
-    members = len(bundle.manifest.members)
-    show(f"File to verdict, {members} members, {ensemble.backend}", f"{ours:.0f} ms")
-    for name, theirs in zip(rivals, others, strict=True):
-        show(f"  beside {name}", f"{theirs:.0f} ms, {theirs / ours:.1f}x")
-
-    def decode(files):
-        return ensemble.pool.map(lambda f: list(read_photographs(f, bundle.input_size)), files)
-
-    show("  of which decoding, cropping and the gate", f"{milliseconds(decode, files):.0f} ms")
+    assert not ensemble.degraded, ensemble.degraded
+    return [statistics.median(each) for each in zip(*rounds[1:], strict=True)]
 
 
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--model", type=Path, default=shipped_bundle_path())
     options = parser.parse_args()
-    print(hardware(), torch.cuda.get_device_name() if torch.cuda.is_available() else "and no GPU")
+    bundle = read_bundle(options.model)
+    print(hardware())
     with tempfile.TemporaryDirectory() as folder:
         datasets = templates(options.photographs)
-        files = write_files(Path(folder), datasets, len(datasets) * -(-32 // len(datasets)))
-        for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
-            race(read_bundle(options.model), files, files[: len(datasets)], torch.device(device))
+        files = write_files(Path(folder), datasets, len(datasets) * -(-30 // len(datasets)))
+        ours, paper, plain = race(bundle, files, "cpu", [None, bundle.path])
+        ensemble = Ensemble(bundle, WorkerSettings(device="cpu"))
+        show(f"File to verdict, {ensemble.backend}", f"{ours:.0f} ms")
+        show("  beside the paper's", f"{paper:.0f} ms, {paper / ours:.1f}x")
+        show("  beside plain float32", f"{plain:.0f} ms, {plain / ours:.1f}x")
+        members = statistics.mean(each.members for each in score_files(ensemble, files))
+        show("  members for an image", f"{members:.2f}")
+        show(
+            "  megabytes in a file", f"{statistics.mean(f.stat().st_size for f in files) / 1e6:.1f}"
+        )
+
+        def prepare(file):
+            return [ensemble.gate.inspect(p) for p in read_photographs(file, bundle.input_size)]
+
+        before = milliseconds(partial(ensemble.pool.map, prepare), files)
+        show("  of which decoding, cropping and the gate", f"{before:.0f} ms")
+        command = [*COMMAND, "score", "--model", bundle.path, files[0]]
+        once = [milliseconds(lambda _: subprocess.check_output(command), [1]) for _ in range(5)]
+        show("`score` on one photograph, from start to exit", f"{statistics.median(once):.0f} ms")
 
 
 if __name__ == "__main__":

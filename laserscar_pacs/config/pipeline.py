@@ -23,6 +23,7 @@ class WorkerSettings(Section):
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     model: Location | None = None
     precision: Literal["auto", "float32"] = "auto"
+    short_cut: bool = True
     threads: int | None = Field(None, ge=1, le=256)
     batch_size: int | None = Field(None, ge=1, le=256)
     lease_seconds: float = Field(20, ge=1, le=60)

@@ -41,6 +41,10 @@ class StandingImage:
         return self.score.probability if self.score else None
 
     @property
+    def members(self) -> int | None:
+        return (self.score and len(self.score.member_probabilities or ())) or None
+
+    @property
     def key(self) -> str:
         return image_key(self.receipt.sop_instance_uid, self.frame, self.receipt.pixels_sha256)
 
@@ -120,6 +124,7 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
             "scored_at": image.score and image.score.scored_at,
             "gate_hash": image.score and image.score.gate_hash,
             "side_from_pixels": image.score and image.score.side,
+            "members": image.members,
             "refusal": image.model_finding and image.model_finding.refusal,
             "looks_like_other_eye": image.looks_like_other_eye,
         }

@@ -32,9 +32,12 @@ class Field:
         return (self.box[2] - self.box[0]) * image.width
 
 
-def find_field(image: Image.Image) -> Field:
-    """Return the convex outline of the largest lit region, or else the whole frame."""
-    small = search_copy(image)
+def find_field(image: Image.Image, small: Pixels | None = None) -> Field:
+    """Return the convex outline of the largest lit region, or else the whole frame.
+
+    `small` is the image's `search_copy`, if that has been made.
+    """
+    small = search_copy(image) if small is None else small
     height, width = small.shape[:2]
     corners = np.concatenate([small[:8], small[-8:]])
     corners = np.concatenate([corners[:, :8], corners[:, -8:]])

@@ -105,21 +105,27 @@ def _photograph(number: int, frame: Frame, size: int) -> Photograph:
         image = decode_or_defect(partial(_decode, frame, shrink))
         if isinstance(image, Defect):
             return Photograph(number, None, None, image)
-        field = find_field(image)
+        small = search_copy(image)
+        field = find_field(image, small)
         affordable = _shrink_for(field.width(image) * shrink, wanted / OVERSAMPLING)
         if affordable >= shrink:
             break
         shrink = affordable  # a small field in a large frame
-    return replace(photograph_of(image, size, field), frame=number, appended=frame.appended)
+    return replace(_checked(image, small, field, size), frame=number, appended=frame.appended)
 
 
-def photograph_of(image: Image.Image, size: int, field: Field | None = None) -> Photograph:
-    """Crop a decoded image and put it through the simple checks. `field` saves finding it again."""
-    field = field or find_field(image)
+def photograph_of(image: Image.Image, size: int) -> Photograph:
+    """Crop a decoded image and put it through the simple checks."""
+    small = search_copy(image)
+    return _checked(image, small, find_field(image, small), size)
+
+
+def _checked(image: Image.Image, small: Pixels, field: Field, size: int) -> Photograph:
     gate_crop = crop_field(image, field, GATE_SIZE)
     crop = gate_crop if size == GATE_SIZE else crop_field(image, field, size)
     texture = measure_texture(gate_crop)
-    defect = _find_unseen_part(image, field) or find_defect(image, field, gate_crop, texture)
+    unseen_part = find_second_picture(small, field) or find_damage(small, field)
+    defect = unseen_part or find_defect(image, field, gate_crop, texture)
     return Photograph(1, crop, field, defect, gate_crop, find_suspicion(field, texture))
 
 
@@ -129,12 +135,6 @@ def _decode(frame: Frame, shrink: int) -> Image.Image:
     shown = to_srgb(with_square_pixels(stored, frame.pixel_aspect), frame.icc_profile)
     shown.info = stored.info | shown.info
     return shown
-
-
-def _find_unseen_part(image: Image.Image, field: Field) -> Defect | None:
-    """Return a defect if the image has a second retina, or has lost part of its own."""
-    small = search_copy(image)
-    return find_second_picture(small, field) or find_damage(small, field)
 
 
 def _shrink_for(pixels: float, wanted: float) -> int:

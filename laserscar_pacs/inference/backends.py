@@ -1,73 +1,77 @@
 """The ways to run a bundle's members, and the choice among them by what the hardware can do."""
 
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass
+from pathlib import Path
 
-import torch
-from torch import Tensor
+from safetensors import SafetensorError
 
-from laserscar_pacs.inference import int8
-from laserscar_pacs.inference.networks import Logits, Network, fold_batch_norm
+from laserscar_pacs.errors import BundleError
+from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.allocator import return_freed_memory
+from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.inference.constants import backbone_name
+from laserscar_pacs.inference.graphs.graph import read_weights
+from laserscar_pacs.inference.graphs.members import BACKBONES, RESNETS, Reading, compile_member
+from laserscar_pacs.inference.manifest import Member
 
-LARGEST_CUDA_BATCH = 64
-CUDA_BYTES_A_PIXEL = 2000  # an upper estimate of one image's working memory
+Reader = Callable[[Sequence[Pixels]], list[Reading]]
+
+# About five times one member's usual error in the logit, before calibration.
+MARGINS = {"float32": 0, "float16": 0.1, "bfloat16": 0.1, "int8": 0.7}
+# VAES came with the processors that are much faster in integers: Zen 3, Ice Lake and later.
+FAST_INTEGERS = {"avx512_vnni", "avx_vnni", "vaes"}
+
+_loading = threading.Lock()  # one at a time, since loading takes several times a member's memory
 
 
-@dataclass(frozen=True)
 class Backend:
-    name: str
-    run: Callable[[Tensor], list[Logits]]  # a result for each member
-    margin: float  # about five times its usual error in the logit, before calibration
+    """A bundle's members on one device, in one arithmetic. Each is loaded when first needed."""
+
+    def __init__(self, bundle: Bundle, device: str, arithmetic: str) -> None:
+        self.name, self.margin = f"{device.partition(':')[0]}-{arithmetic}", MARGINS[arithmetic]
+        self._bundle, self._device, self._arithmetic = bundle, device, arithmetic
+        self._readers: dict[Member, Reader] = {}
+
+    def reader(self, member: Member) -> Reader:
+        if member not in self._readers:
+            with _loading:
+                if member not in self._readers:
+                    reader = _load(self._bundle, member, self._device, self._arithmetic)
+                    self._readers[member] = reader
+                    return_freed_memory()
+        return self._readers[member]
 
 
-def in_floats(networks: Sequence[Network], device: torch.device, dtype: torch.dtype) -> Backend:
-    copies = [deepcopy(network) for network in networks]
-    for network in copies:
-        fold_batch_norm(network)
-        network.to(memory_format=torch.channels_last)
-        network.backbone.to(dtype)  # the head stays in float32, to keep the logit's digits
-
-    def run(pixels: Tensor) -> list[Logits]:
-        pixels = pixels.to(dtype)
-        # Moving here, not at loading, lets a GPU too full for the weights fall back as well.
-        return [each.to(device).read(each.backbone(pixels).float()) for each in copies]
-
-    margin = 0 if dtype is torch.float32 else 0.05
-    return Backend(f"{device.type}-{str(dtype).removeprefix('torch.')}", run, margin)
-
-
-def fastest(networks: Sequence[Network], device: torch.device, size: int) -> Backend | None:
-    """Return the fastest back end for this device, or None where nothing beats float32."""
-    if device.type == "cuda":
-        return in_floats(networks, device, torch.float16)
+def fastest_arithmetic(bundle: Bundle, device: str) -> str:
+    if device.startswith("cuda"):
+        return "float16"
+    backbones = {backbone_name(member.architecture) for member in bundle.manifest.members}
     flags = processor_flags()
-    if "avx2" in flags and all(map(int8.suits, networks)):
-        # Without VNNI, pairs of products are summed in 16 bits, which full weights overflow.
-        levels, margin = (127, 0.2) if "avx512_vnni" in flags else (63, 0.4)
-        margin /= len(networks) ** 0.5  # the members' errors partly cancel
-        with suppress(RuntimeError, AttributeError):  # a build may lack the quantised kernels
-            return Backend("cpu-int8", int8.Int8Members(deepcopy(networks), size, levels), margin)
-        return None
-    if "avx512_bf16" in flags:
-        return in_floats(networks, device, torch.bfloat16)
-    return None
+    if backbones <= RESNETS.keys() and flags & FAST_INTEGERS:
+        return "int8"
+    return "bfloat16" if "avx512_bf16" in flags and backbones.isdisjoint(BACKBONES) else "float32"
 
 
 def processor_flags() -> set[str]:
-    """Return the x86 extensions that matter here, of those that PyTorch can use."""
-    found = {
-        "avx2": torch.backends.cpu.get_cpu_capability().startswith("AVX"),
-        "avx512_vnni": torch.cpu._is_vnni_supported(),
-        "avx512_bf16": torch.cpu._is_avx512_bf16_supported(),
-    }
-    return {name for name, usable in found.items() if usable}
+    return set(Path("/proc/cpuinfo").read_text().split())
 
 
-def batch_size_for(device: torch.device, size: int) -> int:
-    """Return how many images fit in half of the GPU's free memory."""
-    if device.type != "cuda":
-        return LARGEST_CUDA_BATCH
-    free, _ = torch.cuda.mem_get_info(device)
-    return max(1, min(LARGEST_CUDA_BATCH, free // (2 * CUDA_BYTES_A_PIXEL * size**2)))
+def _load(bundle: Bundle, member: Member, device: str, arithmetic: str) -> Reader:
+    if device != "cpu" or backbone_name(member.architecture) not in BACKBONES:
+        from laserscar_pacs.inference.torch_members import load_reader
+
+        return load_reader(bundle, member, device, arithmetic)
+    try:
+        weights, preprocessing = (
+            read_weights(bundle.path / member.file),
+            bundle.manifest.preprocessing,
+        )
+        read = compile_member(
+            weights, member.architecture, preprocessing, int8=arithmetic == "int8"
+        )
+    except (OSError, SafetensorError, KeyError, ValueError) as error:
+        raise BundleError(
+            f"model bundle {bundle.path}: {member.file} holds no {member.architecture} weights"
+        ) from error
+    return lambda crops: [read(crop) for crop in crops]

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -46,6 +46,10 @@ class Bundle:
         """The fingerprints and sketches of the images that set its weights or its thresholds."""
         return self.manifest.training_images + self.manifest.calibration_images
 
+    def without_short_cut(self) -> "Bundle":
+        """Return the bundle with every member scoring every image."""
+        return replace(self, manifest=self.manifest.model_copy(update={"short_cut": ()}))
+
 
 def shipped_bundle_path() -> Path:
     return Path(str(resources.files("laserscar_pacs") / "models")).resolve()
@@ -69,8 +73,8 @@ def read_bundle(path: Path) -> Bundle:
     except OSError as error:
         name = Path(error.filename or path).name
         raise BundleError(f"model bundle {path}: cannot read {name}: {error.strerror}") from error
-    # A bundle without a gate keeps the hash that it was released with.
-    decisive = _DECIDES_VERDICTS | ({"gate"} if manifest.gate else set())
+    # A bundle without these keeps the hash that it was released with.
+    decisive = _DECIDES_VERDICTS | {key for key in ("gate", "short_cut") if getattr(manifest, key)}
     content = json.dumps(manifest.model_dump(include=decisive), sort_keys=True)
     card = [CARD_FILE] if (path / CARD_FILE).is_file() else []
     files = (MANIFEST_FILE, *manifest_files(manifest), *card)

@@ -1,46 +1,46 @@
-"""Score field crops with every member of a bundle."""
+"""Score field crops with a bundle's members: the first alone, where an eye is plainly clear."""
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import islice
 
 import numpy as np
-import safetensors.torch
-import torch
 from numpy.typing import NDArray
-from safetensors import SafetensorError
-from scipy.special import expit, logit
-from torch.nn import functional
 
 from laserscar_pacs.config import TriageSettings, WorkerSettings
 from laserscar_pacs.errors import BundleError, DeviceError
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.imaging.photograph import Photograph
 from laserscar_pacs.imaging.quality import GATE_SIZE
-from laserscar_pacs.inference import backends
 from laserscar_pacs.inference.allocator import reuse_freed_memory
-from laserscar_pacs.inference.backends import Backend
+from laserscar_pacs.inference.backends import Backend, fastest_arithmetic
 from laserscar_pacs.inference.bundle import Bundle
-from laserscar_pacs.inference.devices import choose_device, why_gpu_is_unused
+from laserscar_pacs.inference.devices import (
+    batch_size_for,
+    choose_device,
+    release_memory,
+    why_gpu_is_unused,
+)
 from laserscar_pacs.inference.gate import Gate, Inspection
-from laserscar_pacs.inference.manifest import Member
-from laserscar_pacs.inference.networks import Network, build_network
-from laserscar_pacs.inference.preprocessing import to_tensor
+from laserscar_pacs.inference.graphs.members import Reading
+from laserscar_pacs.inference.pooling import calibrated, pooled_logit, pooled_map, uncalibrated
 
-CPU = torch.device("cpu")
+CPU = "cpu"
 
 
 @dataclass(frozen=True)
 class Score:
     probability: float  # calibrated
-    member_probabilities: tuple[float, ...]  # each calibrated as if it stood alone
+    member_probabilities: tuple[float, ...]  # of those that ran, each calibrated as if alone
     scar_map: NDArray[np.float16]  # the members' mean probability for each cell of the crop
     logit: float  # the members' average before calibration, from which a site recalibrates
     backend: str
+    member_logits: tuple[float, ...] = ()
 
 
 class Ensemble:
@@ -54,11 +54,15 @@ class Ensemble:
         self.degraded = why_gpu_is_unused() if worker.device == "auto" else None
         self.threads = worker.thread_count
         self.pool = _pool(self.threads)
+        # The gaps were fitted at the bundle's threshold, and say nothing of a higher one.
+        lowest = min(self.thresholds.absent_below, bundle.thresholds.absent_below)
+        edge = uncalibrated(bundle.manifest.calibration, lowest)
+        self._bounds = [edge - gap for gap in bundle.manifest.short_cut if worker.short_cut]
         self._use(choose_device(worker.device))
 
     @property
     def backend(self) -> str:
-        return (self._fast or self._exact).name
+        return self._fast.name
 
     @cached_property
     def gate(self) -> Gate:
@@ -68,46 +72,55 @@ class Ensemble:
         """Put each photograph through the gate."""
         try:
             return list(self.pool.map(self.gate.inspect, photographs))
-        except RuntimeError as error:  # PyTorch's word for a lack of memory, too
+        except RuntimeError as error:  # the word for a lack of memory, too
             raise DeviceError(f"the gate failed: {str(error).splitlines()[0]}") from error
 
-    def score(self, crops: Sequence[Pixels]) -> list[Score]:
-        size = self.bundle.input_size
-        for crop in crops:
-            if crop.shape != (size, size, 3) or crop.dtype != np.uint8:
-                raise ValueError(f"crops must be {size} x {size} x 3 uint8, not {crop.shape}")
+    def score(self, crops: Iterable[Pixels]) -> list[Score]:
+        """Score the crops as they come, so that a GPU works while the rest are being decoded."""
         scores: list[Score] = []
-        while rest := crops[len(scores) :]:
-            try:
-                if self._device == CPU:
-                    scores += self.pool.map(lambda crop: self._score_batch([crop])[0], rest)
-                else:
-                    scores += self._score_batch(rest[: self._batch_size])
-            except (RuntimeError, MemoryError) as error:
-                self._recover(error, min(len(rest), self._batch_size))
+        coming = map(self._checked, crops)
+        while batch := list(islice(coming, None if self._device == CPU else self._batch_size)):
+            scores += self._score_despite_faults(batch)
         return scores
 
     def try_out(self) -> None:
-        """Score a plain picture, and raise if that fails."""
+        """Score a plain picture with every member and the gate, and raise if that fails."""
         size = self.bundle.input_size
-        raw = self.score([np.full((size, size, 3), 128, np.uint8)])[0].logit
+        [score] = self._score_despite_faults([np.full((size, size, 3), 128, np.uint8)], whole=True)
         opinion = self.gate.look(np.full((GATE_SIZE, GATE_SIZE, 3), 128, np.uint8))
-        if not math.isfinite(raw + sum(opinion.values())):
+        if not math.isfinite(score.logit + sum(opinion.values())):
             raise BundleError(f"model bundle {self.bundle.path} is damaged: it gives no numbers")
 
-    def _use(self, device: torch.device) -> None:
-        self._device, size = device, self.bundle.input_size
-        self._fast: Backend | None = None
+    def _checked(self, crop: Pixels) -> Pixels:
+        size = self.bundle.input_size
+        if crop.shape != (size, size, 3) or crop.dtype != np.uint8:
+            raise ValueError(f"crops must be {size} x {size} x 3 uint8, not {crop.shape}")
+        return crop
+
+    def _use(self, device: str) -> None:
+        self._device, self._batch_size = device, 1
+        self._fast = self._exact = Backend(self.bundle, device, "float32")
+        arithmetic = fastest_arithmetic(self.bundle, device)
+        if self._worker.precision == "auto" and arithmetic != "float32":
+            self._fast = Backend(self.bundle, device, arithmetic)
         try:
-            networks = [load_member(self.bundle, each) for each in self.bundle.manifest.members]
-            self._exact = backends.in_floats(networks, device, torch.float32)
-            fast = self._worker.precision == "auto"
-            self._fast = backends.fastest(networks, device, size) if fast else None
-            self._batch_size = backends.batch_size_for(device, size)
+            self._batch_size = batch_size_for(device, self.bundle.input_size)
+            self._fast.reader(self.bundle.manifest.members[0])
         except (RuntimeError, MemoryError) as error:
             self._recover(error, 1)
-        if device != CPU:
-            torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
+
+    def _score_despite_faults(self, crops: Sequence[Pixels], whole: bool = False) -> list[Score]:
+        scores: list[Score] = []
+        bounds = [] if whole else self._bounds
+        while rest := crops[len(scores) :]:
+            try:
+                if self._device == CPU:
+                    scores += self.pool.map(lambda crop: self._score_batch([crop], bounds)[0], rest)
+                else:
+                    scores += self._score_batch(rest[: self._batch_size], bounds)
+            except (RuntimeError, MemoryError) as error:
+                self._recover(error, min(len(rest), self._batch_size))
+        return scores
 
     def _recover(self, error: Exception, failed_batch: int) -> None:
         """Go on after a fault of the GPU, or of a fast back end on the CPU.
@@ -115,11 +128,10 @@ class Ensemble:
         A GPU's other faults spoil it for the whole process, so the CPU takes over.
         """
         cause = str(error).partition("\n")[0]
-        no_memory = isinstance(error, torch.OutOfMemoryError | MemoryError) or bool(
-            re.search("out of memory|ALLOC(ATION)?_FAILED", cause)
-        )
-        if self._device == CPU and self._fast and not no_memory:
-            self._fast = None
+        signs = "OutOfMemory|MemoryError|out of memory|ALLOC(ATION)?_FAILED|bad_alloc"
+        no_memory = re.search(signs, f"{type(error).__name__} {cause}")
+        if self._device == CPU and self._fast is not self._exact and not no_memory:
+            self._fast = self._exact
             return
         if self._device == CPU:
             cause = "there is not enough memory for one image" if no_memory else cause
@@ -132,48 +144,52 @@ class Ensemble:
         self.degraded = f"The GPU {fault}, so scoring is on the CPU until a restart."
         self._use(CPU)
         with suppress(RuntimeError):
-            torch.cuda.empty_cache()
+            release_memory()
 
-    def _score_batch(self, crops: Sequence[Pixels]) -> list[Score]:
-        scores = self._run(self._fast or self._exact, crops)
+    def _score_batch(self, crops: Sequence[Pixels], bounds: Sequence[float]) -> list[Score]:
+        scores = self._run(self._fast, crops, bounds)
         return [
-            self._run(self._exact, [crop])[0] if self._is_close_call(score) else score
+            self._run(self._exact, [crop], bounds)[0] if self._is_close_call(score) else score
             for crop, score in zip(crops, scores, strict=True)
         ]
 
     def _is_close_call(self, score: Score) -> bool:
         """Return whether float32 must settle a score: it is near a threshold, or has overflowed."""
-        if not self._fast:
+        if self._fast is self._exact:
             return False
         calibration = self.bundle.manifest.calibration
-        edges = logit([self.thresholds.absent_below, self.thresholds.present_from])
-        distances = np.abs((edges - calibration.intercept) / calibration.slope - score.logit)
-        return not math.isfinite(score.logit) or bool(distances.min() < self._fast.margin)
+        edges = self.thresholds.absent_below, self.thresholds.present_from
+        distance = min(abs(uncalibrated(calibration, edge) - score.logit) for edge in edges)
+        margin = self._fast.margin / len(score.member_logits) ** 0.5  # errors partly cancel
+        return not math.isfinite(score.logit) or distance < margin
 
-    @torch.inference_mode()
-    def _run(self, backend: Backend, crops: Sequence[Pixels]) -> list[Score]:
-        manifest = self.bundle.manifest
-        outputs = backend.run(to_tensor(crops, manifest.preprocessing, self._device))
-        finest = max(output.cells.shape[1:] for output in outputs)
-        maps = [
-            functional.interpolate(output.cells.sigmoid()[:, None], finest, mode="bilinear")
-            for output in outputs
-        ]
-        mean_maps = torch.cat(maps, dim=1).mean(dim=1).half().cpu().numpy()
-        logits = torch.stack([output.image for output in outputs], dim=1).cpu().double()
-        if manifest.average == "logits":
-            pooled = logits.mean(dim=1)
-        else:  # the logit of the mean probability, in a form that cannot overflow
-            scar, clear = functional.logsigmoid(logits), functional.logsigmoid(-logits)
-            pooled = scar.logsumexp(dim=1) - clear.logsumexp(dim=1)
+    def _run(
+        self, backend: Backend, crops: Sequence[Pixels], bounds: Sequence[float]
+    ) -> list[Score]:
+        """Run the members in turn. An image needs no more once its logit is under that bound."""
+        readings: list[list[Reading]] = [[] for _ in crops]
+        unsettled = list(range(len(crops)))
+        for number, member in enumerate(self.bundle.manifest.members):
+            read = backend.reader(member)([crops[index] for index in unsettled])
+            for index, reading in zip(unsettled, read, strict=True):
+                readings[index].append(reading)
+            if number < len(bounds):
+                bound = bounds[number]
+                unsettled = [i for i in unsettled if not self._pooled(readings[i]) < bound]
+            if not unsettled:
+                break
+        return [self._score_of(each, backend) for each in readings]
 
-        def calibrated(raw: float) -> float:
-            return float(expit(manifest.calibration.slope * raw + manifest.calibration.intercept))
+    def _pooled(self, readings: Sequence[Reading]) -> float:
+        return pooled_logit([logit for logit, _ in readings], self.bundle.manifest.average)
 
-        return [
-            Score(calibrated(raw), tuple(map(calibrated, members)), cells, raw, backend.name)
-            for raw, members, cells in zip(pooled.tolist(), logits.tolist(), mean_maps, strict=True)
-        ]
+    def _score_of(self, readings: Sequence[Reading], backend: Backend) -> Score:
+        calibration, raw = self.bundle.manifest.calibration, self._pooled(readings)
+        logits, maps = zip(*readings, strict=True)
+        each = tuple(calibrated(calibration, logit) for logit in logits)
+        return Score(
+            calibrated(calibration, raw), each, pooled_map(maps), raw, backend.name, logits
+        )
 
 
 @cache
@@ -184,15 +200,4 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     Models share it, since each thread keeps buffers of its own.
     """
     reuse_freed_memory()
-    return ThreadPoolExecutor(threads, "score", torch.set_num_threads, (1,))
-
-
-def load_member(bundle: Bundle, member: Member) -> Network:
-    network = build_network(member.architecture).eval()
-    try:
-        network.load_state_dict(safetensors.torch.load_file(bundle.path / member.file))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise BundleError(
-            f"model bundle {bundle.path}: {member.file} holds no {member.architecture} weights"
-        ) from error
-    return network
+    return ThreadPoolExecutor(threads, "score")

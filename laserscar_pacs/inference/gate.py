@@ -3,19 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import safetensors.torch
-import torch
 from safetensors import SafetensorError
-from torch import Tensor
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging import quality
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.imaging.photograph import Photograph
 from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, with_gate
-from laserscar_pacs.inference.gate_network import ANSWERS, GateNetwork, to_gate_input
+from laserscar_pacs.inference.constants import ANSWERS, shrink_for_gate
+from laserscar_pacs.inference.graphs.gate import compile_gate
+from laserscar_pacs.inference.graphs.graph import read_weights
 from laserscar_pacs.inference.manifest import GateLimits
-from laserscar_pacs.inference.networks import fold_batch_norm
 from laserscar_pacs.rules.triage import Defect, DefectKind, Side
 
 WRONG_COLOUR = Defect(DefectKind.DISTORTED, "the colours are not those of a retina")
@@ -54,9 +52,10 @@ class Gate:
         owner = with_gate(bundle)
         assert owner.manifest.gate
         self.hash, self._limits = owner.manifest.gate.hash, owner.manifest.gate.limits
-        self._network = load_gate_network(owner)
-        fold_batch_norm(self._network)
-        self._network.to(memory_format=torch.channels_last)
+        try:
+            self._run = compile_gate(read_weights(owner.path / GATE_FILE))
+        except (OSError, SafetensorError, KeyError, ValueError, RuntimeError) as error:
+            raise BundleError(f"model bundle {owner.path}: {GATE_FILE} holds no gate") from error
 
     def inspect(self, photograph: Photograph) -> Inspection:
         """Return why the photograph cannot be cleared, if it cannot, and the eye that it shows."""
@@ -66,27 +65,10 @@ class Gate:
         # Unlike a poor attempt, an appended picture has no retake.
         return Inspection(UNJUDGED_APPENDED) if found.defect and photograph.appended else found
 
-    @torch.inference_mode()
     def look(self, crop: Pixels) -> Opinion:
         """Return the network's opinion of one crop at GATE_SIZE."""
-        return read_opinions(self._network, self._network.trunk(to_gate_input([crop])))[0]
-
-
-def load_gate_network(bundle: Bundle) -> GateNetwork:
-    """Return the network of a bundle that has a gate."""
-    network = GateNetwork().eval()
-    try:
-        network.load_state_dict(safetensors.torch.load_file(bundle.path / GATE_FILE))
-    except (OSError, SafetensorError, RuntimeError) as error:
-        raise BundleError(f"model bundle {bundle.path}: {GATE_FILE} holds no gate") from error
-    return network
-
-
-def read_opinions(network: GateNetwork, descriptions: Tensor) -> list[Opinion]:
-    """Return the heads' probabilities for each of the trunk's descriptions."""
-    shares = torch.cat([network.heads[head](descriptions).softmax(dim=1) for head in ANSWERS], 1)
-    names = [name for head in ANSWERS.values() for name in head]
-    return [dict(zip(names, row, strict=True)) for row in shares.tolist()]
+        names = [name for head in ANSWERS.values() for name in head]
+        return dict(zip(names, self._run(shrink_for_gate(crop)), strict=True))
 
 
 def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Inspection:

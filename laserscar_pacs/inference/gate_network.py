@@ -7,25 +7,27 @@ heads share nothing, so a site that teaches one cannot spoil the others.
 from collections.abc import Sequence
 
 import numpy as np
+import safetensors.torch
 import torch
 import torchvision
-from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.nn import functional
 
+from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging.field import Pixels
-from laserscar_pacs.inference.preprocessing import IMAGENET_MEAN, IMAGENET_STD, local_contrast
+from laserscar_pacs.inference.bundle import GATE_FILE, Bundle
+from laserscar_pacs.inference.constants import (
+    ANSWERS,
+    CELLS,
+    FINE_BLOCKS,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    shrink_for_gate,
+)
+from laserscar_pacs.inference.preprocessing import local_contrast
 
-INPUT_SIZE = 256
-CELLS = 8  # across the description
 CHANNELS = 249
-FINE_BLOCKS = (3, 6)  # the last at a quarter, and at an eighth, of the input's size
-
-ANSWERS = {
-    "kind": ("retina", "wrong_colour", "other"),
-    "sight": ("seen", "dark", "blurred", "hidden", "noisy"),  # whether scars would be, or why not
-    "side": ("R", "L", "no_disc"),
-}
 
 
 class Trunk(nn.Module):
@@ -93,12 +95,25 @@ class GateNetwork(nn.Module):
 
 def to_gate_input(crops: Sequence[Pixels]) -> Tensor:
     """Return crops as N x 3 x INPUT_SIZE x INPUT_SIZE, from 0 to 1, and 0 outside the field."""
-    size, shrunk = (INPUT_SIZE, INPUT_SIZE), []
-    for crop in crops:
-        inside = Image.fromarray(crop[..., 0]).resize(size, Image.Resampling.NEAREST)
-        small = np.asarray(Image.fromarray(crop).resize(size, Image.Resampling.BICUBIC))
-        shrunk.append(np.maximum(small, 1) * (np.asarray(inside) > 0)[..., None])
+    shrunk = [shrink_for_gate(crop) for crop in crops]
     return torch.from_numpy(np.stack(shrunk)).permute(0, 3, 1, 2).contiguous() / 255
+
+
+def load_gate_network(bundle: Bundle) -> GateNetwork:
+    """Return the network of a bundle that has a gate."""
+    network = GateNetwork().eval()
+    try:
+        network.load_state_dict(safetensors.torch.load_file(bundle.path / GATE_FILE))
+    except (OSError, SafetensorError, RuntimeError) as error:
+        raise BundleError(f"model bundle {bundle.path}: {GATE_FILE} holds no gate") from error
+    return network
+
+
+def read_opinions(network: GateNetwork, descriptions: Tensor) -> list[dict[str, float]]:
+    """Return the heads' probabilities for each of the trunk's descriptions."""
+    shares = torch.cat([network.heads[head](descriptions).softmax(dim=1) for head in ANSWERS], 1)
+    names = [name for head in ANSWERS.values() for name in head]
+    return [dict(zip(names, row, strict=True)) for row in shares.tolist()]
 
 
 def _mean(features: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from laserscar_pacs.rules.triage import Thresholds
 
@@ -81,6 +81,8 @@ class Manifest(Record):
     average: Literal["logits", "probabilities"] = "logits"
     calibration: Calibration = Calibration()
     thresholds: Thresholds
+    # How far under `absent_below` the logit must lie, after each member, to spare the rest.
+    short_cut: tuple[PositiveFloat, ...] = ()
     gate: GateFile | None = None  # without one, the shipped bundle's is borrowed
 
     # The rest describes the bundle. It changes no score, so it is not part of the hash.

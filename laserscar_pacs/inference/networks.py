@@ -8,11 +8,10 @@ import torchvision
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from laserscar_pacs.inference.constants import LESION_WEIGHT, TOP_CELLS_PER_ROW, backbone_name
 from laserscar_pacs.inference.manifest import Architecture
 
 CELL = 16  # pixels across one cell of a scar-map network's map
-TOP_CELLS_PER_ROW = 0.8  # 19 of a 24 x 24 map, and 8 of a training window's 10 x 10
-LESION_WEIGHT = 2  # the most that signs of diabetic retinopathy add to an image's logit
 
 
 class Logits(NamedTuple):
@@ -82,11 +81,6 @@ class PooledNetwork(Network):
 def mean_of_highest(cells: Tensor) -> Tensor:
     """Return one logit for each of N maps."""
     return cells.flatten(1).topk(round(TOP_CELLS_PER_ROW * cells.shape[1])).values.mean(dim=1)
-
-
-def backbone_name(architecture: str) -> str:
-    """Return torchvision's name for the network that an architecture is made from."""
-    return architecture.removeprefix("scarmap-").removesuffix("-dr")
 
 
 def build_network(architecture: Architecture) -> Network:

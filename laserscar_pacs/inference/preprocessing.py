@@ -8,14 +8,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from laserscar_pacs.imaging.field import Pixels
+from laserscar_pacs.inference.constants import (
+    DARK_FLOOR,
+    FAINT_CONTRAST,
+    IMAGENET_MEAN,
+    IMAGENET_STD,
+    erode,
+)
 from laserscar_pacs.inference.manifest import Preprocessing
-
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
-
-RIM = 3  # pixels at the field's edge that are blanked
-DARK_FLOOR = 0.04  # keeps noise in unlit parts from being amplified
-FAINT_CONTRAST = 0.04  # weaker contrast passes linearly, and stronger is compressed
 
 
 def to_tensor(
@@ -36,7 +36,7 @@ def to_tensor(
 
 def local_contrast(pixels: Tensor) -> Tensor:
     """Set each pixel against the retina around it, which removes most of camera and lighting."""
-    inside = _erode(pixels[:, :1] > 0).float()
+    inside = erode(pixels[:, :1] > 0).float()
     background = local_mean(pixels, inside)
     # Half of the divisor is the overall brightness, since some cameras record almost no blue.
     brightness = (background + background.mean(dim=1, keepdim=True)).div_(2).add_(DARK_FLOOR)
@@ -52,16 +52,3 @@ def local_mean(pixels: Tensor, weight: Tensor) -> Tensor:
 
     mean = box(pixels * weight) / box(weight).clamp_min(1e-6)
     return functional.interpolate(mean, size=pixels.shape[2:], mode="bilinear")
-
-
-def _erode(inside: Tensor) -> Tensor:
-    """Shrink the field's mask.
-
-    The field is convex, so four shifted copies are enough. The frame's own edge stays.
-    """
-    eroded = inside.clone()
-    eroded[..., RIM:, :] &= inside[..., :-RIM, :]
-    eroded[..., :-RIM, :] &= inside[..., RIM:, :]
-    eroded[..., RIM:] &= inside[..., :-RIM]
-    eroded[..., :-RIM] &= inside[..., RIM:]
-    return eroded

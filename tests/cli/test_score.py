@@ -37,6 +37,7 @@ def test_every_file_gets_a_row(score, tmp_path):
     )
     for name in ("cut.jpg", "empty.dcm", "notes.txt"):
         assert (rows[name]["verdict"], rows[name]["probability"]) == ("ungradable", None)
+    assert (rows["a.PNG"]["members"], rows["cut.jpg"]["members"]) == (2, None)
     assert all(row["reason"] for row in rows.values())
 
 

@@ -23,16 +23,14 @@ import sys
 
 if sys.orig_argv[-1] == "scorer":
     import torch
-    from laserscar_pacs.inference import ensemble
+    from laserscar_pacs.inference import ensemble, torch_members
 
-    def run(self, backend, crops, run=ensemble.Ensemble._run):
-        if self._device.type == "cuda":
-            raise torch.OutOfMemoryError
-        return run(self, backend, crops)
+    def read(crops):
+        raise torch.OutOfMemoryError
 
     torch.cuda.mem_get_info = lambda device: (10**9, 10**9)
-    ensemble.choose_device = lambda name: torch.device("cuda", 0)
-    ensemble.Ensemble._run = run
+    ensemble.choose_device = lambda name: "cuda:0"
+    torch_members.load_reader = lambda *_: read
 """
 
 

@@ -10,7 +10,7 @@ import torch
 
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.errors import RefusedObjectError
-from laserscar_pacs.inference import backends, devices, int8
+from laserscar_pacs.inference import backends, devices
 from laserscar_pacs.inference.bundle import read_bundle, shipped_gate_owner
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.jobs.corrections import erase
@@ -91,14 +91,18 @@ def test_an_image_that_arrives_during_its_patients_erasure_is_kept(site, monkeyp
     assert (site.count("studies"), site.count("receipts")) == (1, 1)
 
 
-@pytest.mark.parametrize("when", ["__init__", "__call__"])
+@pytest.mark.parametrize("when", ["loading", "running"])
 def test_float32_takes_over_where_int8_fails(monkeypatch, when):
     def fail(*_):
-        raise RuntimeError("no quantised engine")
+        raise RuntimeError("no quantised kernel")
 
-    monkeypatch.setattr(backends, "processor_flags", lambda: {"avx2"})
-    monkeypatch.setattr(int8.Int8Members, "__init__", lambda *_: None)
-    monkeypatch.setattr(int8.Int8Members, when, fail)
+    def compile_member(*arguments, int8, real=backends.compile_member):
+        if not int8:
+            return real(*arguments, int8=False)
+        return fail() if when == "loading" else fail
+
+    monkeypatch.setattr(backends, "processor_flags", lambda: {"avx_vnni"})
+    monkeypatch.setattr(backends, "compile_member", compile_member)
     ensemble = Ensemble(shipped_gate_owner(), WorkerSettings(device="cpu", threads=1))
     ensemble.try_out()
     assert ensemble.backend == "cpu-float32"

@@ -74,11 +74,11 @@ def test_weights_of_another_network_are_refused(bundle):
 
 def small_accelerator(monkeypatch, bundle, capacity):
     """ "cpu:0" computes like the CPU, and is not equal to it, so it can play the GPU."""
-    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cpu", 0))
+    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: "cpu:0")
     ensemble, forward = Ensemble(bundle, EXACT), ScarMapNetwork.read
 
     def limited(network, pixels):
-        if ensemble._device.index == 0 and len(pixels) > capacity:
+        if len(pixels) > capacity:
             raise torch.OutOfMemoryError
         return forward(network, pixels)
 
@@ -103,7 +103,7 @@ def test_a_failure_with_no_way_out_is_a_device_error(bundle, monkeypatch, error,
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(ScarMapNetwork, "read", fail)
+    monkeypatch.setattr(backends, "compile_member", lambda *_, int8: fail)
     with pytest.raises(DeviceError, match=cause):
         Ensemble(bundle, EXACT).score(CROPS)
 
@@ -113,7 +113,7 @@ def test_a_gpu_that_fails_from_the_start_hands_over_to_the_cpu(bundle, monkeypat
     def fail(_):
         raise RuntimeError(cause)
 
-    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cuda", 0))
+    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: "cuda:0")
     monkeypatch.setattr(torch.cuda, "mem_get_info", fail)
     ensemble = Ensemble(bundle, EXACT)
     assert (len(ensemble.score(CROPS)), "on the CPU" in ensemble.degraded) == (5, True)
@@ -121,8 +121,8 @@ def test_a_gpu_that_fails_from_the_start_hands_over_to_the_cpu(bundle, monkeypat
 
 def test_a_batch_in_half_precision_settles_its_close_calls_alone(bundle, monkeypatch):
     exact = Ensemble(bundle, EXACT).score(CROPS)
-    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: torch.device("cpu", 0))
-    monkeypatch.setattr(backends, "fastest", lambda n, d, _: backends.in_floats(n, d, torch.half))
+    monkeypatch.setattr(ensemble_module, "choose_device", lambda _: "cpu:0")
+    monkeypatch.setattr(ensemble_module, "fastest_arithmetic", lambda *_: "float16")
     triage = TriageSettings(absent_below=exact[2].probability, present_from=1)
     assert Ensemble(bundle, WorkerSettings(), triage).score(CROPS)[2].logit == pytest.approx(
         exact[2].logit, abs=1e-6

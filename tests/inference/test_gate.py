@@ -20,8 +20,8 @@ from laserscar_pacs.inference.bundle import (
     shipped_gate_owner,
     write_manifest,
 )
+from laserscar_pacs.inference.constants import ANSWERS
 from laserscar_pacs.inference.ensemble import Ensemble
-from laserscar_pacs.inference.gate_network import ANSWERS
 from laserscar_pacs.inference.manifest import GateLimits
 from laserscar_pacs.rules.triage import Thresholds, judge_image
 from tests.imaging import impostors as make

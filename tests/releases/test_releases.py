@@ -38,6 +38,8 @@ def test_it_opens_whole_and_its_work_goes_on(archive, database_url, tmp_path, pa
     for question, rows in json.loads((folder / "answers.json").read_text()).items():
         now = laserscar(*question.split(), "--format", "json", env=env).json
         assert [{name: row[name] for name in rows[0]} for row in now] == rows, question
+    images = laserscar("results", "--level", "image", "--format", "json", env=env).json
+    assert {row["members"] for row in images if row["probability"] is not None} == {2}
 
     settings = Settings(
         data_dir=folder, database_url=database_url, destinations=[pacs.destination()]

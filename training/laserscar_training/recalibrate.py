@@ -25,6 +25,7 @@ from laserscar_training.evaluation.publish import (
     prepare_folder,
     publish,
 )
+from laserscar_training.evaluation.short_cut import with_short_cut
 from laserscar_training.recipe import Targets
 
 METHOD = (
@@ -43,11 +44,13 @@ def recalibrate(
         unseen, notes = measurable(examples, bundle.manifest.training_images)
         require_both_classes(unseen, "the labels file", notes)
         notes += what_the_numbers_support(unseen, targets)
-        scored = score_examples(bundle, inspect_examples(bundle, unseen), device)
+        scored = score_examples(
+            bundle.without_short_cut(), inspect_examples(bundle, unseen), device
+        )
 
         rule, data = fit_rule(scored, targets), bundle.manifest.data
         entry = history_entry(f"Recalibrated from {bundle.name}, without training", unseen)
-        manifest = rule.put_in(bundle.manifest).model_copy(
+        manifest = with_short_cut(rule.put_in(bundle.manifest), scored).model_copy(
             update={
                 "name": name,
                 "recipe": bundle.manifest.recipe | {"targets": targets.model_dump()},

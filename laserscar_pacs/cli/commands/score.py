@@ -40,4 +40,4 @@ def score(
         files, "Scoring", console=console, transient=True, disable=not console.is_terminal
     )
     rows = [asdict(result) for result in score_files(ensemble, progress)]
-    output.write(format_, ["file", "probability", "verdict", "reason", "side"], rows)
+    output.write(format_, ["file", "probability", "verdict", "reason", "side", "members"], rows)

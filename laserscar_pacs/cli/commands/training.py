@@ -99,6 +99,9 @@ def evaluate(
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
+    short_cut: Annotated[
+        bool, Option(help="Stop early on a plainly clear eye, as in the node's worker settings.")
+    ] = True,
 ) -> None:
     """Measure a bundle on labelled photographs that it was not trained on."""
     from laserscar_pacs.inference.bundle import read_bundle, shipped_bundle_path
@@ -109,6 +112,7 @@ def evaluate(
     from laserscar_training.progress import say
 
     bundle = read_bundle(model or shipped_bundle_path())
+    bundle = bundle if short_cut else bundle.without_short_cut()
     listed = read_labels(labels, sheet_options(column, encoding, worksheet))
     rows = [label for label in listed if split in (None, label.split)]
     if not rows:

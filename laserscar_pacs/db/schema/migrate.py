@@ -9,7 +9,7 @@ from laserscar_pacs.db.schema.triggers import create_triggers, drop_triggers
 from laserscar_pacs.db.schema.views import create_views, drop_views
 from laserscar_pacs.errors import DatabaseError
 
-REVISION = "0009"  # the newest migration, repeated here so that a check need not load Alembic
+REVISION = "0010"  # the newest migration, repeated here so that a check need not load Alembic
 
 
 def stored_revision(database: Database) -> str | None:

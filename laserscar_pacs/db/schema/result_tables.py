@@ -51,6 +51,7 @@ class ImageRow(TableRow):
     side_from_pixels: str | None
     refusal: str | None  # the model's, of an ungradable image
     looks_like_other_eye: bool = column(server_default=false())
+    members: int | None  # how many gave the probability
 
 
 standing_images = table("standing_images", ImageRow)

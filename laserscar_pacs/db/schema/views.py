@@ -47,6 +47,7 @@ DEFINITIONS: dict[str, Select[Any]] = {
         objects.c.deleted_at.label("pixels_removed_at"),
         standing_images.c.gate_hash,
         standing_images.c.side_from_pixels,
+        standing_images.c.members,
     ).select_from(
         standing_images.join(objects, objects.c.id == standing_images.c.object_id)
         .join(receipts, receipts.c.object_id == standing_images.c.object_id)

@@ -39,6 +39,7 @@ class ImageResult(_Result):
     pixels_removed_at: datetime | None
     gate_hash: str | None = None
     side_from_pixels: str | None = None
+    members: int | None = None
 
 
 @dataclass(frozen=True)
@@ -78,3 +79,4 @@ class FileResult:
     verdict: ImageVerdict
     reason: str
     side: Side | None = None  # by the pixels alone; None when unsure
+    members: int | None = None  # how many gave the probability

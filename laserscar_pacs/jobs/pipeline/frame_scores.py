@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,11 +36,13 @@ FILES_A_THREAD = 8
 
 
 def score_frames(
-    ensemble: "Ensemble", files: Sequence[Sequence[Photograph]]
+    ensemble: "Ensemble", files: Iterable[Sequence[Photograph]]
 ) -> list[list[FrameScore]]:
-    """Score every frame of every file as one batch."""
+    """Score every frame of every file as one batch. The later files may still be being decoded."""
+    coming, again = tee(files)
+    scored = iter(ensemble.score(f.crop for f in chain.from_iterable(coming) if f.crop is not None))
+    files = list(again)
     frames = [frame for file in files for frame in file]
-    scored = iter(ensemble.score([frame.crop for frame in frames if frame.crop is not None]))
     inspected, gate = iter(ensemble.inspect(frames)), gate_hash(ensemble.bundle)
     return [
         [_frame_score(frame, next(inspected), gate, scored) for frame in file] for file in files
@@ -59,9 +61,10 @@ def score_files(ensemble: "Ensemble", files: Iterable[Path]) -> Iterator[FileRes
 
     rest = iter(files)
     while batch := list(islice(rest, FILES_A_THREAD * ensemble.threads)):
-        headers, photographs = zip(*ensemble.pool.map(read, batch), strict=True)
-        for each in zip(batch, headers, score_frames(ensemble, photographs), strict=True):
-            yield _judge(*each, ensemble.thresholds)
+        coming, again = tee(ensemble.pool.map(read, batch))
+        scored = score_frames(ensemble, (photographs for _, photographs in coming))
+        for file, (header, _), frames in zip(batch, again, scored, strict=True):
+            yield _judge(file, header, frames, ensemble.thresholds)
 
 
 def _judge(
@@ -75,7 +78,10 @@ def _judge(
         finding = judge_image(frame.probability, thresholds, frame.defect, may_be_document=document)
         where = f"frame {frame.frame} of {len(frames)}: " if len(frames) > 1 else ""
         reason = where + finding.reason
-        results.append(FileResult(file, frame.probability, finding.verdict, reason, frame.side))
+        members = len(frame.member_probabilities or ()) or None
+        results.append(
+            FileResult(file, frame.probability, finding.verdict, reason, frame.side, members)
+        )
     return min(results, key=lambda r: (URGENCY.index(r.verdict), -(r.probability or 0)))
 
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import tee
 from typing import TYPE_CHECKING
 
 from laserscar_pacs.config import Settings
@@ -23,7 +24,6 @@ from laserscar_pacs.errors import (
 )
 from laserscar_pacs.imaging.decoding.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
-from laserscar_pacs.inference.allocator import return_freed_memory
 from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.frame_scores import FILES_A_THREAD, score_frames
@@ -54,9 +54,7 @@ class Decoded:
 def load_ensemble(bundle: Bundle, settings: Settings) -> "Ensemble":
     from laserscar_pacs.inference.ensemble import Ensemble
 
-    ensemble = Ensemble(bundle, settings.worker, settings.triage)
-    return_freed_memory()  # or each load keeps some 100 MB that it has finished with
-    return ensemble
+    return Ensemble(bundle, settings.worker, settings.triage)
 
 
 class Scorer:
@@ -173,8 +171,9 @@ class Scorer:
         log.debug("scoring", extra={"images": _uids(batch)})
         self._last_progress = time.monotonic()
         decode = partial(self._decode_or_postpone, batch, ensemble.bundle.input_size)
-        decoded = [each for each in ensemble.pool.map(decode, batch.items) if each]
-        frames = score_frames(ensemble, [each.photographs for each in decoded])
+        coming, again = tee(filter(None, ensemble.pool.map(decode, batch.items)))
+        frames = score_frames(ensemble, (each.photographs for each in coming))
+        decoded = list(again)
         self._degraded, self._unloadable = ensemble.degraded or self._degraded, None
         with self._node.database.write() as tx:
             studies.lock(tx, {each.item.study_id for each in decoded})

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from laserscar_pacs.inference.manifest import Calibration
 from laserscar_pacs.rules.triage import Thresholds
@@ -29,10 +28,6 @@ def fit_calibration(logits: Sequence[float], laser: Sequence[bool]) -> Calibrati
 
     slope, intercept = minimize(loss, [1, 0], bounds=[(MIN_SLOPE, None), (None, None)]).x
     return Calibration(slope=round(slope, 5), intercept=round(intercept, 5))
-
-
-def calibrated(calibration: Calibration, logit: float) -> float:
-    return float(expit(calibration.slope * logit + calibration.intercept))
 
 
 def fit_thresholds(

@@ -32,7 +32,9 @@ def baseline_contenders(
         unseen, _ = measurable(fold, baseline.manifest.training_images)
         if not has_both_classes(unseen):
             return {}
-        scored.append(score_examples(baseline, inspect_examples(baseline, unseen), device))
+        scored.append(
+            score_examples(baseline.without_short_cut(), inspect_examples(baseline, unseen), device)
+        )
     return {
         f"{baseline.name} as it is": rule_of(baseline).judge([i for fold in scored for i in fold]),
         "recalibrated": judge_across_folds(scored, targets),

@@ -100,7 +100,11 @@ def evaluate_inspected(
         notes.append(f"{repeats:,} rows repeat an earlier row's image, and are counted again.")
     if unseen and not has_both_classes(unseen):
         notes.append("There are too few images of one class for these figures to mean much.")
-    outcomes = rule_of(bundle).judge(score_examples(bundle, unseen, device))
+    scored = score_examples(bundle, unseen, device)
+    if scored and bundle.manifest.short_cut:
+        ran = np.mean([len(image.member_logits) for image in scored])
+        notes.append(f"With the short cut, as in the node, an image took {ran:.1f} members.")
+    outcomes = rule_of(bundle).judge(scored)
     evaluation = evaluate_outcomes(outcomes, method, notes, None, min_gradable_images)
     eyes, rows = {eye_of(e.label) for e in unseen}, {e.label.row for e in unseen}
     if only_ranking:

@@ -15,10 +15,11 @@ from laserscar_pacs.inference.bundle import Bundle
 from laserscar_pacs.inference.ensemble import Ensemble
 from laserscar_pacs.inference.gate import Gate
 from laserscar_pacs.inference.manifest import Calibration, Manifest
+from laserscar_pacs.inference.pooling import calibrated
 from laserscar_pacs.rules.triage import ImageFinding, Thresholds, judge_image
 from laserscar_training.data.examples import Example
 from laserscar_training.data.splits import deal_folds, patient_groups
-from laserscar_training.evaluation.calibration import calibrated, fit_calibration, fit_thresholds
+from laserscar_training.evaluation.calibration import fit_calibration, fit_thresholds
 from laserscar_training.progress import track
 from laserscar_training.recipe import Targets
 
@@ -31,6 +32,7 @@ class Scored:
     example: Example
     logit: float
     scar_map: NDArray[np.float16]
+    member_logits: tuple[float, ...] = ()  # of those that ran
 
 
 @dataclass(frozen=True)
@@ -116,7 +118,7 @@ def inspect_examples(bundle: Bundle, examples: Sequence[Example]) -> list[Exampl
 
 
 def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> list[Scored]:
-    """Score in float32, since thresholds are fitted to these scores."""
+    """Score in float32, since thresholds are fitted to these scores, with any short cut."""
     if not examples:
         return []
     threads = torch.get_num_threads()
@@ -126,7 +128,10 @@ def score_examples(bundle: Bundle, examples: Sequence[Example], device: str) -> 
     for start in track(starts, f"Scoring batches with {bundle.name}", len(starts)):
         batch = examples[start : start + SCORING_BATCH]
         scores = ensemble.score([example.crop() for example in batch])
-        scored += [Scored(e, s.logit, s.scar_map) for e, s in zip(batch, scores, strict=True)]
+        scored += [
+            Scored(e, s.logit, s.scar_map, s.member_logits)
+            for e, s in zip(batch, scores, strict=True)
+        ]
     if not np.isfinite([image.logit for image in scored]).all():
         raise BundleError(f"{bundle.name} gives scores that are not numbers")
     return scored

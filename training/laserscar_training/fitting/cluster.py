@@ -49,12 +49,12 @@ class Cluster:
 
 @contextmanager
 def join_cluster(device_name: str) -> Iterator[Cluster]:
-    device = choose_device(device_name)
+    device = torch.device(choose_device(device_name))
     if int(os.environ.get("WORLD_SIZE", "1")) == 1:
         yield Cluster(device)
         return
     if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ['LOCAL_RANK']}")
+        device = torch.device(choose_device(f"cuda:{os.environ['LOCAL_RANK']}"))
         torch.cuda.set_device(device)
     backend = "nccl" if device.type == "cuda" else "gloo"
     # The others wait while the leader reads every photograph.

@@ -26,6 +26,7 @@ from laserscar_training.evaluation.outcomes import (
     share_out,
 )
 from laserscar_training.evaluation.publish import fingerprints, history_entry, publish
+from laserscar_training.evaluation.short_cut import can_have_short_cut, with_short_cut
 from laserscar_training.fitting.gating import add_gate
 from laserscar_training.fitting.plan import Plan
 from laserscar_training.fitting.run import Run
@@ -44,7 +45,11 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
         for networks, examples in parts
     ]
     bare = run.assemble("delivered", plan.delivered_rounds)
-    scars = write_manifest(bare.path, _describe(rule.put_in(bare.manifest), run, plan))
+    manifest = _describe(rule.put_in(bare.manifest), run, plan)
+    if can_have_short_cut(manifest, len(pooled)):
+        together = score_examples(bare, [image.example for image in pooled], device)
+        manifest = with_short_cut(manifest, together)
+    scars = write_manifest(bare.path, manifest)
     bundle, inspected, gate_saw = add_gate(run, scars, plan.examples, parts, device)
     by_row = {example.label.row: example for example in inspected}
     held_out = [

@@ -4,8 +4,7 @@ import shutil
 from collections.abc import Sequence
 
 from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, shipped_gate_owner, write_manifest
-from laserscar_pacs.inference.gate import load_gate_network
-from laserscar_pacs.inference.gate_network import GateNetwork
+from laserscar_pacs.inference.gate_network import GateNetwork, load_gate_network
 from laserscar_pacs.inference.manifest import FORMAT_VERSION
 from laserscar_training.data.examples import Example
 from laserscar_training.evaluation.outcomes import inspect_examples

@@ -12,8 +12,9 @@ import torch
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import GATE_FILE, shipped_gate_owner
-from laserscar_pacs.inference.gate import Opinion, decide, read_opinions
-from laserscar_pacs.inference.gate_network import ANSWERS, GateNetwork
+from laserscar_pacs.inference.constants import ANSWERS
+from laserscar_pacs.inference.gate import Opinion, decide
+from laserscar_pacs.inference.gate_network import GateNetwork, read_opinions
 from laserscar_pacs.inference.manifest import GateFile, GateLimits
 from laserscar_pacs.support.hashing import file_sha256
 from laserscar_training.checkpoint import save_weights

@@ -1,0 +1,17 @@
+"""How many members gave each standing score."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0010"
+down_revision = "0009"
+
+
+def upgrade() -> None:
+    op.add_column("standing_images", sa.Column("members", sa.Integer()))
+    op.execute(
+        "UPDATE standing_images SET members = ("
+        "SELECT max(json_array_length(s.member_probabilities)) FROM scores s "
+        "WHERE s.object_id = standing_images.object_id AND s.frame = standing_images.frame "
+        "AND s.model_hash = standing_images.model_hash) WHERE probability IS NOT NULL"
+    )

@@ -1,0 +1,31 @@
+"""Fit how plainly clear an eye must be for the first members to settle it alone."""
+
+from collections.abc import Sequence
+
+from laserscar_pacs.inference.manifest import Manifest
+from laserscar_pacs.inference.pooling import pooled_logit, uncalibrated
+from laserscar_training.evaluation.outcomes import Scored
+
+FEWEST_IMAGES = 300  # among those that look clear; fewer do not show how far members can differ
+SAFETY = 2  # new cameras set the members further apart than these images do
+LEAST_GAP = 0.25
+
+
+def can_have_short_cut(manifest: Manifest, images: int) -> bool:
+    return len(manifest.members) > 1 and images >= FEWEST_IMAGES
+
+
+def with_short_cut(manifest: Manifest, images: Sequence[Scored]) -> Manifest:
+    """Return the manifest with a short cut fitted at its threshold, or with none.
+
+    Each gap is twice the most that the later members raised the logit of an image that looked
+    clear. Every member must have scored the images. Their labels do not count.
+    """
+    edge, gaps = uncalibrated(manifest.calibration, manifest.thresholds.absent_below), []
+    for count in range(1, len(manifest.members)):
+        early = [pooled_logit(image.member_logits[:count], manifest.average) for image in images]
+        rises = [i.logit - first for i, first in zip(images, early, strict=True) if first < edge]
+        if len(rises) < FEWEST_IMAGES:
+            break
+        gaps.append(round(max(SAFETY * max(rises), LEAST_GAP), 2))
+    return manifest.model_copy(update={"short_cut": tuple(gaps)})
