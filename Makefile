@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CPU_WHEELS ?= https://download.pytorch.org/whl/cpu
+GPU_FILES := $(wildcard /dev/nvidia[0-9]* /proc/driver/nvidia/gpus/* /dev/dxg /dev/nvgpu)
 PYTEST_ARGS ?= -n auto --maxprocesses 4
 FAST_TESTS := rules config support db destinations/test_sender.py dicom/objects dicom/reading \
 	dicom/network/test_listener.py imaging/test_eligibility.py jobs/analysis \
@@ -17,7 +18,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	ls /dev/nvidia[0-9]* >/dev/null 2>&1 || test -e /dev/dxg || $(CPU_PYTORCH) \
+	test -n "$(GPU_FILES)" || $(CPU_PYTORCH) \
 		|| echo "The CPU-only PyTorch cannot be had, so the default build is used."
 	$(BIN)/pip install -e '.[dev,postgres,sso]'
 	touch $@

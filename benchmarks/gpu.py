@@ -22,6 +22,7 @@ from benchmarks.common import arguments, hardware, templates, write_files
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.demo import pictures
 from laserscar_pacs.inference.bundle import shipped_gate_owner
+from laserscar_pacs.inference.devices import why_gpu_is_unused
 from laserscar_pacs.inference.ensemble import Ensemble
 from tests.support.live import COMMAND
 
@@ -93,6 +94,8 @@ def print_rows(step, folder, photographs):
 
 def main():
     photographs = arguments(__doc__).parse_args().photographs
+    if fault := why_gpu_is_unused():
+        sys.exit(fault)
     gpu = torch.cuda.get_device_name() if ON_GPU else "NO GPU, so a rehearsal"
     print(f"| {gpu}; {hardware()}; PyTorch {torch.__version__} | |\n|---|--:|", flush=True)
     failed = False

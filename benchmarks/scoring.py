@@ -63,11 +63,12 @@ def race(bundle, files, device, rivals):
     """Return the milliseconds for a file: ours, and then each rival's, which needs only a few."""
     ensemble = Ensemble(bundle, WorkerSettings(device=device))
     works = [partial(plainly, path, torch.device(device)) for path in rivals]
+    few = files[: 2 if device == "cpu" else 20]
     # An ensemble tunes its whole process's allocator, so plain PyTorch runs in another.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as untuned:
         rounds = [
             [milliseconds(partial(score_files, ensemble), files)]
-            + [untuned.submit(milliseconds, work, files[:2]).result() for work in works]
+            + [untuned.submit(milliseconds, work, few).result() for work in works]
             for _ in range(ROUNDS + 1)
         ]
     assert not ensemble.degraded, ensemble.degraded

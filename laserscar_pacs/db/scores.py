@@ -28,6 +28,7 @@ class FrameScore:
     side: Side | None = None  # by the pixels; None when unsure
     gate_hash: str | None = None
     sketch: str | None = None
+    ceiling: float | None = None
 
 
 def add(
@@ -56,6 +57,7 @@ def add(
             "side": score.side,
             "gate_hash": score.gate_hash,
             "sketch": score.sketch,
+            "ceiling": score.ceiling,
         }
         for score in frames
     ]

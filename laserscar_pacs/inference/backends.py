@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.inference.allocator import return_freed_memory
-from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.inference.bundle import Bundle, read_verified
 from laserscar_pacs.inference.constants import backbone_name
 from laserscar_pacs.inference.graphs.graph import read_weights
 from laserscar_pacs.inference.graphs.members import BACKBONES, RESNETS, Reading, compile_member
@@ -63,14 +63,10 @@ def _load(bundle: Bundle, member: Member, device: str, arithmetic: str) -> Reade
 
         return load_reader(bundle, member, device, arithmetic)
     try:
-        weights, preprocessing = (
-            read_weights(bundle.path / member.file),
-            bundle.manifest.preprocessing,
-        )
-        read = compile_member(
-            weights, member.architecture, preprocessing, int8=arithmetic == "int8"
-        )
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
+        weights = read_weights(read_verified(bundle, member.file))
+        preprocessing, int8 = bundle.manifest.preprocessing, arithmetic == "int8"
+        read = compile_member(weights, member.architecture, preprocessing, int8=int8)
+    except (SafetensorError, KeyError, ValueError) as error:
         raise BundleError(
             f"model bundle {bundle.path}: {member.file} holds no {member.architecture} weights"
         ) from error

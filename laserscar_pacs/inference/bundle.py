@@ -81,6 +81,18 @@ def read_bundle(path: Path) -> Bundle:
     return Bundle(path, manifest, hashlib.sha256(content.encode()).hexdigest(), files)
 
 
+def read_verified(bundle: Bundle, file: str) -> bytes:
+    """Return a weights file, checked again, since a network may be loaded long after its bundle."""
+    try:
+        content = (bundle.path / file).read_bytes()
+    except OSError as error:
+        problem = f"model bundle {bundle.path}: cannot read {file}: {error.strerror}"
+        raise BundleError(problem) from error
+    if hashlib.sha256(content).hexdigest() != manifest_files(bundle.manifest)[file]:
+        raise BundleError(f"model bundle {bundle.path} is damaged: {file} does not match its hash")
+    return content
+
+
 def manifest_files(manifest: Manifest) -> dict[str, str]:
     """Return the weights files that a manifest names, each with its SHA-256."""
     gate = {GATE_FILE: manifest.gate.sha256} if manifest.gate else {}

@@ -13,7 +13,9 @@ from laserscar_pacs.errors import DeviceError
 from laserscar_pacs.inference.allocator import return_freed_memory
 
 DEVICE_FILES = Path("/dev")
-GPU_FILES = ("nvidia[0-9]*", "dxg", "kfd", "nvgpu")  # NVIDIA's, and those of WSL, ROCm and Jetson
+# Without a display, the device's own file may not appear until CUDA is first used.
+NVIDIA_FILES = ("nvidia[0-9]*", "../proc/driver/nvidia/gpus/*")
+OTHER_GPU_FILES = ("dxg", "kfd", "nvgpu")  # WSL, ROCm and Jetson
 
 LARGEST_BATCH = 16  # more would leave a GPU waiting for the decoders
 CUDA_BYTES_A_PIXEL = 2000  # an upper estimate of one image's working memory
@@ -21,7 +23,7 @@ CUDA_BYTES_A_PIXEL = 2000  # an upper estimate of one image's working memory
 
 def choose_device(name: str) -> str:
     """Return "cpu" or "cuda:N"."""
-    if name == "cpu" or (name == "auto" and not _shows(*GPU_FILES)):
+    if name == "cpu" or (name == "auto" and not _shows(*NVIDIA_FILES, *OTHER_GPU_FILES)):
         return "cpu"
     match = re.fullmatch(r"auto|cuda(?::(\d+))?", name)
     if not match:
@@ -39,7 +41,7 @@ def choose_device(name: str) -> str:
 
 def why_gpu_is_unused() -> str | None:
     """Return why PyTorch finds no GPU although the machine shows one, if it does."""
-    if not _shows(GPU_FILES[0]):
+    if not _shows(*NVIDIA_FILES):
         return None
     import torch
 

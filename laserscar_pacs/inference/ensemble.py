@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import islice
 
 import numpy as np
@@ -41,6 +41,7 @@ class Score:
     logit: float  # the members' average before calibration, from which a site recalibrates
     backend: str
     member_logits: tuple[float, ...] = ()
+    ceiling: float | None = None  # after a short cut, the most that all the members might say
 
 
 class Ensemble:
@@ -184,12 +185,13 @@ class Ensemble:
         return pooled_logit([logit for logit, _ in readings], self.bundle.manifest.average)
 
     def _score_of(self, readings: Sequence[Reading], backend: Backend) -> Score:
-        calibration, raw = self.bundle.manifest.calibration, self._pooled(readings)
+        manifest, raw = self.bundle.manifest, self._pooled(readings)
+        probability = partial(calibrated, manifest.calibration)
         logits, maps = zip(*readings, strict=True)
-        each = tuple(calibrated(calibration, logit) for logit in logits)
-        return Score(
-            calibrated(calibration, raw), each, pooled_map(maps), raw, backend.name, logits
-        )
+        is_whole = len(logits) == len(manifest.members)
+        ceiling = None if is_whole else probability(raw + manifest.short_cut[len(logits) - 1])
+        each = tuple(map(probability, logits))
+        return Score(probability(raw), each, pooled_map(maps), raw, backend.name, logits, ceiling)
 
 
 @cache

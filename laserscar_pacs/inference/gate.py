@@ -9,7 +9,7 @@ from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging import quality
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.imaging.photograph import Photograph
-from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, with_gate
+from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, read_verified, with_gate
 from laserscar_pacs.inference.constants import ANSWERS, shrink_for_gate
 from laserscar_pacs.inference.graphs.gate import compile_gate
 from laserscar_pacs.inference.graphs.graph import read_weights
@@ -53,8 +53,8 @@ class Gate:
         assert owner.manifest.gate
         self.hash, self._limits = owner.manifest.gate.hash, owner.manifest.gate.limits
         try:
-            self._run = compile_gate(read_weights(owner.path / GATE_FILE))
-        except (OSError, SafetensorError, KeyError, ValueError, RuntimeError) as error:
+            self._run = compile_gate(read_weights(read_verified(owner, GATE_FILE)))
+        except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
             raise BundleError(f"model bundle {owner.path}: {GATE_FILE} holds no gate") from error
 
     def inspect(self, photograph: Photograph) -> Inspection:

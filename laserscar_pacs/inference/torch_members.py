@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging.field import Pixels
-from laserscar_pacs.inference.bundle import Bundle
+from laserscar_pacs.inference.bundle import Bundle, read_verified
 from laserscar_pacs.inference.graphs.members import Reading
 from laserscar_pacs.inference.manifest import Member
 from laserscar_pacs.inference.networks import Network, build_network, fold_batch_norm
@@ -18,8 +18,8 @@ from laserscar_pacs.inference.preprocessing import to_tensor
 def load_member(bundle: Bundle, member: Member) -> Network:
     network = build_network(member.architecture).eval()
     try:
-        network.load_state_dict(safetensors.torch.load_file(bundle.path / member.file))
-    except (OSError, SafetensorError, RuntimeError) as error:
+        network.load_state_dict(safetensors.torch.load(read_verified(bundle, member.file)))
+    except (SafetensorError, RuntimeError) as error:
         raise BundleError(
             f"model bundle {bundle.path}: {member.file} holds no {member.architecture} weights"
         ) from error

@@ -142,10 +142,12 @@ def judge_image(
     defect: Defect | None = None,
     *,
     may_be_document: bool = False,
+    ceiling: float | None = None,
 ) -> ImageFinding:
     """Return one image's verdict from its probability of scars and the gate's defect, if any.
 
-    `may_be_document` is for a Secondary Capture or VL object that names no side.
+    `may_be_document` is for a Secondary Capture or VL object that names no side. `ceiling` is the
+    most that all the members might say, where only the first ones gave the probability.
     """
     if defect and defect.kind is DefectKind.DOCUMENT and may_be_document:
         return ImageFinding(ImageVerdict.SKIPPED, defect.reason)
@@ -159,7 +161,7 @@ def judge_image(
     if clear_scars:
         caveat = f", although {defect.reason}" if defect else ""
         return ImageFinding(ImageVerdict.PRESENT, f"laser scars found{caveat}")
-    if probability < thresholds.absent_below:
+    if max(probability, ceiling or 0) < thresholds.absent_below:
         return ImageFinding(ImageVerdict.ABSENT, "no laser scars found")
     return ImageFinding(ImageVerdict.UNCERTAIN, "possible laser scars")
 

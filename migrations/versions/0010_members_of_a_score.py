@@ -1,4 +1,4 @@
-"""How many members gave each standing score."""
+"""How many members gave each standing score, and how far a short cut can be trusted."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -8,6 +8,7 @@ down_revision = "0009"
 
 
 def upgrade() -> None:
+    op.add_column("scores", sa.Column("ceiling", sa.Double()))
     op.add_column("standing_images", sa.Column("members", sa.Integer()))
     op.execute(
         "UPDATE standing_images SET members = ("

@@ -127,3 +127,11 @@ def test_a_batch_in_half_precision_settles_its_close_calls_alone(bundle, monkeyp
     assert Ensemble(bundle, WorkerSettings(), triage).score(CROPS)[2].logit == pytest.approx(
         exact[2].logit, abs=1e-6
     )
+
+
+def test_a_member_that_changes_before_it_is_first_needed_is_refused(bundle):
+    ensemble = Ensemble(bundle, EXACT)
+    first, second = (bundle.path / member.file for member in bundle.manifest.members)
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(BundleError, match="does not match its hash"):
+        ensemble.score(CROPS)

@@ -54,6 +54,7 @@ def test_only_a_plainly_clear_eye_stops_early(
     assert [len(score.member_probabilities) for score in scores] == members
     means = [np.mean(each[:count]) for each, count in zip(LOGITS, members, strict=True)]
     assert [score.logit for score in scores] == pytest.approx(means, nan_ok=True)
+    assert scores[0].ceiling == (pytest.approx(expit(-3 + 2)) if short_cut else None)
 
 
 def test_the_short_cut_is_part_of_the_hash(bundle, tmp_path):
@@ -70,10 +71,14 @@ def scored(logits):
 def test_a_fitted_short_cut_clears_no_image_that_the_ensemble_doubts(bundle, seed, spread):
     random = np.random.default_rng(seed)
     logits = random.normal(-2, 2, (500, 1)) + random.normal(0, spread, (500, 3))
-    first, second = with_short_cut(bundle.manifest, scored(logits)).short_cut
+    first, second = with_short_cut(bundle.without_short_cut().manifest, scored(logits)).short_cut
     stopped = (logits[:, 0] < -first) | (logits[:, :2].mean(axis=1) < -second)
     assert (logits[stopped].mean(axis=1) < 0).all()
 
 
-def test_too_few_images_leave_no_short_cut(bundle):
-    assert with_short_cut(bundle.manifest, scored(np.full((299, 3), -5.0))).short_cut == ()
+@pytest.mark.parametrize(
+    ("clear", "doubted", "gaps"), [(299, 30, ()), (300, 29, ()), (300, 30, (2, 1))]
+)
+def test_easy_images_narrow_no_gap_and_too_few_leave_none(bundle, clear, doubted, gaps):
+    logits = np.repeat([[-5.0] * 3, [5.0] * 3], [clear, doubted], axis=0)
+    assert with_short_cut(bundle.manifest, scored(logits)).short_cut == gaps

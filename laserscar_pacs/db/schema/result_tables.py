@@ -23,6 +23,7 @@ class ScoreRow(NumberedRow):
     side: str | None  # R or L, where the pixels leave no doubt
     gate_hash: str | None  # None for the hand-set gate of release 0.1.0
     sketch: str | None  # knows a re-encoded copy of the image
+    ceiling: float | None  # after a short cut, the most that all the members might say
 
 
 # The map, cell probabilities as a .npy file, is large, so it is no part of the row.

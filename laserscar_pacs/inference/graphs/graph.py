@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,16 @@ import onnxruntime
 import safetensors.numpy
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
-from onnxruntime.capi.onnxruntime_pybind11_state import (
-    Fail,
-    InvalidArgument,
-    InvalidGraph,
-    RuntimeException,
-)
+from onnxruntime.capi import onnxruntime_pybind11_state as binding
 
 OPSET, IR_VERSION = 17, 8
 NORM_EPSILON = 1e-5
+
+ERRORS = tuple(
+    each
+    for each in vars(binding).values()
+    if isinstance(each, type) and issubclass(each, Exception)
+)
 
 Floats = NDArray[np.float32]
 Weights = Mapping[str, Floats]
@@ -93,8 +93,8 @@ def window(weight: NDArray[Any], stride: int) -> dict[str, list[int]]:
     return {"strides": [stride] * 2, "pads": [side // 2 if side % 2 else 0] * 4}
 
 
-def read_weights(file: Path) -> Weights:
-    stored = safetensors.numpy.load_file(file)
+def read_weights(content: bytes) -> Weights:
+    stored = safetensors.numpy.load(content)
     return {name: each.astype(np.float32) for name, each in stored.items()}
 
 
@@ -111,7 +111,7 @@ def _as_runtime_errors() -> Iterator[None]:
     """Raise what PyTorch would, since ONNX Runtime's errors have no common base."""
     try:
         yield
-    except (Fail, InvalidArgument, InvalidGraph, RuntimeException) as error:
+    except ERRORS as error:
         raise RuntimeError(str(error)) from error
 
 

@@ -105,4 +105,5 @@ def _frame_score(
         inspection.side,
         gate,
         sketch(np.asarray(photograph.gate_crop)),
+        score.ceiling,
     )

@@ -105,7 +105,9 @@ def _triage_receipt(
     checks_side = node.settings.triage.check_side and not by_person
     for score in frames:
         defect = scores.defect_of(score)
-        finding = judge_image(score.probability, thresholds, defect, may_be_document=document)
+        finding = judge_image(
+            score.probability, thresholds, defect, may_be_document=document, ceiling=score.ceiling
+        )
         other = looks_like_other_eye(side, Side(score.side) if checks_side and score.side else None)
         images.append(StandingImage(receipt, side, finding, Decider.MODEL, score, finding, other))
     return images or [StandingImage(receipt, side)]

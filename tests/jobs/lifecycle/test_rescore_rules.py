@@ -1,10 +1,11 @@
+from dataclasses import replace
 from types import SimpleNamespace
 
 from laserscar_pacs.db.search.filters import Filters
 from laserscar_pacs.jobs.lifecycle import rescore_gate
 from laserscar_pacs.jobs.pipeline import frame_scores
 from laserscar_pacs.rules.triage import Defect, DefectKind
-from tests.support.site import DOUBTFUL, read
+from tests.support.site import DOUBTFUL, PatchEnsemble, read
 
 
 def changes(site, *options):
@@ -49,3 +50,14 @@ def test_a_new_gate_revises_nothing_until_it_is_applied(site, pacs, monkeypatch)
     assert (site.study(header)["pathway"], len(pacs.received)) == ("manual_review", 2)
     assert all(row["gate_hash"] for row in site.rows("image"))
     assert (changes(site), site.count("scores"), site.count("queue")) == ([], 4, 0)
+
+
+def test_a_short_cut_does_not_clear_an_eye_under_a_threshold_that_it_never_met(site, monkeypatch):
+    def stopping_early(self, crops, real=PatchEnsemble.score):
+        return [replace(score, probability=0.01, ceiling=0.15) for score in real(self, crops)]
+
+    monkeypatch.setattr(PatchEnsemble, "score", stopping_early)
+    visit = site.visit()
+    assert site.eyes(visit)["L"] == "absent"
+    site.restart(triage={"absent_below": 0.1})
+    assert changes(site) == [(visit.study_instance_uid, "manual_review")]

@@ -46,7 +46,8 @@ def finish(run: Run, plan: Plan, device: str, baseline: Bundle | None) -> tuple[
     ]
     bare = run.assemble("delivered", plan.delivered_rounds)
     manifest = _describe(rule.put_in(bare.manifest), run, plan)
-    if can_have_short_cut(manifest, len(pooled)):
+    # Members that were all trained on every image agree more than they would on new ones.
+    if can_have_short_cut(manifest, len(pooled)) and plan.delivered_rounds[0].held_out:
         together = score_examples(bare, [image.example for image in pooled], device)
         manifest = with_short_cut(manifest, together)
     scars = write_manifest(bare.path, manifest)
