@@ -96,6 +96,8 @@ def main():
         seconds = timed(node.send, *list(objects(datasets, STORED)))
         show("Intake while the worker is busy", f"{STORED / seconds:.0f} a second")
         wait_until(node.is_idle, 3600)
+        scorer = megabytes(node.children()["scorer"], "VmHWM")
+        show("Peak memory of the scorer, with one model", f"{scorer:.0f} MB")
         show("Rescoring, beside `score`", rescoring_speed(node))
         activate_copy(node, ROUNDS)
         node.run("rescore", "--no-wait")
