@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
+from torch.nn.utils import convert_conv2d_weight_memory_format
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging.field import Pixels
@@ -32,7 +33,7 @@ def load_reader(
     """Return a function that reads a batch of crops with one member."""
     network, dtype = load_member(bundle, member), getattr(torch, arithmetic)
     fold_batch_norm(network)
-    network.to(memory_format=torch.channels_last).to(device)
+    convert_conv2d_weight_memory_format(network, torch.channels_last).to(device)
     network.backbone.to(dtype)  # the head stays in float32, to keep the logit's digits
     if device != "cpu":
         torch.backends.cudnn.allow_tf32 = False  # it would move scores with the batch
