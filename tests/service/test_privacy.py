@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from laserscar_pacs.inference.devices import choose_device
 from tests.support.live import LiveNode
 from tests.support.peers import Pacs, wait_until
 from tests.support.site import photograph, study
@@ -71,5 +72,9 @@ def test_data_files_are_for_their_owner_only(run):
     assert not [path for path, mode in run.modes.items() if mode & (stat.S_IRWXG | stat.S_IRWXO)]
 
 
-def test_only_the_scorer_loads_torch(run):
-    assert {name for name, mapped in run.libraries.items() if "libtorch" in mapped} == {"scorer"}
+def test_only_the_scorer_loads_networks_and_pytorch_only_for_a_gpu(run):
+    def loading(library):
+        return {name for name, mapped in run.libraries.items() if library in mapped}
+
+    assert loading("onnxruntime") == {"scorer"}
+    assert loading("libtorch") == (set() if choose_device("auto") == "cpu" else {"scorer"})
