@@ -18,6 +18,7 @@ from pydicom.uid import SecondaryCaptureImageStorage
 from laserscar_pacs.cli.commands.training import calibrate, evaluate, train
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.inference.bundle import read_bundle
+from laserscar_training.evaluation import short_cut
 from laserscar_training.fitting import fit, plan
 from tests.support.labelled import read_rows, write_rows
 from tests.support.peers import free_port
@@ -105,6 +106,22 @@ def test_the_cycles_are_averaged_across_a_resumed_run(site, tmp_path, monkeypatc
         if value.is_floating_point():
             mean = sum(after[step][name] for step in (2, 4, 6)) / 3
             assert torch.allclose(value.float(), mean, rtol=1e-3, atol=1e-6), name
+
+
+def test_a_short_cut_is_fitted_kept_and_measured(site, other_site, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(short_cut, "FEWEST_IMAGES", 3)
+    monkeypatch.setattr(short_cut, "FEWEST_DOUBTED", 3)
+    # So few clear eyes would put the threshold in their midst.
+    monkeypatch.setattr(short_cut, "uncalibrated", lambda *_: 0)
+    (recipe := tmp_path / "two.toml").write_text('extends = "rehearsal"\nruns = 2')
+    train(site, tmp_path / "two", str(recipe), **JSON)
+    calibrate(other_site, tmp_path / "again", tmp_path / "two", **JSON)
+    [gap], [later] = (read_bundle(tmp_path / name).manifest.short_cut for name in ("two", "again"))
+    assert later >= gap > 0
+    capsys.readouterr()
+    for wanted in (True, False):
+        evaluate(other_site, tmp_path / "two", short_cut=wanted, **JSON)
+        assert any("short cut" in note for note in printed(capsys)["notes"]) == wanted
 
 
 def test_a_bundle_is_never_overwritten(site, trained):
