@@ -30,6 +30,7 @@ ANSWERS = {
     "sight": ("seen", "dark", "blurred", "hidden", "noisy"),  # whether scars would be, or why not
     "side": ("R", "L", "no_disc"),
 }
+ALL_ANSWERS = tuple(name for head in ANSWERS.values() for name in head)
 
 Mask = TypeVar("Mask", NDArray[np.bool_], "Tensor")
 

@@ -10,7 +10,7 @@ from laserscar_pacs.imaging import quality
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.imaging.photograph import Photograph
 from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, read_verified, with_gate
-from laserscar_pacs.inference.constants import ANSWERS, shrink_for_gate
+from laserscar_pacs.inference.constants import ALL_ANSWERS, shrink_for_gate
 from laserscar_pacs.inference.graphs.gate import compile_gate
 from laserscar_pacs.inference.graphs.graph import read_weights
 from laserscar_pacs.inference.manifest import GateLimits
@@ -67,8 +67,7 @@ class Gate:
 
     def look(self, crop: Pixels) -> Opinion:
         """Return the network's opinion of one crop at GATE_SIZE."""
-        names = [name for head in ANSWERS.values() for name in head]
-        return dict(zip(names, self._run(shrink_for_gate(crop)), strict=True))
+        return dict(zip(ALL_ANSWERS, self._run(shrink_for_gate(crop)), strict=True))
 
 
 def decide(photograph: Photograph, opinion: Opinion, limits: GateLimits) -> Inspection:

@@ -16,8 +16,9 @@ from torch.nn import functional
 
 from laserscar_pacs.errors import BundleError
 from laserscar_pacs.imaging.field import Pixels
-from laserscar_pacs.inference.bundle import GATE_FILE, Bundle
+from laserscar_pacs.inference.bundle import GATE_FILE, Bundle, read_verified
 from laserscar_pacs.inference.constants import (
+    ALL_ANSWERS,
     ANSWERS,
     CELLS,
     FINE_BLOCKS,
@@ -103,8 +104,8 @@ def load_gate_network(bundle: Bundle) -> GateNetwork:
     """Return the network of a bundle that has a gate."""
     network = GateNetwork().eval()
     try:
-        network.load_state_dict(safetensors.torch.load_file(bundle.path / GATE_FILE))
-    except (OSError, SafetensorError, RuntimeError) as error:
+        network.load_state_dict(safetensors.torch.load(read_verified(bundle, GATE_FILE)))
+    except (SafetensorError, RuntimeError) as error:
         raise BundleError(f"model bundle {bundle.path}: {GATE_FILE} holds no gate") from error
     return network
 
@@ -112,8 +113,7 @@ def load_gate_network(bundle: Bundle) -> GateNetwork:
 def read_opinions(network: GateNetwork, descriptions: Tensor) -> list[dict[str, float]]:
     """Return the heads' probabilities for each of the trunk's descriptions."""
     shares = torch.cat([network.heads[head](descriptions).softmax(dim=1) for head in ANSWERS], 1)
-    names = [name for head in ANSWERS.values() for name in head]
-    return [dict(zip(names, row, strict=True)) for row in shares.tolist()]
+    return [dict(zip(ALL_ANSWERS, row, strict=True)) for row in shares.tolist()]
 
 
 def _mean(features: Tensor) -> Tensor:

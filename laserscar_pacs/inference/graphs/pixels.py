@@ -51,7 +51,7 @@ def local_contrast(graph: Graph, pixels: Value, inside: Value, size: int) -> Val
         return op("AveragePool", small, kernel_shape=[7, 7], pads=[3] * 4, count_include_pad=1)
 
     def enlarged(small: Value) -> Value:
-        # Bilinear, as two products of matrices: several times faster than the Resize operator.
+        # Bilinear, as two products of matrices.
         cells = np.arange(size // 8)
         at = (np.arange(size) + 0.5) / 8 - 0.5
         shares = np.array([np.interp(at, cells, cells == cell) for cell in cells], np.float32)
