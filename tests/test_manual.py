@@ -6,7 +6,7 @@ import pytest
 from tests.support.command import laserscar
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 
 
 def anchors(page):
@@ -30,7 +30,7 @@ def test_links_lead_somewhere_and_commands_have_their_options(page):
 
 def test_each_hazard_names_a_real_test():
     sources = "".join(file.read_text() for file in ROOT.glob("tests/**/test_*.py"))
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/hazards.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/reference/hazards.md").read_text())
     assert named and [name for name in named if f"def {name}(" not in sources] == []
 
 

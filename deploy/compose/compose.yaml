@@ -1,5 +1,5 @@
 # A trial hospital: Orthanc passes photographs to the node, and gets its reports back.
-# See docs/deployment.md. It publishes ports on this machine only.
+# See docs/administrator/install.md. It publishes ports on this machine only.
 
 services:
   database:

@@ -65,7 +65,7 @@ DISPUTES, DECIDES, NOTED, COUNTED = Effect.DISPUTES, Effect.DECIDES, Effect.NOTE
 BARRED, TOO_LATE = Effect.BARRED, Effect.TOO_LATE
 _ANSWERS = EyeVerdict.PRESENT, EyeVerdict.ABSENT, EyeVerdict.UNDETERMINED
 
-# The effects of "scars", "no scars" and "cannot judge". docs/history.md describes them.
+# The effects of "scars", "no scars" and "cannot judge". docs/grader/review.md describes them.
 TABLE: dict[tuple[ReviewState, Person], tuple[Effect, Effect, Effect]] = {
     (ReviewState.OPEN, Person.OTHER): (STANDS, STANDS, STANDS),
     (ReviewState.OPEN, Person.MASKED): (STANDS, COUNTED, STANDS),

@@ -21,7 +21,7 @@ _FIELD_NAMES = {
 
 @dataclass(frozen=True)
 class VisitProtocol:
-    """A site's statement of the photographs that a visit needs. docs/triage.md has each rule."""
+    """A site's statement of the photographs that a visit needs. See docs/reference/rules.md."""
 
     min_gradable_images: int = 1
     require_macula: bool = True

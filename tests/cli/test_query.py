@@ -10,7 +10,7 @@ from laserscar_pacs.cli.output import write_csv
 from tests.support.photographs import healthy_eye, save
 from tests.support.site import BLACK, DOUBTFUL, SCARRED, photograph, study
 
-MANUAL = Path(__file__).parents[2] / "docs/querying.md"
+MANUAL = Path(__file__).parents[2] / "docs/analyst/query.md"
 
 
 @pytest.fixture

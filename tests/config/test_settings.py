@@ -108,7 +108,7 @@ def test_a_mistake_is_named_in_one_line(load, text, cause):
 
 
 def test_the_manual_lists_every_setting():
-    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/settings.md").read_text()
     sections = [
         each
         for each in vars(config).values()

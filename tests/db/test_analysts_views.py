@@ -14,7 +14,7 @@ from laserscar_pacs.rules.triage import EyeVerdict, Side
 from tests.support.audit import read_masked
 from tests.support.site import BLACK, CLEAR, DOUBTFUL, SCARRED, photograph, study
 
-MANUAL = (Path(__file__).parents[2] / "docs/querying.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/analyst/query.md").read_text()
 ANN = {"OperatorsName": "Ash^Ann", "InstitutionName": "North Clinic"}
 BEN = {"OperatorsName": ["Birch^Ben", "Cole^Cy"]}
 ABOUT = "photographer, institution, age, sex"

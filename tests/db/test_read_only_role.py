@@ -7,7 +7,7 @@ import pytest
 from laserscar_pacs.errors import DatabaseError
 from tests.support.site import Site
 
-MANUAL = Path(__file__).parents[2] / "docs/querying.md"
+MANUAL = Path(__file__).parents[2] / "docs/analyst/query.md"
 
 
 def test_the_manuals_role_reads_the_views_and_nothing_else(tmp_path, postgres, tiny_bundle):

@@ -35,7 +35,9 @@ def kubernetes_objects():
 def test_every_example_configuration_loads(tmp_path):
     [config_map] = [each for each in kubernetes_objects() if each["kind"] == "ConfigMap"]
     (tmp_path / "cluster.toml").write_text(config_map["data"]["laserscar.toml"])
-    routing = re.search(r"```toml\n(.*?)```", (ROOT / "docs/routing.md").read_text(), re.DOTALL)
+    routing = re.search(
+        r"```toml\n(.*?)```", (ROOT / "docs/administrator/route.md").read_text(), re.DOTALL
+    )
     (tmp_path / "routing.toml").write_text(routing[1])
     for file in [*DEPLOY.rglob("*.toml"), *tmp_path.glob("*.toml")]:
         assert load_settings(file).destinations

@@ -17,7 +17,7 @@ from laserscar_pacs.imaging.decoding.syntaxes import DECODABLE_SYNTAXES
 from laserscar_pacs.imaging.eligibility import PHOTOGRAPH_CLASSES
 from laserscar_pacs.net import spool
 
-STATEMENT = (Path(__file__).parents[2] / "docs/conformance.md").read_text()
+STATEMENT = (Path(__file__).parents[2] / "docs/reference/conformance.md").read_text()
 DEFAULTS = ListenerSettings()
 
 

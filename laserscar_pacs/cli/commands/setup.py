@@ -81,7 +81,7 @@ def doctor(
             for check in examine(node):
                 show(check)
     except SettingsError as error:
-        show(Check("settings", False, str(error), "correct it; docs/settings.md lists them all"))
+        show(Check("settings", False, str(error), "see docs/reference/settings.md"))
     if format_ == "json":
         print(output.to_json([asdict(check) for check in checks], 2))
     if not all(check.passed for check in checks):

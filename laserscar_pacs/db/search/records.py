@@ -1,4 +1,4 @@
-"""The results that users are given. docs/querying.md explains each column of the views."""
+"""The results that users are given. docs/reference/views.md lists each column."""
 
 from dataclasses import KW_ONLY, dataclass
 from datetime import date, datetime

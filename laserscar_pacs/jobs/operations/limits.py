@@ -12,7 +12,7 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.problem import Problem
 from laserscar_pacs.support.captions import moment
 
-STATE_THEM = "state your limits under [acceptance]; docs/going-live.md has the steps"
+STATE_THEM = "state your limits under [acceptance]; docs/administrator/go-live.md has the steps"
 
 
 def limit_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
@@ -64,4 +64,4 @@ def _remedy(reading: LimitReading) -> str:
         return "laserscar models evidence; a running node also measures it within minutes"
     if reading.state is LimitState.NOT_MET or reading.falls_short:
         return 'tell the clinical safety officer; laserscar models rollback, or mode = "silent"'
-    return 'collect more cases, as docs/going-live.md says; until then, consider mode = "silent"'
+    return 'import more grades; until then, consider mode = "silent"'

@@ -113,7 +113,10 @@ def advice_on_reconciling(node: Node) -> tuple[str, str] | None:
     if settings.reconciliation.enabled or settings.mode != "live" or not names:
         return None
     detail = f"the node is live, and cannot tell if {' or '.join(names)} has studies that it missed"
-    return detail, "add a [reconciliation] table with enabled = true; see docs/backfill.md"
+    return (
+        detail,
+        "add a [reconciliation] table with enabled = true; see docs/administrator/fetch.md",
+    )
 
 
 def try_archive(node: Node) -> str:
