@@ -64,4 +64,4 @@ def _remedy(reading: LimitReading) -> str:
         return "laserscar models evidence; a running node also measures it within minutes"
     if reading.state is LimitState.NOT_MET or reading.falls_short:
         return 'tell the clinical safety officer; laserscar models rollback, or mode = "silent"'
-    return 'import more grades; until then, consider mode = "silent"'
+    return 'collect more cases; until then, consider mode = "silent"'
