@@ -31,6 +31,7 @@ from laserscar_pacs.cli.commands import (
     training,
 )
 from laserscar_pacs.errors import InputError, LaserscarError
+from laserscar_pacs.support.progress_display import showing_progress
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -105,6 +106,14 @@ def options(
             help="The settings. Default: laserscar.toml, if this folder has one.",
         ),
     ] = None,
+    no_progress: Annotated[
+        bool,
+        typer.Option(
+            "--no-progress",
+            help="Do not show progress. Without this option, a command that takes over two seconds "
+            "shows its progress on standard error.",
+        ),
+    ] = False,
     _version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
@@ -115,6 +124,8 @@ def options(
     Decision support, not a certified medical device.
     """
     context.obj = config
+    if not no_progress and context.invoked_subcommand != "serve":  # `serve` writes only its log
+        context.with_resource(showing_progress())
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.support.progress_display import progress_paused
 
 if TYPE_CHECKING:
     from laserscar_pacs.config import Settings
@@ -43,6 +44,12 @@ def actor() -> str:
         return os.environ.get("SUDO_USER") or pwd.getpwuid(os.getuid()).pw_name
     except KeyError:  # a container's user may have no name
         return f"uid {os.getuid()}"
+
+
+def confirm(question: str) -> None:
+    """Ask the user, and end the command unless the answer is yes."""
+    with progress_paused():
+        typer.confirm(question, abort=True, err=True)
 
 
 def require_existing(paths: Sequence[Path]) -> None:

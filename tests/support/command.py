@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import logging
+import math
 import os
 import sys
 import warnings
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 from laserscar_pacs.cli.app import main
+from laserscar_pacs.support import progress_display
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ def laserscar(*arguments, env=None, stdin=""):
         mock.patch.dict(os.environ, env or {}),
         mock.patch.object(logging.getLogger(), "handlers", []),
         mock.patch.object(logging.getLogger("laserscar_pacs"), "handlers", []),
+        mock.patch.object(progress_display, "DELAY_SECONDS", math.inf),  # even on a slow machine
         warnings.catch_warnings(),
         contextlib.redirect_stdout(out),
         contextlib.redirect_stderr(err),

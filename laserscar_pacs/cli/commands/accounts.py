@@ -9,6 +9,7 @@ from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.db.states import UserRole
+from laserscar_pacs.support.progress_display import progress_paused
 
 users = typer.Typer(no_args_is_help=True, help="Manage who may use the review page.")
 tokens = typer.Typer(no_args_is_help=True, help="Manage other systems' tokens for the web API.")
@@ -101,6 +102,7 @@ def list_tokens(context: typer.Context, format_: FormatOption = Format.TABLE) ->
     output.write(format_, ["name", "created_at"], map(vars, rows))
 
 
+@progress_paused()
 def _password() -> str:
     if sys.stdin.isatty():
         return str(typer.prompt("Password", hide_input=True, confirmation_prompt=True, err=True))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from laserscar_pacs.cli import options, output
-from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.context import actor, confirm, node_of
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.db.states import ReviewReason
@@ -67,7 +67,7 @@ def import_(
             "imported they raise doubt, and `laserscar patients pairs` lists them to confirm."
         )
     if done.correction:
-        _confirm(done.correction)
+        _say_recorded(done.correction)
 
 
 @patients.command()
@@ -87,7 +87,7 @@ def merge(
 
     old = PatientReference(source, old_issuer, old_birth_date)
     with node_of(context) as node:
-        _confirm(
+        _say_recorded(
             correct.merge(node, old, PatientReference(target, issuer, birth_date), name, actor())
         )
 
@@ -113,7 +113,7 @@ def join(
     from laserscar_pacs.jobs.corrections import pairs
 
     with node_of(context) as node:
-        _confirm(pairs.join(node, pair, actor(), keep_other=keep_other))
+        _say_recorded(pairs.join(node, pair, actor(), keep_other=keep_other))
 
 
 @patients.command()
@@ -122,7 +122,7 @@ def part(context: typer.Context, pair: PairNumber) -> None:
     from laserscar_pacs.jobs.corrections import pairs
 
     with node_of(context) as node:
-        _confirm(pairs.part(node, pair, actor()))
+        _say_recorded(pairs.part(node, pair, actor()))
 
 
 @patients.command()
@@ -140,7 +140,7 @@ def approve(context: typer.Context, merge: MergeNumber) -> None:
     from laserscar_pacs.jobs.corrections import waiting_merges
 
     with node_of(context) as node:
-        _confirm(waiting_merges.approve(node, merge, actor()))
+        _say_recorded(waiting_merges.approve(node, merge, actor()))
 
 
 @patients.command()
@@ -171,7 +171,7 @@ def erase(
             found = patient_to_erase(node, name)
             who = f"{found.name or patient}, born {found.birth_date or 'on an unknown day'}"
             question = f"Erase {output.printable(who)}? This cannot be undone."
-            typer.confirm(question, abort=True, err=True)
+            confirm(question)
         done = erase(node, name, actor())
     print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
     if not done.is_finished:
@@ -247,7 +247,7 @@ def move(
     from laserscar_pacs.jobs.corrections.patients import PatientReference
 
     with node_of(context) as node:
-        _confirm(
+        _say_recorded(
             correct.move(node, study, PatientReference(patient, issuer, birth_date), name, actor())
         )
 
@@ -258,7 +258,7 @@ def withdraw(context: typer.Context, study: options.StudyArgument) -> None:
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node:
-        _confirm(correct.withdraw(node, study, actor()))
+        _say_recorded(correct.withdraw(node, study, actor()))
 
 
 @studies.command()
@@ -271,7 +271,7 @@ def set_side(
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node:
-        _confirm(correct.set_side(node, image, side, actor()))
+        _say_recorded(correct.set_side(node, image, side, actor()))
 
 
 @studies.command()
@@ -302,5 +302,5 @@ def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, ma
     print("Undone. The running node revises any report that it changes.")
 
 
-def _confirm(number: int) -> None:
+def _say_recorded(number: int) -> None:
     print(f"Recorded as correction {number}. The running node revises any report that it changes.")

@@ -13,6 +13,7 @@ from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import image_files, settings_of
 from laserscar_pacs.errors import StorageError
 from laserscar_pacs.rules.triage import Side
+from laserscar_pacs.support.progress_display import progress_paused
 
 if TYPE_CHECKING:
     from laserscar_pacs.demo.run import StudyOutcome
@@ -49,7 +50,8 @@ def demo(
         if web:
             running.supervisor.stop_on_signals()
             print(f"\n{running.open_to_visitors()}\nCtrl-C ends it.", flush=True)
-            running.supervisor.keep_running()
+            with progress_paused():
+                running.supervisor.keep_running()
 
 
 def _show(outcomes: "Sequence[StudyOutcome]", folder: Path) -> None:

@@ -9,7 +9,7 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.commands.models import NAMED
-from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.context import actor, confirm, node_of
 from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError
@@ -137,7 +137,7 @@ def unlock(
 
     with node_of(context) as node:
         if not yes:
-            typer.confirm("Unlock every patient of the test set?", abort=True, err=True)
+            confirm("Unlock every patient of the test set?")
         print(f"Patients unlocked: {unlock_all(node, actor())}")
 
 

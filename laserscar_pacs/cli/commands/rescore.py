@@ -14,6 +14,7 @@ from laserscar_pacs.cli.context import actor, node_of
 from laserscar_pacs.cli.model_names import model_hash
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.support.progress import step
 
 if TYPE_CHECKING:
     from laserscar_pacs.db.search.filters import Filters
@@ -120,29 +121,27 @@ def _work_until_done(node: "Node", last_run: int) -> None:
     from laserscar_pacs.db.work import runs
     from laserscar_pacs.jobs.lifecycle.rescore_steps import advance_runs
 
-    def progress() -> str | None:
+    def images_scored() -> int | None:
         advance_runs(node)
         with node.database.read() as tx:
             busy = [run for run in runs.in_states(tx, runs.BUSY) if run.id <= last_run]
         if not busy:
             return None
-        return f"Rescoring: {runs.summary_of(busy[-1]).images_scored:,} images scored"
+        return runs.summary_of(busy[-1]).images_scored
 
-    _score_while(node, progress)
+    _score_while(node, images_scored)
 
 
-def _score_while(node: "Node", progress: Callable[[], str | None]) -> None:
-    """Show `progress` until it is None, scoring here if no worker runs. The node reports."""
-    from rich.console import Console
-
+def _score_while(node: "Node", images_scored: Callable[[], int | None]) -> None:
+    """Wait until `images_scored` gives None, scoring here if no worker runs. The node reports."""
     from laserscar_pacs.db.work import heartbeats
     from laserscar_pacs.jobs.pipeline.score import Scorer
 
     any_hour = node.settings.worker.model_copy(update={"cron": None})
     scorer = Scorer(replace(node, settings=node.settings.model_copy(update={"worker": any_hour})))
-    with Console(stderr=True).status("Rescoring") as status:
-        while text := progress():
-            status.update(text)
+    with step("Rescoring images") as rescoring:
+        while (count := images_scored()) is not None:
+            rescoring.done = count
             with node.database.read() as tx:
                 alone = "scorer" not in heartbeats.running(tx)
             if not (alone and scorer.run()):

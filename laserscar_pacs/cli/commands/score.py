@@ -10,6 +10,7 @@ from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import image_files, settings_of
 from laserscar_pacs.cli.model_names import model_named
 from laserscar_pacs.cli.output import Format, FormatOption
+from laserscar_pacs.support.progress import track
 
 
 def score(
@@ -25,9 +26,6 @@ def score(
     settings = settings_of(context)
     files = image_files(paths)
 
-    from rich.console import Console
-    from rich.progress import track
-
     bundle = model_named(context, model or settings.worker.model or "shipped")
     settings.triage.override(bundle.thresholds)
 
@@ -36,9 +34,5 @@ def score(
     from laserscar_pacs.model.ensemble import Ensemble
 
     ensemble = Ensemble(bundle, settings.worker, settings.triage)
-    console = Console(stderr=True)
-    progress = track(
-        files, "Scoring", console=console, transient=True, disable=not console.is_terminal
-    )
-    results = score_files(ensemble, progress, settings.triage.protocol)
+    results = score_files(ensemble, track(files, "Scoring files"), settings.triage.protocol)
     output.write(format_, [each.name for each in fields(FileResult)], list(map(asdict, results)))
