@@ -105,6 +105,7 @@ def _decode(stream: bytes, shrink: int) -> JpegImageFile:
     transform = image.info.get("adobe_transform", int(names != b"RGB"))
     mode = "YCbCr" if "jfif" in image.info or transform else None
     image.draft(mode, (max(1, image.width // shrink), max(1, image.height // shrink)))
+    image.decodermaxblock = len(stream)  # libjpeg is faster when it never waits for more
     image.load()
     return image
 
