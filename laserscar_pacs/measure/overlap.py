@@ -1,6 +1,6 @@
 """Which images a model was trained on: the same file, the same pixels, or a copy by its sketch."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ def overlapping(marks: Mapping[Key, Collection[str]], known: Collection[str]) ->
     known = set(known)
     found = {key for key, its in marks.items() if not known.isdisjoint(its)}
     rest = {mark for key, its in marks.items() if key not in found for mark in its}
-    copies = _copies(_sketches(rest), _sketches(known))
+    copies = {sketch for sketch, _ in copy_pairs(rest, known)}
     return found | {key for key, its in marks.items() if not copies.isdisjoint(its)}
 
 
@@ -26,10 +26,11 @@ def _sketches(marks: Iterable[str]) -> list[str]:
     return [mark for mark in marks if len(mark) == SKETCH_LENGTH]
 
 
-def _copies(sketches: list[str], known: list[str]) -> set[str]:
-    """Return the sketches that are close to a known one, as they are or mirrored either way."""
+def copy_pairs(marks: Iterable[str], known_marks: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield each sketch with each known one that is close, as it is or mirrored either way."""
+    sketches, known = _sketches(marks), _sketches(known_marks)
     ours, theirs = _by_parity(sketches)[:, :, None], _by_parity(known)[:, None]
-    step, copies = 1 + PAIRS_AT_ONCE // (len(known) + 1), set[str]()
+    step = 1 + PAIRS_AT_ONCE // (len(known) + 1)
     for start in range(0, len(sketches) if known else 0, step):
         even, *odd = (
             np.bitwise_count(a[start : start + step] ^ b) for a, b in zip(ours, theirs, strict=True)
@@ -42,8 +43,8 @@ def _copies(sketches: list[str], known: list[str]) -> set[str]:
             both + np.minimum(across + down, 128 - across - down),
             128 - both - np.abs(across - down),
         )
-        copies.update(sketches[start + n] for n in near[apart <= MOST_BITS_APART] // len(known))
-    return copies
+        for place in near[apart <= MOST_BITS_APART]:
+            yield sketches[start + place // len(known)], known[place % len(known)]
 
 
 def _by_parity(sketches: list[str]) -> NDArray[np.uint64]:

@@ -1,9 +1,13 @@
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from laserscar_pacs.errors import InputError
-from laserscar_training.data.splits import deal
+from laserscar_training.data.splits import deal, patient_groups
 from laserscar_training.fitting.plan import make_plan
 from laserscar_training.recipe import load_recipe
 from tests.support.labelled import example
@@ -109,3 +113,18 @@ def test_a_leak_is_refused_by_name(extra, cause):
 def test_a_split_that_would_mean_nothing_is_refused(examples, folds, cause):
     with pytest.raises(InputError, match=cause):
         make_plan(examples, RECIPE, folds, seed=0)
+
+
+def test_a_patient_who_cannot_be_measured_trains_every_fold():
+    examples = [example(n, n % 2, patient=f"p{n}", by_model=n >= 40) for n in range(50)]
+    examples.append(example(50, 1, patient="p1", by_model=True))
+    rounds = make_plan(examples, load_recipe("shipped"), 3, 0).rounds
+    times = Counter(e.label.row for round_ in rounds for e in round_.train)
+    assert [times[row] for row in range(51)] == [2] * 40 + [3] * 10 + [2]
+
+
+def test_a_copy_of_a_picture_stays_with_it_under_another_patients_id():
+    one, other = (bytes(np.random.default_rng(seed).bytes(32)).hex() for seed in (0, 1))
+    sketches = [one, other, "00" + one[2:], ""]
+    examples = [replace(example(n, 0, patient=f"p{n}"), sketch=s) for n, s in enumerate(sketches)]
+    assert patient_groups([*examples, example(4, 0)]) == [[0, 2], [1], [3], [4]]

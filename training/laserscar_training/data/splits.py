@@ -7,6 +7,7 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.measure.overlap import copy_pairs
 from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.examples import Example
 
@@ -18,8 +19,11 @@ def patient_groups(examples: Sequence[Example]) -> list[list[int]]:
     linked = DisjointSet(range(len(examples)))
     first_with: dict[str, int] = {}
     for index, example in enumerate(examples):
-        for tie in _ties(example):
+        for tie in filter(None, [*_ties(example), example.sketch]):
             linked.merge(index, first_with.setdefault(tie, index))
+    sketches = {example.sketch for example in examples}
+    for sketch, copy in copy_pairs(sketches, sketches):
+        linked.merge(first_with[sketch], first_with[copy])
     return sorted(sorted(group) for group in linked.subsets())
 
 

@@ -10,6 +10,7 @@ from laserscar_training.data.splits import (
     deal,
     deal_folds,
     named_parts,
+    patient_groups,
     refuse_contradictions,
     require_both_classes,
     split_once,
@@ -88,11 +89,15 @@ def make_plan(
 
     if named_parts(examples):
         raise InputError("--folds makes its own splits; remove the split column, or the option")
-    dealt, keep = deal_folds(examples, folds, seed), recipe.after_folds == "keep"
+    # A patient with no image to measure would be held out for nothing, so every round trains on it.
+    groups = [[examples[index] for index in group] for group in patient_groups(examples)]
+    always = [example for group in groups if not for_measuring(group) for example in group]
+    to_deal = [example for group in groups if for_measuring(group) for example in group]
+    dealt, keep = deal_folds(to_deal, folds, seed), recipe.after_folds == "keep"
     rounds = []
     for number, fold in enumerate(dealt, 1):
         require_both_classes(for_measuring(fold), f"fold {number}", [*notes, "Try fewer folds."])
-        rest = [example for other in dealt if other is not fold for example in other]
+        rest = [example for other in dealt if other is not fold for example in other] + always
         rounds.append(_round(f"fold{number}", rest, for_measuring(fold), keep, recipe, seed))
     if not keep:
         rounds.append(_round("all", list(examples), [], True, recipe, seed))
