@@ -54,6 +54,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
         ('extends = "paper"\nnetworks = ["vgg"]', "networks.0: .*resnet18"),
         ('extends = "paper"\noptimiser.steps = 0', "optimiser.steps"),
         ('extends = "scar-map"\nnetworks = ["resnet18"]', "only scarmap networks"),
+        ('extends = "scar-map"\ndistillation.teacher = "resnet18"', "as its teacher"),
         ('extends = "nothing"', "'nothing' is neither a file nor one of: .*scar-map"),
         ('extends = "mine.toml"', "extends itself"),
         ("steps 3", "TOML.*line 1"),

@@ -67,6 +67,14 @@ class Windows(Record):
     survey_at: tuple[float, ...]  # shares of the run at which every training image is mapped
 
 
+class Distillation(Record):
+    """A larger network that each round trains first, and whose logits the members then learn."""
+
+    teacher: Architecture
+    frozen: tuple[str, ...] = ()  # layers of the teacher's backbone
+    optimiser: Optimiser | None = None  # the teacher's own; without it, that of the members
+
+
 class Targets(Record):
     """What the two thresholds aim for, on images that the weights never saw."""
 
@@ -102,7 +110,7 @@ class Recipe(Record):
     start: Literal["imagenet", "he"]
     # A hub repository or a file, in place of the usual start.
     imagenet: dict[Architecture | Literal["gate"], str] = Field(default_factory=dict)
-    frozen: tuple[str, ...] = ()  # layers of the backbone, or "backbone" for all of it
+    frozen: tuple[str, ...] = ()  # layers of the backbone, "stem" for its first, "backbone" for all
     validation_share: float = Field(default=0.25, gt=0, lt=1)
     test_share: float = Field(default=0, ge=0, lt=1)
     preprocessing: Preprocessing
@@ -110,6 +118,7 @@ class Recipe(Record):
     early_stop: EarlyStop | None = None
     whole_images: WholeImages | None = None
     windows: Windows | None = None
+    distillation: Distillation | None = None
     calibrate: bool = True  # false keeps the networks' own probabilities, as the paper does
     targets: Targets = Targets()
     gate: GateRecipe = GateRecipe()
@@ -123,6 +132,10 @@ class Recipe(Record):
             raise ValueError("give either [windows] or [whole_images]")
         if self.windows and not all(name.startswith("scarmap-") for name in self.networks):
             raise ValueError("[windows] trains only scarmap networks")
+        if self.distillation and not (
+            self.windows and self.distillation.teacher.startswith("scarmap-")
+        ):
+            raise ValueError("[distillation] needs [windows], and a scarmap network as its teacher")
         if self.early_stop and self.optimiser.average_cycles:
             raise ValueError("[early_stop] keeps the best weights, so it cannot average_cycles")
         if "inception_v3" in self.networks and self.preprocessing.input_size < 80:
@@ -130,6 +143,14 @@ class Recipe(Record):
         if self.validation_share + self.test_share >= 1:
             raise ValueError("validation_share and test_share leave nothing to train on")
         return self
+
+    def for_teacher(self) -> Self | None:
+        """Return the recipe that trains the teacher, or None if there is no distillation."""
+        if not (wanted := self.distillation):
+            return None
+        changes = {"networks": (wanted.teacher,), "frozen": wanted.frozen, "distillation": None}
+        optimiser = wanted.optimiser or self.optimiser
+        return self.model_copy(update={**changes, "runs": 1, "optimiser": optimiser})
 
 
 def recipe_names() -> list[str]:
@@ -157,6 +178,9 @@ def adapt_recipe(recipe: Recipe, name: str, steps: int | None, base: Manifest | 
     changes: dict[str, Any] = {"name": name}
     if steps:
         changes["optimiser"] = recipe.optimiser.model_copy(update={"steps": steps})
+        if (wanted := recipe.distillation) and wanted.optimiser:
+            shortened = wanted.optimiser.model_copy(update={"steps": steps})
+            changes["distillation"] = wanted.model_copy(update={"optimiser": shortened})
     if base:
         networks = tuple(member.architecture for member in base.members)
         if recipe.windows and not all(network.startswith("scarmap-") for network in networks):
@@ -164,7 +188,7 @@ def adapt_recipe(recipe: Recipe, name: str, steps: int | None, base: Manifest | 
                 f"the recipe {recipe.name} trains only scar-map networks, which {base.name} "
                 "does not hold; give a recipe of whole images, such as paper"
             )
-        changes |= {"networks": networks, "runs": 1, "average": base.average}
+        changes |= {"networks": networks, "runs": 1, "average": base.average, "distillation": None}
         changes["preprocessing"] = base.preprocessing
     return recipe.model_copy(update=changes)
 

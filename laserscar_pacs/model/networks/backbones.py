@@ -3,11 +3,14 @@
 import re
 from collections import OrderedDict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
+import torch
 import torchvision
 from torch import Tensor, nn
+from torchvision.ops import SqueezeExcitation
 
 Weights = dict[str, Tensor]
 
@@ -42,6 +45,29 @@ def _rename_mobilenet(given: Weights) -> Weights:
     renamed = dict(zip(theirs, ours, strict=False))
     parts = ((*key.rpartition("."), value) for key, value in given.items())
     return {f"{renamed[at]}.{name}": value for at, _, name, value in parts if at in renamed}
+
+
+def _without_squeezing(trunk: nn.Sequential) -> nn.Sequential:
+    """Remove MobileNet's squeeze-and-excitation steps, so that each cell sees only what is near it.
+
+    Those steps average over the whole input, which is a small window in training and a whole
+    photograph in scoring. Each step's usual effect moves into the convolution that follows it.
+    """
+    normal = torch.special.ndtri(torch.linspace(0.02, 0.98, 25))[:, None]
+    blocks: list[Any] = [each.block for each in trunk[1:]]
+    with torch.no_grad():
+        for block in (each for each in blocks if isinstance(each[-2], SqueezeExcitation)):
+            _, (_, norm, activation), squeeze, (projection, _) = block
+            usual = activation(norm.bias + norm.weight * normal).mean(dim=0)
+            projection.weight *= squeeze._scale(usual[None, :, None, None])
+            block[-2] = nn.Identity()
+    return trunk
+
+
+def _rename_local_mobilenet(given: Weights) -> Weights:
+    trunk = _mobilenet()
+    trunk.load_state_dict(_rename_mobilenet(given))
+    return _without_squeezing(trunk).state_dict()
 
 
 def _layers_before(stop: str, name: str, **options: bool) -> nn.Sequential:
@@ -85,6 +111,9 @@ FOR_SCAR_MAPS = {
     "resnet34": _resnet(34, "layer4", 256),
     "resnet50": _resnet(50, "layer4", 1024),
     "mobilenet_v3_large": MOBILENET,
+    "mobilenet_v3_local": replace(
+        MOBILENET, build=lambda: _without_squeezing(_mobilenet()), rename=_rename_local_mobilenet
+    ),
     "tiny": Backbone(_tiny, 16),
 }
 

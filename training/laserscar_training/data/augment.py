@@ -99,6 +99,8 @@ def another_camera(rng: Generator, light: Floats) -> Pixels:
     size, light = len(light), another_tint(rng, light)
     if rng.random() < 0.1:
         light = light * rng.uniform(0.4, 0.8)
+    if rng.random() < 0.06:  # some cameras record almost no blue, and little green
+        light = light * np.array([1, rng.uniform(0.55, 1), log_uniform(rng, 0.02, 0.5)], np.float32)
     if rng.random() < 0.25:
         haze = np.clip(rng.uniform(0.1, 0.65) + 0.1 * smooth_noise(rng, size, 3), 0, 0.75)
         veil = (light[size // 2, size // 2] + rng.uniform(0.2, 0.6)) / 2

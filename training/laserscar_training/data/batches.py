@@ -19,7 +19,7 @@ Predict = Callable[[Sequence[Pixels]], Logits]
 Survey = Callable[[Sequence[Example]], Logits]  # whole images, without gradients
 
 
-class Teacher(Protocol):
+class BatchSource(Protocol):
     """Chooses each step's batch, and says how wrong the network was on it."""
 
     memory: Tensor  # what it remembers of the images; saved with each checkpoint

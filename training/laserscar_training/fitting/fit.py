@@ -14,18 +14,14 @@ from torch import Tensor, nn
 
 from laserscar_pacs.errors import LaserscarError
 from laserscar_pacs.imaging.field import Pixels
-from laserscar_pacs.model.allocator import reuse_freed_memory
-from laserscar_pacs.model.networks.members import (
-    Logits,
-    Network,
-    ScarAndLesionNetwork,
-    fold_batch_norm,
-)
+from laserscar_pacs.model.allocator import keep_freed_memory
+from laserscar_pacs.model.networks.members import Logits, Network
 from laserscar_pacs.model.networks.preprocessing import to_tensor
 from laserscar_training.checkpoint import TrainingState, save_weights
-from laserscar_training.data.batches import Teacher
+from laserscar_training.data.batches import BatchSource
 from laserscar_training.data.examples import Example
 from laserscar_training.fitting.cluster import Cluster
+from laserscar_training.fitting.guide import Guide, frozen_copy
 from laserscar_training.progress import say, track
 from laserscar_training.recipe import Optimiser, Recipe
 
@@ -40,21 +36,16 @@ class Trainer:
     def __init__(
         self,
         network: Network,
-        teacher: Teacher,
+        batches: BatchSource,
         recipe: Recipe,
         cluster: Cluster,
         seed: int,
-        lesion_anchor: float = 0,
+        guide: Guide | None = None,
     ) -> None:
-        """`lesion_anchor`, from 0 to 1, holds the lesion head to the network's first answers.
-
-        Freezing that head would not do, since the backbone that feeds it moves too.
-        """
-        self._teacher, self._recipe, self._cluster, self._seed = teacher, recipe, cluster, seed
-        self._network = network.to(cluster.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._lesion_anchor, self._first = lesion_anchor, None
-        if lesion_anchor and isinstance(network, ScarAndLesionNetwork):
-            self._first = self._frozen_copy()
+        self._batches, self._recipe, self._cluster, self._seed = batches, recipe, cluster, seed
+        self._network, self._guide = cluster.place(network), guide
+        if guide:
+            cluster.place(guide.network)
         self._network.train()
         if "backbone" in recipe.frozen:
             self._network.backbone.eval()
@@ -63,11 +54,11 @@ class Trainer:
             self._forward = nn.parallel.DistributedDataParallel(self._network)
         self._scaler = torch.GradScaler(enabled=cluster.device.type == "cuda")
         optimiser = _build_optimiser(self._network, recipe.optimiser)
-        self._state = TrainingState(self._network, optimiser, teacher.memory)
+        self._state = TrainingState(self._network, optimiser, batches.memory)
 
     def fit(self, validation: Sequence[Example], weights_file: Path) -> None:
         """Train to the recipe's end, from the checkpoint beside `weights_file` if there is one."""
-        reuse_freed_memory()
+        keep_freed_memory()
         state, name, steps = self._state, weights_file.stem, self._recipe.optimiser.steps
         checkpoint = weights_file.with_suffix(".checkpoint")
         if checkpoint.exists():
@@ -77,7 +68,7 @@ class Trainer:
         remaining = range(state.standing.step, steps)
         # A run that stops early has no known end to count towards.
         end = "" if self._recipe.early_stop else f" of {steps}"
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        with ThreadPoolExecutor(self._cluster.cores) as pool:
             for step in track(remaining, f"Training {name}", len(remaining)) if end else remaining:
                 losses.append(self._take_step(step, pool))
                 state.standing.step = step + 1
@@ -98,7 +89,7 @@ class Trainer:
         optimiser = self._state.optimiser
         for group in optimiser.param_groups:
             group["lr"] = learning_rate(self._recipe.optimiser, step)
-        self._teacher.review(step, self._survey)
+        self._batches.review(step, self._survey)
         # Seeding each step makes a resumed run draw what an unbroken one would have.
         rng = np.random.default_rng([self._seed, self._cluster.rank, step])
         loss = self._loss(rng, pool)
@@ -111,39 +102,34 @@ class Trainer:
         return loss.item()
 
     def _loss(self, rng: np.random.Generator, pool: Executor) -> Tensor:
-        drifts = []
+        guidance: list[Tensor] = []
 
         def predict(views: Sequence[Pixels]) -> Logits:
-            logits = self._predict(self._forward, views)
-            if self._first is not None:
-                with torch.no_grad():
-                    before = self._predict(self._first, views).lesions
-                assert logits.lesions is not None and before is not None
-                drifts.append(nn.functional.smooth_l1_loss(logits.lesions, before))
+            pixels = self._input(views)
+            logits = self._predict(self._forward, pixels)
+            if guide := self._guide:
+                guidance.append(guide.loss(logits, self._predict(guide.network, pixels)))
             return logits
 
-        return self._teacher.loss(rng, pool, predict) + self._lesion_anchor * sum(drifts)
+        return self._batches.loss(rng, pool, predict) + sum(guidance)
 
-    def _frozen_copy(self) -> nn.Module:
-        network: nn.Module = copy.deepcopy(self._network).eval()
-        fold_batch_norm(network)
-        return network
+    def _input(self, views: Sequence[Pixels]) -> Tensor:
+        return to_tensor(views, self._recipe.preprocessing, self._cluster.device)
 
-    def _predict(self, network: nn.Module, views: Sequence[Pixels]) -> Logits:
-        pixels = to_tensor(views, self._recipe.preprocessing, self._cluster.device)
+    def _predict(self, network: nn.Module, pixels: Tensor) -> Logits:
         with self._cluster.mixed_precision():
             return Logits(*network(pixels))
 
     @torch.no_grad()
     def _survey(self, examples: Sequence[Example]) -> Logits:
         """Score whole images, the work shared between the processes."""
-        network = self._frozen_copy()
+        network = frozen_copy(self._network)
         shares = np.array_split(np.arange(len(examples)), self._cluster.size)
         own = [examples[index] for index in shares[self._cluster.rank]]
         found = []
         for start in range(0, len(own), SURVEY_BATCH):
             crops = [example.crop() for example in own[start : start + SURVEY_BATCH]]
-            logits = self._predict(network, crops)
+            logits = self._predict(network, self._input(crops))
             found.append([logits.image.cpu(), logits.cells.cpu()])
         batches = [batch for share in self._cluster.gather(found) for batch in share]
         return Logits(*(torch.cat(parts) for parts in zip(*batches, strict=True)))

@@ -26,9 +26,14 @@ def forecast(run: Run, labels: Sequence[Label], cluster: Cluster, scars: bool, g
         networks = [trainee.architecture for trainee in run.trainees("all")] * rounds
         each = {name: _network_seconds(run, name, len(labels), cluster) for name in set(networks)}
         seconds += sum(each[name] for name in networks)
+        if teaching := run.teacher_run:
+            [teacher] = teaching.recipe.networks
+            once = _network_seconds(teaching, teacher, len(labels), cluster)
+            seconds += once * (rounds + len(networks) / 4)  # it also scores the members' batches
+            networks += [teacher] * rounds
         parts.append(f"{len(networks)} network{'s' * (len(networks) > 1)}")
     if gate:
-        seconds += GATE_PICTURE_SECONDS * len(labels) / torch.get_num_threads()
+        seconds += GATE_PICTURE_SECONDS * len(labels) / cluster.cores
         seconds += GATE_STEP_SECONDS * recipe.gate.steps * (recipe.gate.folds + 1)
         parts.append("the gate")
     more = ", and longer for as long as it improves" if scars and recipe.early_stop else ""
@@ -46,7 +51,7 @@ def _network_seconds(run: Run, name: str, images: int, cluster: Cluster) -> floa
         batch = recipe.whole_images.size * whole
     if stop := recipe.early_stop:
         steps = min(steps, stop.validate_every * (stop.patience + 1))
-    preparing = PREPARING_PIXEL_SECONDS * batch * steps / torch.get_num_threads()
+    preparing = PREPARING_PIXEL_SECONDS * batch * steps / cluster.cores
     return preparing + _pixel_seconds(name, recipe, cluster) * (batch * steps + surveyed / 3)
 
 
@@ -54,7 +59,7 @@ def _pixel_seconds(name: str, recipe: Recipe, cluster: Cluster) -> float:
     """Time a forward and a backward pass as training makes them; the first of two warms up."""
     device = cluster.device
     network = start_network(name, recipe.model_copy(update={"start": "he"}), None)
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    cluster.place(network)
     pixels = torch.ones(32 if device.type == "cuda" else 8, 3, PROBE_PIXELS, PROBE_PIXELS)
     for _ in range(2):
         start = time.monotonic()

@@ -5,7 +5,7 @@ import json
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from operator import attrgetter
 from pathlib import Path
 
@@ -16,14 +16,16 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.model.bundle import Bundle, shipped_bundle, write_manifest
 from laserscar_pacs.model.export import export_member, member_graph
 from laserscar_pacs.model.manifest import Manifest
+from laserscar_pacs.model.networks.members import Network, ScarAndLesionNetwork
 from laserscar_pacs.rules.triage import Thresholds
 from laserscar_pacs.support.hashing import file_sha256
-from laserscar_training.data.batches import BalancedImages, Teacher
+from laserscar_training.data.batches import BalancedImages, BatchSource
 from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import Label
 from laserscar_training.data.windows import MinedWindows
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.fit import Trainer
+from laserscar_training.fitting.guide import Guide, distillation_guide, lesion_guide
 from laserscar_training.fitting.plan import Round
 from laserscar_training.fitting.starts import start_network
 from laserscar_training.recipe import Recipe
@@ -54,6 +56,7 @@ class Run:
     seed: int = 0
     folds: int | None = None
     base: Bundle | None = None  # the bundle to fine-tune
+    role: str = ""  # sets a teacher's name apart from the members' names
 
     @property
     def work(self) -> Path:
@@ -63,6 +66,12 @@ class Run:
     def gate_source(self) -> Bundle:
         """The bundle whose gate the run keeps, or trains further."""
         return self.base or shipped_bundle()
+
+    @property
+    def teacher_run(self) -> "Run | None":
+        """The part of this run that trains each round's teacher, if its recipe has one."""
+        recipe = self.recipe.for_teacher()
+        return replace(self, recipe=recipe, role="teacher-") if recipe else None
 
     @contextmanager
     def crops_folder(self) -> Iterator[Path]:
@@ -110,7 +119,7 @@ class Run:
         else:
             starts = [(name, None) for name in self.recipe.networks] * self.recipe.runs
         return [
-            Trainee(f"{prefix}{architecture}-{number}", architecture, start)
+            Trainee(f"{prefix}{self.role}{architecture}-{number}", architecture, start)
             for number, (architecture, start) in enumerate(starts, 1)
         ]
 
@@ -118,6 +127,8 @@ class Run:
         """Load each network's starting weights, to learn of missing ones now and not hours in."""
         for trainee in self.trainees("all"):
             start_network(trainee.architecture, self.recipe, trainee.start)
+        if self.teacher_run:
+            self.teacher_run.check_starts()
 
     def check_exports(self) -> None:
         """Export each architecture now, so that one which cannot be exported wastes no training."""
@@ -127,6 +138,8 @@ class Run:
     def train_round(self, round_: Round, cluster: Cluster) -> None:
         """Train whichever of the round's networks are not finished."""
         (self.work / round_.name).mkdir(exist_ok=True)
+        if self.teacher_run:
+            self.teacher_run.train_round(round_, cluster)
         for trainee in self.trainees(round_.name):
             weights_file = self._weights_file(round_, trainee)
             if weights_file.exists():
@@ -135,8 +148,8 @@ class Run:
             seed = int(entropy.generate_state(1)[0])
             torch.manual_seed(seed)
             network = start_network(trainee.architecture, self.recipe, trainee.start)
-            teacher, anchor = self._teacher(round_.train), self._lesion_anchor(round_.train)
-            trainer = Trainer(network, teacher, self.recipe, cluster, seed, anchor)
+            batches, guide = self._batches(round_.train), self._guide(round_, network)
+            trainer = Trainer(network, batches, self.recipe, cluster, seed, guide)
             trainer.fit(round_.stop_on, weights_file)
 
     def assemble(self, name: str, rounds: Sequence[Round]) -> Bundle:
@@ -161,12 +174,21 @@ class Run:
     def _weights_file(self, round_: Round, trainee: Trainee) -> Path:
         return self.work / round_.name / f"{trainee.name}.safetensors"
 
+    def _guide(self, round_: Round, network: Network) -> Guide | None:
+        if run := self.teacher_run:
+            [teacher] = run.trainees(round_.name)
+            weights = run._weights_file(round_, teacher)
+            return distillation_guide(start_network(teacher.architecture, run.recipe, weights))
+        anchor = self._lesion_anchor(round_.train)
+        has_lesion_head = isinstance(network, ScarAndLesionNetwork)
+        return lesion_guide(network, anchor) if anchor and has_lesion_head else None
+
     def _lesion_anchor(self, examples: Sequence[Example]) -> float:
         """Return the share of a fine-tuning's images that teach the lesion head nothing."""
         taught = sum(e.label.dr_lesions is not None for e in examples) if self.recipe.windows else 0
         return 1 - taught / len(examples) if self.base else 0
 
-    def _teacher(self, examples: Sequence[Example]) -> Teacher:
+    def _batches(self, examples: Sequence[Example]) -> BatchSource:
         recipe = self.recipe
         if recipe.whole_images:
             return BalancedImages(examples, recipe.whole_images.size)

@@ -1,6 +1,7 @@
 """A network's first weights. A start that cannot be had is an error, never a random one."""
 
 import pickle
+from itertools import islice
 from pathlib import Path
 
 import huggingface_hub
@@ -34,11 +35,18 @@ def start_network(architecture: str, recipe: Recipe, weights: Path | None) -> Ne
                 nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
 
     layers = dict(network.backbone.named_children(), backbone=network.backbone)
+    layers["stem"] = _stem(network.backbone)
     for name in recipe.frozen:
         if name not in layers:
             raise InputError(f"{architecture} has no {name!r} to freeze, only {', '.join(layers)}")
         layers[name].requires_grad_(False)
     return network
+
+
+def _stem(backbone: nn.Module) -> nn.Module:
+    """Return a backbone's first convolution and its batch norm, whatever their names are."""
+    layers = (each for each in backbone.modules() if isinstance(each, nn.Conv2d | nn.BatchNorm2d))
+    return nn.ModuleList(islice(layers, 2))
 
 
 def imagenet_gate(source: str | None = None) -> GateNetwork:
@@ -63,7 +71,10 @@ def _load_imagenet(module: nn.Module, backbone: Backbone, source: str | None, na
     source = source or backbone.imagenet
     if source is None:
         raise InputError(f'{name} has no ImageNet start; set start = "he"')
-    given, needed = backbone.rename(_read_weights(_fetch(source, name))), module.state_dict()
+    try:
+        given, needed = backbone.rename(_read_weights(_fetch(source, name))), module.state_dict()
+    except RuntimeError as error:
+        raise InputError(f"{source} is not a start for {name}: its layers do not fit") from error
     for key, value in needed.items():
         if key.endswith("num_batches_tracked"):
             continue

@@ -15,6 +15,7 @@ from numpy.random import Generator
 from safetensors import safe_open
 from torch import Tensor
 
+from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.model.networks.gate import Trunk, to_gate_input
 from laserscar_pacs.model.networks.members import fold_batch_norm
@@ -66,7 +67,7 @@ def describe(
             listed = json.loads(saved.metadata()["lessons"])
             return saved.get_tensor("views").clone(), [lesson_type(*each) for each in listed]
 
-    with ThreadPoolExecutor(torch.get_num_threads(), "", torch.set_num_threads, (1,)) as pool:
+    with ThreadPoolExecutor(WorkerSettings().thread_count, "", torch.set_num_threads, (1,)) as pool:
         parts = list(track(pool.map(work, examples), "Describing views", len(examples)))
     counts = [len(lessons) for _, lessons in parts]
     return Described(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.field import Pixels
@@ -76,7 +75,7 @@ def find_loss_points(parts: Sequence[HeldOut], seed: int, device: str) -> dict[s
 
 def _faintest_present(parts: Sequence[HeldOut], seed: int, device: str) -> list[Probe]:
     """Return the fainter scars of a random sample, since those are the first to go."""
-    worker = WorkerSettings.model_construct(device=device, threads=torch.get_num_threads())
+    worker = WorkerSettings.model_construct(device=device)
     rng, probes = np.random.default_rng(seed), []
     for bundle, examples in parts:
         ensemble, lasered = Ensemble(bundle, worker), [e for e in examples if e.label.laser]
