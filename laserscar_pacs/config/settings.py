@@ -31,8 +31,18 @@ class Settings(Section):
     """All the settings of a node, by section."""
 
     data_dir: Location = Field(Path("~/.local/share/laserscar"), validate_default=True)
+    """The folder for images, models and the SQLite database."""
     mode: Literal["live", "silent"] = "live"
+    """With `"silent"`, the node triages and stores, and sends nothing. Studies that arrive in
+    silent mode stay unsent after you change to `"live"`. `laserscar init` writes `"silent"`.
+    """
     database_url: SecretStr | None = None
+    """The address of a PostgreSQL database, as `postgresql://user:password@host/name`. The database
+    must use UTF-8, and the node needs the `postgres` extra. PgBouncer in transaction mode works
+    too. Without this setting, the node uses SQLite in `data_dir`. SQLite must be version 3.35 or
+    later, and RHEL 9 has an older version. `laserscar doctor` warns of SQLite versions that have
+    the WAL-reset fault.
+    """
     listener: ListenerSettings = ListenerSettings()
     worker: WorkerSettings = WorkerSettings()
     triage: TriageSettings = TriageSettings()
