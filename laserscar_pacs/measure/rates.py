@@ -10,13 +10,18 @@ Z = 1.959964
 
 @dataclass(frozen=True)
 class Rate:
-    """`count` cases out of `of`: the share and its 95 % interval, or None if there is no case."""
+    """A share of cases, with its 95 % interval."""
 
     count: int
+    """The number of cases that count."""
     of: int
+    """The number of all cases."""
     share: float | None = None
+    """`count` divided by `of`, or None if there is no case."""
     low: float | None = None
+    """The lower end of the interval."""
     high: float | None = None
+    """The upper end of the interval."""
 
     def __str__(self) -> str:
         if self.share is None:

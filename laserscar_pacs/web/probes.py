@@ -69,8 +69,8 @@ def _work(tx: Transaction) -> Iterator[Metric]:
     for priority, count, oldest in tx.tuples(query.group_by(queue.c.priority)):
         name = Priority(priority).name.lower()
         depth[name], wait[name] = count, (tx.now - oldest).total_seconds()
-    yield _gauge("queue_depth", "Images waiting to be scored.", "priority", depth)
-    yield _gauge("queue_oldest_wait_seconds", "The longest wait among them.", "priority", wait)
+    yield _gauge("queue_depth", "Images that wait to be scored.", "priority", depth)
+    yield _gauge("queue_oldest_wait_seconds", "The oldest image's wait.", "priority", wait)
     live, others = worklist.count_waiting(tx)
     waiting = {str(pathway): live[pathway] + others[pathway] for pathway in Pathway}
     yield _gauge("studies_to_review", "Studies that wait for a grader.", "pathway", waiting)
@@ -93,7 +93,7 @@ def _results(tx: Transaction) -> Iterator[Metric]:
     recent = (studies.c.last_received_at > tx.now - timedelta(hours=1), seconds.is_not(None))
     times = tx.execute(select(seconds).where(*reported, *recent).order_by(seconds)).scalars().all()
     percentiles = {str(p): times[p * (len(times) - 1) // 100] for p in (50, 95, 100) if times}
-    meaning = "From a study's last image to its first report, over the last hour."
+    meaning = "The time from last image to first report in the last hour, with the quiet time."
     yield _gauge("report_latency_seconds", meaning, "percentile", percentiles)
 
 
@@ -101,7 +101,7 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:
     none = {destination.name: 0 for destination in node.settings.destinations}
     unsent = outbox.count_unsent(tx)
     yield _gauge("deliveries_unsent", "Objects that wait to be sent.", "destination", none | unsent)
-    meaning = "Those of them whose last attempt failed or was refused, unless their study is held."
+    meaning = "Objects whose last attempt failed or was refused, unless their study is held."
     failing = Counter(none)
     for each in read_backlogs(tx):
         if each.state in outbox.UNSENT and each.last_error and not each.is_held:
@@ -111,10 +111,14 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Metric]:
 
 def _state(node: Node, tx: Transaction) -> Iterator[Metric]:
     alive = heartbeats.running(tx)
-    yield _gauge("processes", "Those alive.", "process", dict.fromkeys(PROCESSES, 0) | alive)
+    yield _gauge(
+        "processes", "Processes that are alive.", "process", dict.fromkeys(PROCESSES, 0) | alive
+    )
     problems = Counter(problem.kind for problem in find_problems(node, tx))
-    yield _gauge("problems", "What `laserscar status` shows.", "kind", problems)
-    model = GaugeMetricFamily("laserscar_active_model", "Always 1.", labels=["name", "hash"])
+    yield _gauge("problems", "Problems that `laserscar status` shows.", "kind", problems)
+    model = GaugeMetricFamily(
+        "laserscar_active_model", "The active model, as 1.", labels=["name", "hash"]
+    )
     if active := registry.active_hash(tx):
         model.add_metric([registry.get(tx, active).name, active], 1)
     yield model

@@ -38,17 +38,29 @@ class Event:
     """One thing that happened to a study."""
 
     study_instance_uid: str
+    """The study's UID."""
     at: datetime
-    event: str  # score, review, masked_reading, correction, report or delivery
+    """When it happened."""
+    event: str
+    """`score`, `review`, `masked_reading`, `correction`, `report` or `delivery`."""
     result: str | None = None
+    """The outcome, such as a verdict or a pathway."""
     laterality: str | None = None
+    """The side of the eye or the image."""
     probability: float | None = None
+    """The probability of a score."""
     model: str | None = None
+    """The hash of the model."""
     revision: int | None = None
-    who: str | None = None  # a person, or a destination
+    """The number of a report."""
+    who: str | None = None
+    """The person, or the destination."""
     sop_instance_uid: str | None = None
+    """The UID of the image or the report."""
     detail: str | None = None
-    why: str | None = None  # a reviewer's own words
+    """More about the event, in words."""
+    why: str | None = None
+    """A reviewer's reason, in their own words."""
 
 
 class _Score(ScoreRow):

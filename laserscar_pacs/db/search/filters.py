@@ -21,19 +21,37 @@ VERDICTS = tuple(dict.fromkeys(map(str, [*ImageVerdict, *EyeVerdict])))
 
 @dataclass(frozen=True)
 class Filters:
-    """Which results are wanted: all that are given must hold. Study dates include both ends."""
+    """Which results are wanted. A result must meet every filter that is given.
+
+    `verdict`, `side` and `camera` must all hold for one eye, or for one image.
+    """
 
     patient: str | None = None
+    """Exactly this patient ID. If nothing is filed under it, the filter matches another spelling,
+    an Other Patient ID, or an ID that was merged away.
+    """
     accession: str | None = None
+    """Exactly this accession number."""
     study: str | None = None
+    """Exactly this Study Instance UID."""
     since: date | None = None
+    """The first study date."""
     until: date | None = None
+    """The last study date, which is included."""
     pathway: Pathway | None = None
-    verdict: str | None = None  # an image's or an eye's
+    """The study's pathway."""
+    verdict: str | None = None
+    """The standing verdict. `present` and `absent` mean the image's verdict when you ask for
+    images, and otherwise the eye's.
+    """
     side: Side | None = None
-    camera: str | None = None  # any part of its name, in either case
-    model: str | None = None  # its name, or the start of its hash
-    awaits_review: bool | None = None  # of the study
+    """The side of the eye or the image."""
+    camera: str | None = None
+    """Any part of a camera's name, in any letter case."""
+    model: str | None = None
+    """The model whose result stands, by its name or the start of its hash."""
+    awaits_review: bool | None = None
+    """Whether the study is on the worklist."""
 
     def __post_init__(self) -> None:
         for name, allowed in (("verdict", VERDICTS), ("pathway", Pathway), ("side", Side)):

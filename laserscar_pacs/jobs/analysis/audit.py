@@ -67,7 +67,9 @@ class Sample:
     """How often the masked audit overturned the model, of the eyes that a person could judge."""
 
     absent_overturned: Rate
+    """The cleared eyes in which the audit found scars."""
     present_overturned: Rate
+    """The eyes that the model called `present`, and in which the audit found none."""
 
 
 @dataclass(frozen=True)

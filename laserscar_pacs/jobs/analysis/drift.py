@@ -40,9 +40,20 @@ class FlagKind(StrEnum):
     """How a camera differs from its past."""
 
     NEW = "new"
+    """The camera first appears in the latest week. The search begins nine weeks before the period.
+    """
     QUIET = "quiet"
+    """A camera that has worked on four days has sent nothing for over a week, and for three times
+    its usual gap.
+    """
     SCORES_DRIFTED = "scores_drifted"
+    """A week's scores differ from the same model's scores in the eight weeks before: the
+    Kolmogorov-Smirnov distance is at least 0.2, with p < 0.001.
+    """
     UNGRADABLE_DRIFTED = "ungradable_drifted"
+    """The share of studies with an ungradable image has moved by 5 percentage points, with p <
+    0.001 in Fisher's test.
+    """
 
     @property
     def is_drift(self) -> bool:
@@ -51,12 +62,20 @@ class FlagKind(StrEnum):
 
 @dataclass(frozen=True)
 class Flag:
-    """A camera, or the whole site, that differs from its own past."""
+    """A camera, or the whole site, that differs from its own past.
+
+    Each study counts once. A drift flag needs 15 studies in both periods, and is tried for each
+    camera and for all cameras together.
+    """
 
     kind: FlagKind
-    camera: str | None  # None for the whole site
-    day: date  # a camera's first or last day, or the last of the week that drifted
+    """How it differs: `new`, `quiet`, `scores_drifted` or `ungradable_drifted`."""
+    camera: str | None
+    """The camera's name, or None for the whole site."""
+    day: date
+    """The camera's first or last day, or the last day of the week that drifted."""
     detail: str
+    """The difference, in words."""
 
 
 def find_flags(visits: Sequence[CameraVisit], since: date, today: date) -> list[Flag]:

@@ -22,17 +22,26 @@ VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.S
 
 @dataclass(frozen=True)
 class Figures:
-    """One day's or camera's volume, and the shares (0 to 1) of verdicts before any review."""
+    """One day's or one camera's volume, and the shares of the model's own verdicts."""
 
     day: date | None
+    """The study date, or None in a camera's row."""
     camera: str | None
+    """The camera's name, or None in a day's row."""
     studies: int
+    """The number of studies."""
     images: int
+    """The number of images."""
     present: float
+    """The share of the images that are `present`."""
     absent: float
+    """The share that are `absent`."""
     uncertain: float
+    """The share that are `uncertain`."""
     ungradable: float
-    median_turnaround_seconds: float | None  # from a study's last image to its first report
+    """The share that are `ungradable`."""
+    median_turnaround_seconds: float | None
+    """The median time from a study's last image to its first report."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +49,17 @@ class Stats:
     """A period's figures by day and by camera, with its flags and its audit."""
 
     since: date
+    """The first study date."""
     until: date
+    """The last study date."""
     by_day: list[Figures]
+    """A row for each day."""
     by_camera: list[Figures]
+    """A row for each camera."""
     flags: list[drift.Flag]
+    """The cameras and weeks that differ from their own past."""
     sample: Sample
+    """What the masked audit found."""
 
 
 @dataclass(frozen=True, slots=True)
