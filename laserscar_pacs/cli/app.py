@@ -2,13 +2,16 @@
 
 import atexit
 import gc
+import os
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from laserscar_pacs.cli import groups
 from laserscar_pacs.cli.commands import (
     accounts,
     audit,
@@ -34,59 +37,66 @@ from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.support.progress_display import showing_progress
 
 app = typer.Typer(
+    cls=groups.CommandList,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # it would print local variables, and patients with them
     rich_markup_mode=None,
 )
-db = typer.Typer(no_args_is_help=True, help="Manage the database.")
-db.command()(setup.upgrade)
-db.command()(setup.move)
-for name, group in {
-    "db": db,
-    "models": models.app,
-    "patients": corrections.patients,
-    "studies": corrections.studies,
-    "corrections": corrections.corrections,
-    "messages": messages.app,
-    "grades": grades.grades,
-    "test-set": grades.test_set,
-    "sample": sample.app,
-    "dataset": dataset.app,
-    "report": site_reports.app,
-    "users": accounts.users,
-    "tokens": accounts.tokens,
-}.items():
-    app.add_typer(group, name=name)
-
-for command in (
-    operate.serve,
-    demo.demo,
-    score.score,
-    ingest.ingest,
-    query.results,
-    query.stats,
-    grades.trial,
-    audit.audit,
-    operate.status,
-    operate.health,
-    setup.doctor,
-    setup.init,
-    operate.resend,
-    operate.resolve,
-    operate.verify,
-    rescore.rescore,
-    backfill.backfill,
-    backfill.reconcile,
-    backup.backup,
-    backup.restore,
-    backup.release,
-    training.train,
-    training.evaluate,
-    training.calibrate,
-    training.paper,
-):
-    app.command()(command)
+COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
+    groups.ADMINISTRATOR: {
+        "demo": demo.demo,
+        "init": setup.init,
+        "doctor": setup.doctor,
+        "serve": operate.serve,
+        "status": operate.status,
+        "health": operate.health,
+        "resend": operate.resend,
+        "resolve": operate.resolve,
+        "ingest": ingest.ingest,
+        "backfill": backfill.backfill,
+        "reconcile": backfill.reconcile,
+        "backup": backup.backup,
+        "restore": backup.restore,
+        "release": backup.release,
+        "verify": operate.verify,
+        "audit": audit.audit,
+        "db": setup.db,
+        "users": accounts.users,
+        "tokens": accounts.tokens,
+        "patients": corrections.patients,
+        "corrections": corrections.corrections,
+        "messages": messages.app,
+    },
+    groups.GRADER: {
+        "studies": corrections.studies,
+        "sample": sample.app,
+    },
+    groups.ANALYST: {
+        "results": query.results,
+        "stats": query.stats,
+        "trial": grades.trial,
+        "grades": grades.grades,
+        "test-set": grades.test_set,
+        "report": site_reports.app,
+    },
+    groups.ENGINEER: {
+        "score": score.score,
+        "evaluate": training.evaluate,
+        "calibrate": training.calibrate,
+        "train": training.train,
+        "paper": training.paper,
+        "rescore": rescore.rescore,
+        "dataset": dataset.app,
+        "models": models.app,
+    },
+}
+for heading, commands in COMMANDS.items():
+    for name, command in commands.items():
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name, rich_help_panel=heading)
+        else:
+            app.command(name, rich_help_panel=heading)(command)
 
 
 def _show_version(asked: bool) -> None:
@@ -103,7 +113,7 @@ def options(
         typer.Option(
             envvar="LASERSCAR_CONFIG",
             metavar="FILE",
-            help="The settings. Default: laserscar.toml, if this folder has one.",
+            help="The settings file. Default: laserscar.toml, if the current folder has that file.",
         ),
     ] = None,
     no_progress: Annotated[
@@ -116,15 +126,23 @@ def options(
     ] = False,
     _version: Annotated[
         bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+        typer.Option(
+            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
     ] = False,
 ) -> None:
     """Find laser-treatment scars in fundus photographs, and report a triage pathway.
 
-    Decision support, not a certified medical device.
+    This is decision support, not a certified medical device.
+
+    Start with `laserscar demo`. For the options of a command, run `laserscar COMMAND --help`. A
+    command exits with 0 on success, 1 on failure, and 2 if its options or its input are wrong.
+    Results go to standard output. Progress and errors go to standard error.
     """
     context.obj = config
-    if not no_progress and context.invoked_subcommand != "serve":  # `serve` writes only its log
+    # `serve` writes only its log, and under torchrun only the first process speaks.
+    is_quiet = context.invoked_subcommand == "serve" or os.environ.get("RANK", "0") != "0"
+    if not (no_progress or is_quiet):
         context.with_resource(showing_progress())
 
 

@@ -11,6 +11,8 @@ from laserscar_pacs.errors import InputError
 if TYPE_CHECKING:
     from laserscar_pacs.model.bundle import Bundle
 
+NAMED = 'Give its name, the start of its hash, its folder, or "shipped".'
+
 
 def model_named(context: typer.Context | None, name: str | Path) -> "Bundle":
     """Find a model. The settings and the database are opened only to look for a site's own."""

@@ -24,21 +24,89 @@ def parse_side(text: str) -> Side:
     raise typer.BadParameter(f"write R, L or U, not {text!r}")
 
 
-Day = Annotated[
-    date | None, typer.Option(parser=parse_day, metavar="DATE", help="A study date, included.")
+Since = Annotated[
+    date | None,
+    typer.Option(
+        parser=parse_day,
+        metavar="DATE",
+        help="Only studies of this day or later, such as 2026-01-01.",
+    ),
 ]
-BirthDate = Annotated[date | None, typer.Option(parser=parse_day, metavar="DATE")]
-Patient = Annotated[str | None, typer.Option(metavar="ID")]
-Accession = Annotated[str | None, typer.Option(metavar="NUMBER")]
-Study = Annotated[str | None, typer.Option(metavar="UID")]
-StudyArgument = Annotated[str, typer.Argument(metavar="STUDY_UID")]
-PathwayOption = Annotated[Pathway | None, typer.Option(case_sensitive=False)]
+Until = Annotated[
+    date | None,
+    typer.Option(
+        parser=parse_day,
+        metavar="DATE",
+        help="Only studies of this day or earlier, such as 2026-01-31.",
+    ),
+]
+BirthDate = Annotated[
+    date | None,
+    typer.Option(
+        parser=parse_day,
+        metavar="DATE",
+        help="The patient's birth date. Give it if several patients have this ID.",
+    ),
+]
+Patient = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ID",
+        help="Only the patient with exactly this ID. If no study has this ID, the node also tries "
+        "other spellings, Other Patient IDs and merged IDs.",
+    ),
+]
+Accession = Annotated[
+    str | None,
+    typer.Option(metavar="NUMBER", help="Only the study with exactly this accession number."),
+]
+Study = Annotated[
+    str | None, typer.Option(metavar="UID", help="Only the study with this Study Instance UID.")
+]
+StudyArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="STUDY_UID", help="The Study Instance UID. `laserscar results` shows it."
+    ),
+]
+PathwayOption = Annotated[
+    Pathway | None, typer.Option(case_sensitive=False, help="Only studies with this pathway.")
+]
 Verdict = Annotated[
-    str | None, typer.Option(parser=str.lower, metavar="WORD", help="An image's or an eye's.")
+    str | None,
+    typer.Option(
+        parser=str.lower,
+        metavar="WORD",
+        help="Only this verdict: present, absent or undetermined for an eye, and uncertain, "
+        "ungradable or skipped for an image. With `results --level image`, present and absent "
+        "also refer to the image. One eye or one image must match all of --verdict, --side and "
+        "--camera.",
+    ),
 ]
-SideOption = Annotated[Side | None, typer.Option(parser=parse_side, metavar="R|L|U")]
-Camera = Annotated[str | None, typer.Option(metavar="TEXT", help="Any part of its name.")]
+SideOption = Annotated[
+    Side | None,
+    typer.Option(
+        parser=parse_side,
+        metavar="R|L|U",
+        help="Only the right eye (R), the left eye (L), or images of unknown side (U).",
+    ),
+]
+Camera = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEXT", help="Only cameras whose name contains this text, in upper or lower case."
+    ),
+]
 StandingModel = Annotated[
-    str | None, typer.Option(metavar="NAME", help="The model whose result stands: name or hash.")
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Only studies whose current result comes from this model. Give the model's name or "
+        "the start of its hash.",
+    ),
 ]
-TextOrJson = Annotated[Literal["table", "json"], typer.Option("--format")]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
+TextOrJson = Annotated[
+    Literal["table", "json"],
+    typer.Option("--format", help="Print text for a person, or JSON for a program."),
+]

@@ -33,10 +33,24 @@ class Format(StrEnum):
     JSON = "json"
 
 
-FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False)]
+FormatOption = Annotated[
+    Format,
+    typer.Option(
+        "--format",
+        case_sensitive=False,
+        help="Print a table for a person, or CSV or JSON for a program.",
+    ),
+]
 OutputOption = Annotated[
     Path | None,
-    typer.Option("--output", metavar="FILE", help="Save as a workbook (.xlsx), CSV or JSON."),
+    typer.Option(
+        "--output",
+        metavar="FILE",
+        help="Save the rows in this file. A name that ends in .xlsx gives an Excel workbook, in "
+        "which IDs keep their leading zeros. Any other name gives CSV for Excel, or JSON with "
+        "--format json. In CSV, an apostrophe is put before text that a spreadsheet could run as "
+        "a formula.",
+    ),
 ]
 
 

@@ -15,16 +15,24 @@ Columns = Annotated[
     Option(
         "--column",
         metavar="FIELD=HEADING",
-        help="The sheet's own heading for a field; an empty one leaves the field out. Repeatable.",
+        help='Read a field from the column with this heading, as in --column "patient=MRN". With '
+        "an empty heading, the field is not read. You can repeat this option.",
     ),
 ]
 Encoding = Annotated[
-    str, Option(metavar="NAME", help="A CSV file's encoding: cp1252 for Excel's Windows CSV.")
+    str,
+    Option(
+        metavar="NAME",
+        help="The encoding of a CSV file. Use cp1252 for CSV from Excel on Windows, and utf-16 "
+        "for Excel's Unicode Text.",
+    ),
 ]
 Worksheet = Annotated[
-    str | None, Option(metavar="NAME", help="Which one to read, in a workbook with several.")
+    str | None, Option(metavar="NAME", help="The worksheet to read, if the workbook has several.")
 ]
-Order = Annotated[DateOrder | None, Option(help="How to read 03/04/2020.")]
+Order = Annotated[
+    DateOrder | None, Option(help="The order of day, month and year in dates such as 03/04/2020.")
+]
 
 
 def sheet_options(

@@ -10,6 +10,7 @@ from laserscar_pacs.model.early_exit import exit_bounds, members_needed
 from laserscar_pacs.model.gate import Gate
 from laserscar_pacs.model.manifest import Manifest
 from laserscar_pacs.model.pooling import pooled_logit
+from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example, list_examples, prepare_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.data.locked import Lock
@@ -35,7 +36,7 @@ from laserscar_training.evaluation.publish import (
     publish,
     require_no_bundle,
 )
-from laserscar_training.progress import say, track
+from laserscar_training.progress import say
 from laserscar_training.recipe import Targets
 
 METHOD = (

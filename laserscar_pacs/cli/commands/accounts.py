@@ -7,21 +7,33 @@ import typer
 
 from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.db.states import UserRole
 from laserscar_pacs.support.progress_display import progress_paused
 
-users = typer.Typer(no_args_is_help=True, help="Manage who may use the review page.")
-tokens = typer.Typer(no_args_is_help=True, help="Manage other systems' tokens for the web API.")
+users = command_group("Manage the accounts of the people who use the web pages.")
+tokens = command_group("Manage the tokens with which other systems use the web API.")
+
+UserName = Annotated[str, typer.Argument(help="The name with which the user logs in.")]
+TokenLabel = Annotated[str, typer.Argument(help="The token's name, which the audit trail shows.")]
+ROLES = (
+    "A photographer sees the retake pages. A viewer also sees studies and site reports. A grader "
+    "can also review. An administrator can also use the operations page."
+)
 
 
 @users.command("add")
 def add_user(
     context: typer.Context,
-    name: str,
-    role: Annotated[UserRole, typer.Option(case_sensitive=False)] = UserRole.VIEWER,
+    name: UserName,
+    role: Annotated[UserRole, typer.Option(case_sensitive=False, help=ROLES)] = UserRole.VIEWER,
 ) -> None:
-    """Add a user. The password is asked for, or read from standard input."""
+    """Add a user.
+
+    The command asks for a password, or reads it from standard input. A password needs at least 12
+    characters.
+    """
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node:
@@ -30,8 +42,12 @@ def add_user(
 
 
 @users.command()
-def password(context: typer.Context, name: str) -> None:
-    """Set a new password, end the user's logins, and lift any lock."""
+def password(context: typer.Context, name: UserName) -> None:
+    """Set a new password for a user.
+
+    This also logs the user out everywhere, and unlocks an account that was locked by wrong
+    passwords.
+    """
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node:
@@ -42,8 +58,8 @@ def password(context: typer.Context, name: str) -> None:
 @users.command()
 def role(
     context: typer.Context,
-    name: str,
-    role: Annotated[UserRole, typer.Argument(case_sensitive=False)],
+    name: UserName,
+    role: Annotated[UserRole, typer.Argument(case_sensitive=False, help=ROLES)],
 ) -> None:
     """Give a user another role."""
     from laserscar_pacs.jobs.operations import accounts
@@ -54,8 +70,8 @@ def role(
 
 
 @users.command()
-def remove(context: typer.Context, name: str) -> None:
-    """Remove a user. Their reviews stay."""
+def remove(context: typer.Context, name: UserName) -> None:
+    """Remove a user. The node keeps the user's reviews."""
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node:
@@ -65,7 +81,7 @@ def remove(context: typer.Context, name: str) -> None:
 
 @users.command("list")
 def list_users(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the users."""
+    """List the users and their roles."""
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node, node.database.read() as tx:
@@ -74,8 +90,11 @@ def list_users(context: typer.Context, format_: FormatOption = Format.TABLE) -> 
 
 
 @tokens.command("add")
-def add_token(context: typer.Context, name: str) -> None:
-    """Print a new bearer token. It cannot be shown again."""
+def add_token(context: typer.Context, name: TokenLabel) -> None:
+    """Make a new bearer token and print it.
+
+    Copy the token now, because the node cannot show it again.
+    """
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node:
@@ -83,8 +102,8 @@ def add_token(context: typer.Context, name: str) -> None:
 
 
 @tokens.command()
-def revoke(context: typer.Context, name: str) -> None:
-    """End a token at once."""
+def revoke(context: typer.Context, name: TokenLabel) -> None:
+    """Revoke a token. It stops working at once."""
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node:
@@ -94,7 +113,7 @@ def revoke(context: typer.Context, name: str) -> None:
 
 @tokens.command("list")
 def list_tokens(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the tokens' names."""
+    """List the names of the tokens."""
     from laserscar_pacs.jobs.operations import accounts
 
     with node_of(context) as node, node.database.read() as tx:

@@ -12,7 +12,10 @@ from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.support.dates import read_moment
 
-_WHEN = "A local day, included, or a time, as 2026-01-31T14:30 or 2026-01-31T14:30Z."
+_WHEN = (
+    "Give a day, such as 2026-01-31, or a time, such as 2026-01-31T14:30. A time is local unless "
+    "it ends in Z or an offset."
+)
 
 
 def _moment(text: str, *, ending: bool = False) -> datetime:
@@ -29,22 +32,45 @@ def _end(text: str) -> datetime:
 
 def audit(
     context: typer.Context,
-    patient: options.Patient = None,
+    patient: Annotated[
+        str | None,
+        typer.Option(
+            metavar="ID",
+            help="Only events about this patient, including lists that showed the patient. Former "
+            "IDs, Other Patient IDs and other spellings of the ID match too.",
+        ),
+    ] = None,
     study: options.Study = None,
     user: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A user, a token, or node.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only what this user or token did. For the node's own actions, write node.",
+        ),
     ] = None,
     action: Annotated[
-        list[str] | None, typer.Option(metavar="WORD", help="Such as viewed. It may be repeated.")
+        list[str] | None,
+        typer.Option(
+            metavar="WORD",
+            help="Only this kind of event, such as viewed or login_failed. If you give an unknown "
+            "word, the command lists all the kinds. You can repeat this option.",
+        ),
     ] = None,
     since: Annotated[
-        datetime | None, typer.Option(parser=_moment, metavar="WHEN", help=_WHEN)
+        datetime | None, typer.Option(parser=_moment, metavar="WHEN", help=f"The start. {_WHEN}")
     ] = None,
-    until: Annotated[datetime | None, typer.Option(parser=_end, metavar="WHEN", help=_WHEN)] = None,
+    until: Annotated[
+        datetime | None,
+        typer.Option(parser=_end, metavar="WHEN", help=f"The end, which is included. {_WHEN}"),
+    ] = None,
     format_: FormatOption = Format.TABLE,
     file: OutputOption = None,
 ) -> None:
-    """Search the audit trail: who saw or did what, and when. For the masked audit see `sample`."""
+    """Search the audit trail: who saw or did what, and when.
+
+    The oldest event comes first, and times are in UTC. For the masked audit of cleared eyes, see
+    `laserscar sample`.
+    """
     from laserscar_pacs.db.audit import Action
     from laserscar_pacs.db.search import trail
 

@@ -15,37 +15,99 @@ from laserscar_pacs.errors import InputError
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.lifecycle.backfill import BackfillPlan
 
-ListFile = Annotated[Path | None, typer.Option(metavar="FILE", help="CSV or .xlsx, listing them.")]
-
 
 def backfill(
     context: typer.Context,
     source: Annotated[
         str | None,
-        typer.Option("--from", metavar="PACS", help="A destination's name, or TITLE@HOST:PORT."),
+        typer.Option(
+            "--from",
+            metavar="PACS",
+            help="The PACS to fetch from: the name of a destination, or TITLE@HOST:PORT. Default: "
+            "the DICOM destination, if there is only one.",
+        ),
     ] = None,
-    since: options.Day = None,
-    until: options.Day = None,
-    patient: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable.")] = None,
-    patients: ListFile = None,
-    accession: Annotated[list[str] | None, typer.Option(metavar="NUMBER")] = None,
-    accessions: ListFile = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    patient: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID", help="Fetch the studies of this patient. You can repeat this option."
+        ),
+    ] = None,
+    patients: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Fetch the patients in this CSV or .xlsx file, which needs a patient column.",
+        ),
+    ] = None,
+    accession: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="Fetch the study with this accession number. You can repeat this option.",
+        ),
+    ] = None,
+    accessions: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Fetch the studies in this CSV or .xlsx file, which needs an accession column.",
+        ),
+    ] = None,
     modality: Annotated[
-        list[str] | None, typer.Option(metavar="CODE", help="Repeatable. Default: OP.")
+        list[str] | None,
+        typer.Option(
+            metavar="CODE",
+            help="Fetch only series of this modality. Some cameras use XC or OT. You can repeat "
+            "this option. Default: OP.",
+        ),
     ] = None,
-    method: Annotated[Literal["move", "get"], typer.Option()] = "move",
-    rate: Annotated[float, typer.Option(min=0.01, help="Studies a minute, at most.")] = 60,
-    send: Annotated[bool, typer.Option("--send", help="Send their reports too.")] = False,
+    method: Annotated[
+        Literal["move", "get"],
+        typer.Option(
+            help="Use C-MOVE or C-GET. For move, the node must be running, the PACS must know the "
+            "node's address, and the PACS must be in listener.allowed_callers. get needs none of "
+            "these."
+        ),
+    ] = "move",
+    rate: Annotated[
+        float, typer.Option(min=0.01, help="Fetch at most this number of studies in a minute.")
+    ] = 60,
+    send: Annotated[
+        bool,
+        typer.Option(
+            "--send",
+            help="Also send the reports of these studies. Without this option, the node sends "
+            "neither their reports nor later revisions.",
+        ),
+    ] = False,
     again: Annotated[
         bool,
-        typer.Option("--again", help="Also studies that are here, in case they are incomplete."),
+        typer.Option(
+            "--again",
+            help="Also fetch studies that the node has already, in case some of their images are "
+            "missing. --send does not change whether their reports are sent.",
+        ),
     ] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only search.")] = False,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Search the PACS and count the studies, but fetch nothing."),
+    ] = False,
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
 ) -> None:
-    """Fetch earlier studies from a PACS. Run it again to go on where it stopped."""
+    """Fetch earlier studies from a PACS.
+
+    Give dates, patients or accession numbers. A study is fetched if it matches one of the patients
+    or accession numbers, and lies within the dates. The newest studies come first, and the node
+    scores them after its live work. If the command is interrupted, run it again to continue.
+
+    The command stops when less than 2 GB of disk space is free. It exits with 1 if a study could
+    not be fetched, or if the PACS may have left studies out of its answers.
+    """
     from laserscar_pacs.config.archive import choose_archive
     from laserscar_pacs.jobs.lifecycle import backfill
     from laserscar_pacs.jobs.lifecycle.fetch import open_archive
@@ -91,15 +153,23 @@ def reconcile(
         typer.Option(
             metavar="DATE",
             parser=options.parse_day,
-            help="Go back to this study date, even if the node was not live then.",
+            help="Compare all studies from this day on, even if the node was not live then. The "
+            "node fetches and reports the missing ones.",
         ),
     ] = None,
     give_up: Annotated[
         list[str] | None,
-        typer.Option(metavar="UID", help="Stop trying to fetch this study. Repeatable."),
+        typer.Option(
+            metavar="UID",
+            help="Stop trying to fetch the study with this Study Instance UID. Have the study "
+            "graded from the PACS first. You can repeat this option.",
+        ),
     ] = None,
 ) -> None:
-    """Compare with the PACS now, and fetch what is missing. Exits 1 if a difference is left."""
+    """Compare recent studies with the PACS now, and fetch the missing images.
+
+    The command exits with 1 if the comparison fails, or if images are still missing afterwards.
+    """
     from laserscar_pacs.jobs.lifecycle import reconcile
     from laserscar_pacs.jobs.operations.reconciliation import ReconciliationResult
     from laserscar_pacs.jobs.prepare import prepare

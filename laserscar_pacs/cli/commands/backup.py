@@ -15,9 +15,17 @@ if TYPE_CHECKING:
 
 def backup(
     context: typer.Context,
-    folder: Annotated[Path, typer.Argument(help="A new folder, or this node's earlier backup.")],
+    folder: Annotated[
+        Path, typer.Argument(help="A new folder, or the folder of an earlier backup of this node.")
+    ],
 ) -> None:
-    """Back up the node, running or not. Exits 1 if a file could not be saved."""
+    """Back up the database, the images and the models.
+
+    The node can keep running. If the folder holds an earlier backup, the command copies only the
+    database and the files that are new or damaged. It exits with 1 if a file could not be saved.
+
+    A backup holds patient data. PostgreSQL needs pg_dump on the PATH.
+    """
     from laserscar_pacs.jobs.operations.backup import back_up
 
     with node_of(context) as node:
@@ -26,12 +34,24 @@ def backup(
 
 def restore(
     context: typer.Context,
-    folder: Annotated[Path | None, typer.Argument(help="What `backup` made.")] = None,
+    folder: Annotated[
+        Path | None, typer.Argument(help="The folder that `laserscar backup` wrote.")
+    ] = None,
     in_place: Annotated[
-        bool, typer.Option("--in-place", help="You restored it yourself, as from a snapshot.")
+        bool,
+        typer.Option(
+            "--in-place",
+            help="Use this instead of a folder if you restored the data yourself, for example "
+            "from a snapshot. It stops the node from sending, as after any restore.",
+        ),
     ] = False,
 ) -> None:
-    """Restore a backup into an empty database. The node then sends nothing until `release`."""
+    """Restore a backup into an empty database.
+
+    Stop the node on every machine first. After a restore, the node sends nothing until you run
+    `laserscar release`. If the command is interrupted, run it again. It exits with 1 if a file is
+    missing or damaged.
+    """
     from laserscar_pacs.jobs.node import connect
     from laserscar_pacs.jobs.operations import restore
     from laserscar_pacs.jobs.operations.status import read_status
@@ -53,7 +73,11 @@ def restore(
 
 
 def release(context: typer.Context) -> None:
-    """Let a restored node send again."""
+    """Allow a restored node to send reports again.
+
+    First repeat the erasures, corrections, reviews and changes of model that were made after the
+    backup.
+    """
     from laserscar_pacs.jobs.operations import restore
 
     with node_of(context) as node:

@@ -1,6 +1,7 @@
 """The `patients`, `studies` and `corrections` commands."""
 
 import sys
+from datetime import date
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, confirm, node_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.db.states import ReviewReason
@@ -15,33 +17,65 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 from laserscar_pacs.support.captions import first_ten
 
-patients = typer.Typer(no_args_is_help=True, help="Import treated eyes; merge or erase patients.")
-studies = typer.Typer(no_args_is_help=True, help="Review, move or withdraw a study; set a side.")
-corrections = typer.Typer(no_args_is_help=True, help="List corrections, and undo them.")
+patients = command_group("Import a list of treated eyes, and merge or erase patients.")
+studies = command_group(
+    "Review an eye, correct the side of an image, and move or withdraw a study."
+)
+corrections = command_group("List the corrections that people have made, and undo them.")
 
-PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID")]
-SideArgument = Annotated[Side, typer.Argument(parser=options.parse_side, metavar="R|L|U")]
-PairNumber = Annotated[int, typer.Argument(min=1, max=2**62, help="From `patients pairs`.")]
-MergeNumber = Annotated[int, typer.Argument(min=1, max=2**62, help="From `patients merges`.")]
-Issuer = Annotated[str | None, typer.Option(help="Needed only if the ID is ambiguous.")]
+PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID", help="The patient's ID.")]
+SideArgument = Annotated[
+    Side,
+    typer.Argument(
+        parser=options.parse_side,
+        metavar="R|L|U",
+        help="The right eye (R), the left eye (L), or unknown (U).",
+    ),
+]
+PairNumber = Annotated[
+    int, typer.Argument(min=1, max=2**62, help="The number that `laserscar patients pairs` shows.")
+]
+MergeNumber = Annotated[
+    int, typer.Argument(min=1, max=2**62, help="The number that `laserscar patients merges` shows.")
+]
+Issuer = Annotated[
+    str | None,
+    typer.Option(help="The issuer of the patient's ID. Give it if several patients have this ID."),
+]
 NewName = Annotated[
-    str, typer.Option(metavar="FAMILY^GIVEN", help="For a patient who is new to the node.")
+    str,
+    typer.Option(
+        metavar="FAMILY^GIVEN",
+        help="The patient's name. You must give it if the node does not know this patient yet, so "
+        "that a mistyped ID is noticed.",
+    ),
 ]
 
 
 @patients.command("import")
 def import_(
     context: typer.Context,
-    file: Annotated[Path, typer.Argument(help="A sheet with patient and eye columns.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            help="A CSV or .xlsx file with the columns patient and eye (R, L or both). The "
+            "columns treated_on, issuer, birth_date and laser are optional."
+        ),
+    ],
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
     date_order: Order = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show how each row is read, and import nothing.")
+        bool, typer.Option("--dry-run", help="Show how each row is read, but import nothing.")
     ] = False,
 ) -> None:
-    """Import the eyes that the site knows to be treated."""
+    """Import a list of eyes that are known to have had laser treatment.
+
+    From then on, each of these eyes is `present`, whatever its photographs show. So import only
+    treatment records. If any row cannot be read, the command lists the bad rows and imports
+    nothing. `laserscar corrections undo` undoes an import.
+    """
     from laserscar_pacs.jobs.corrections.import_treated import import_treated
 
     reading = sheet_options(column, encoding, worksheet, date_order)
@@ -73,15 +107,30 @@ def import_(
 @patients.command()
 def merge(
     context: typer.Context,
-    source: Annotated[str, typer.Argument(metavar="OLD_ID")],
-    target: Annotated[str, typer.Argument(metavar="SURVIVING_ID")],
-    old_issuer: Issuer = None,
-    old_birth_date: options.BirthDate = None,
+    source: Annotated[
+        str, typer.Argument(metavar="OLD_ID", help="The ID that should no longer be used.")
+    ],
+    target: Annotated[
+        str, typer.Argument(metavar="SURVIVING_ID", help="The ID that the patient keeps.")
+    ],
+    old_issuer: Annotated[
+        str | None, typer.Option(help="Like --issuer, but for the old ID.")
+    ] = None,
+    old_birth_date: Annotated[
+        date | None,
+        typer.Option(
+            parser=options.parse_day, metavar="DATE", help="Like --birth-date, but for the old ID."
+        ),
+    ] = None,
     issuer: Issuer = None,
     birth_date: options.BirthDate = None,
     name: NewName = "",
 ) -> None:
-    """Make two patients one. Studies that still arrive under the old ID follow."""
+    """Merge two patients into one.
+
+    Studies that arrive later under the old ID also go to the surviving patient. --issuer,
+    --birth-date and --name describe the surviving patient.
+    """
     from laserscar_pacs.jobs.corrections import correct
     from laserscar_pacs.jobs.corrections.patients import PatientReference
 
@@ -94,7 +143,11 @@ def merge(
 
 @patients.command()
 def pairs(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the pairs of patients who may be one."""
+    """List the pairs of patients who may be the same person.
+
+    Answer each pair with `patients join` or `patients part`. Until then, scars in one patient's
+    history stop the node from clearing that eye of the other patient.
+    """
     from laserscar_pacs.jobs.corrections import pairs
 
     with node_of(context) as node, node.database.read() as tx:
@@ -106,10 +159,14 @@ def join(
     context: typer.Context,
     pair: PairNumber,
     keep_other: Annotated[
-        bool, typer.Option("--keep-other", help="The other's details survive, not the first's.")
+        bool,
+        typer.Option(
+            "--keep-other",
+            help="Keep the ID and details of the second patient of the pair, instead of the first.",
+        ),
     ] = False,
 ) -> None:
-    """Merge a listed pair: they are one patient."""
+    """Confirm that the two patients of a pair are the same person, and merge them."""
     from laserscar_pacs.jobs.corrections import pairs
 
     with node_of(context) as node:
@@ -118,7 +175,7 @@ def join(
 
 @patients.command()
 def part(context: typer.Context, pair: PairNumber) -> None:
-    """Part a listed pair: they are two patients, and share no history."""
+    """Confirm that the two patients of a pair are different people."""
     from laserscar_pacs.jobs.corrections import pairs
 
     with node_of(context) as node:
@@ -127,7 +184,11 @@ def part(context: typer.Context, pair: PairNumber) -> None:
 
 @patients.command()
 def merges(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the merges from the HL7 feed that wait for a person."""
+    """List the merges from the HL7 feed that wait for a person's decision.
+
+    A merge waits if it disagrees with what the node knows about the patients. Answer it with
+    `patients approve` or `patients dismiss`.
+    """
     from laserscar_pacs.jobs.corrections import waiting_merges
 
     with node_of(context) as node, node.database.read() as tx:
@@ -136,7 +197,7 @@ def merges(context: typer.Context, format_: FormatOption = Format.TABLE) -> None
 
 @patients.command()
 def approve(context: typer.Context, merge: MergeNumber) -> None:
-    """Make a waiting merge: the two are one patient."""
+    """Approve a waiting merge, because the two patients are the same person."""
     from laserscar_pacs.jobs.corrections import waiting_merges
 
     with node_of(context) as node:
@@ -145,7 +206,7 @@ def approve(context: typer.Context, merge: MergeNumber) -> None:
 
 @patients.command()
 def dismiss(context: typer.Context, merge: MergeNumber) -> None:
-    """Decide against a waiting merge: the two patients stay as they are."""
+    """Reject a waiting merge, because the two patients are different people."""
     from laserscar_pacs.jobs.corrections import waiting_merges
 
     with node_of(context) as node:
@@ -159,9 +220,14 @@ def erase(
     patient: PatientId,
     issuer: Issuer = None,
     birth_date: options.BirthDate = None,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: options.Yes = False,
 ) -> None:
-    """Remove a patient's images, results and reports for good."""
+    """Delete a patient's images, results and reports permanently.
+
+    This cannot be undone. The command lists any study that may also be this patient's, and keeps
+    that study. It does not reach backups, exported files, or what was sent to other systems. So
+    back up again afterwards.
+    """
     from laserscar_pacs.jobs.corrections.erase import erase, patient_to_erase
     from laserscar_pacs.jobs.corrections.patients import PatientReference
 
@@ -192,21 +258,48 @@ def review(
     context: typer.Context,
     study: options.StudyArgument,
     side: SideArgument,
-    verdict: Annotated[EyeVerdict, typer.Argument(case_sensitive=False)],
-    image: Annotated[str | None, typer.Option(metavar="UID", help="Only this image.")] = None,
+    verdict: Annotated[
+        EyeVerdict,
+        typer.Argument(
+            case_sensitive=False,
+            help="present if you see laser scars, absent if you see none, and undetermined if you "
+            "cannot judge.",
+        ),
+    ],
+    image: Annotated[
+        str | None,
+        typer.Option(
+            metavar="UID", help="Give your verdict only on the image with this SOP Instance UID."
+        ),
+    ] = None,
     reason: Annotated[
-        ReviewReason | None, typer.Option(case_sensitive=False, help="Why it is undetermined.")
+        ReviewReason | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Why you cannot judge the eye. Use it with the verdict undetermined.",
+        ),
     ] = None,
     why: Annotated[
-        str, typer.Option(metavar="TEXT", help="Your reason for overturning a review.")
+        str,
+        typer.Option(
+            metavar="TEXT",
+            help="Your reason, if you contradict an earlier review. It can have 500 characters. "
+            "The study's history shows it, and it is never sent.",
+        ),
     ] = "",
     overrule: Annotated[
-        bool, typer.Option("--overrule", help="Replace a third person's decision.")
+        bool,
+        typer.Option(
+            "--overrule",
+            help="Replace the decision that a third person made in a disagreement. You must not "
+            "have taken part in that disagreement.",
+        ),
     ] = False,
 ) -> None:
-    """Record your verdict on an eye. It outranks the model.
+    """Record your verdict on an eye. It replaces the model's verdict.
 
-    If it contradicts another person's, the eye is undetermined until a third decides.
+    If your verdict contradicts another person's, the eye is undetermined until a third person
+    decides. The node records your system user name as the grader.
     """
     from laserscar_pacs.jobs.corrections.review import ReasonNeededError, review
     from laserscar_pacs.rules.reviewing import ReviewRole
@@ -242,7 +335,7 @@ def move(
     birth_date: options.BirthDate = None,
     name: NewName = "",
 ) -> None:
-    """Give a study to another patient."""
+    """Move a study to another patient."""
     from laserscar_pacs.jobs.corrections import correct
     from laserscar_pacs.jobs.corrections.patients import PatientReference
 
@@ -254,7 +347,10 @@ def move(
 
 @studies.command()
 def withdraw(context: typer.Context, study: options.StudyArgument) -> None:
-    """Take a study out of triage and of its patient's history."""
+    """Withdraw a study from triage and from its patient's history.
+
+    If the study has a report, the node sends a revision that withdraws it.
+    """
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node:
@@ -264,10 +360,16 @@ def withdraw(context: typer.Context, study: options.StudyArgument) -> None:
 @studies.command()
 def set_side(
     context: typer.Context,
-    image: Annotated[str, typer.Argument(metavar="SOP_INSTANCE_UID")],
+    image: Annotated[
+        str,
+        typer.Argument(
+            metavar="SOP_INSTANCE_UID",
+            help="The image. `laserscar results --level image` shows its UID.",
+        ),
+    ],
     side: SideArgument,
 ) -> None:
-    """Say which eye an image shows."""
+    """Set which eye an image shows."""
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node:
@@ -276,7 +378,10 @@ def set_side(
 
 @studies.command()
 def recalled(context: typer.Context, study: options.StudyArgument) -> None:
-    """Say that its misrouted photographs have been dealt with at their destination."""
+    """Confirm that a destination was told to ignore what it wrongly received.
+
+    This ends the study's `misrouted` problem in `laserscar status`.
+    """
     from laserscar_pacs.jobs.delivery.forward import acknowledge_misrouting
 
     with node_of(context) as node:
@@ -285,7 +390,11 @@ def recalled(context: typer.Context, study: options.StudyArgument) -> None:
 
 @corrections.command("list")
 def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the imports, merges, partings, moves, withdrawals, rejections and changes of side."""
+    """List the corrections, each with its number.
+
+    Corrections are imports of treated eyes, merged and parted patients, moved and withdrawn
+    studies, resolved holds, rejection notes and changes of side.
+    """
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node, node.database.read() as tx:
@@ -293,8 +402,16 @@ def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
 
 
 @corrections.command()
-def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, max=2**62)]) -> None:
-    """Take a correction back."""
+def undo(
+    context: typer.Context,
+    number: Annotated[
+        int,
+        typer.Argument(
+            min=1, max=2**62, help="The number that `laserscar corrections list` shows."
+        ),
+    ],
+) -> None:
+    """Undo a correction. The running node revises any report that changes."""
     from laserscar_pacs.jobs.corrections import correct
 
     with node_of(context) as node:

@@ -7,22 +7,35 @@ import typer
 
 from laserscar_pacs.cli import options
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 
-app = typer.Typer(no_args_is_help=True, help="Turn reviews and grades into training data.")
+app = command_group("Export reviewed and graded images as training data.")
 
 
 @app.command()
 def export(
     context: typer.Context,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    since: options.Day = None,
-    until: options.Day = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder to write to. It must be new or empty.")
+    ],
+    since: options.Since = None,
+    until: options.Until = None,
     camera: options.Camera = None,
     test_set: Annotated[
-        bool, typer.Option("--test-set", help="Only the locked test set, for `evaluate`.")
+        bool,
+        typer.Option(
+            "--test-set",
+            help="Export only the patients of the locked test set, for `laserscar evaluate`. "
+            "Without this option, these patients are left out.",
+        ),
     ] = False,
 ) -> None:
-    """Write the reviewed and graded images and a labels file, with patients as pseudonyms."""
+    """Export the reviewed and graded images, with a labels file.
+
+    The images are PNG files of at most 1,536 pixels a side, and are black outside the retina.
+    Patients and studies get pseudonyms, which stay the same in later exports. A retina can identify
+    a person, so keep the export as patient data.
+    """
     from laserscar_pacs.db.search.filters import Filters
     from laserscar_pacs.jobs.lifecycle.export import EXPORTED, export_dataset
 

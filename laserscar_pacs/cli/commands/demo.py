@@ -25,14 +25,26 @@ def demo(
     context: typer.Context,
     paths: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[PATH...]", help="Your own photographs, instead of the samples."),
+        typer.Argument(
+            metavar="[PATH...]",
+            help="Your own photographs, as files or folders. Default: drawn sample images.",
+        ),
     ] = None,
     out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Where the reports are saved.")
+        Path, typer.Option(metavar="DIR", help="The folder in which the reports are saved.")
     ] = DEFAULT_OUT,
-    web: Annotated[bool, typer.Option("--web", help="Then leave the review page open.")] = False,
+    web: Annotated[
+        bool,
+        typer.Option(
+            "--web", help="Keep the node running afterwards, so that you can try the web pages."
+        ),
+    ] = False,
 ) -> None:
-    """Start a node and a receiver on loopback, send studies, and show the reports."""
+    """Try the node on sample studies, and show their reports.
+
+    The command starts a temporary node and a receiver on this machine, and sends studies to the
+    node over DICOM. It needs no settings, and sends nothing to any other machine.
+    """
     settings = settings_of(context)
     files = image_files(paths) if paths else []
 

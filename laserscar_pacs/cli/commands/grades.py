@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from laserscar_pacs.cli import options, output
-from laserscar_pacs.cli.commands.models import NAMED
 from laserscar_pacs.cli.context import actor, confirm, node_of
+from laserscar_pacs.cli.groups import command_group
+from laserscar_pacs.cli.model_names import NAMED
 from laserscar_pacs.cli.output import Format, FormatOption, OutputOption
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Order, Worksheet, sheet_options
 from laserscar_pacs.errors import InputError
@@ -18,10 +19,16 @@ from laserscar_pacs.support.captions import first_ten
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.analysis.trial import Trial
 
-grades = typer.Typer(no_args_is_help=True, help="Keep the programme's own grades.")
-test_set = typer.Typer(no_args_is_help=True, help="Keep patients out of training and calibration.")
+grades = command_group(
+    "Import the screening programme's own grades, to measure the node against them."
+)
+test_set = command_group("Reserve patients for testing, so that no model is trained on them.")
 
-SHEET = "CSV or .xlsx: accession, or patient and date; eye and laser, or right and left."
+SHEET = (
+    "A CSV or .xlsx file. To name the visit, it needs the column accession, or the columns "
+    "patient and date. For the grades, it needs the columns eye and laser, or the columns right "
+    "and left."
+)
 
 
 @grades.command("import")
@@ -33,10 +40,18 @@ def import_(
     worksheet: Worksheet = None,
     date_order: Order = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show how each row is matched, and store nothing.")
+        bool,
+        typer.Option("--dry-run", help="Show the study that each row matches, but store nothing."),
     ] = False,
 ) -> None:
-    """Store the programme's grades. They measure the node, and a lasered eye stays lasered."""
+    """Import a sheet of grades.
+
+    `trial`, the site reports and `calibrate` use the stored grades. A grade does not change the
+    result of its own visit. An eye that is graded as lasered counts as treated at later visits.
+
+    If a row cannot be read, nothing is imported. A row that matches no study, or several studies,
+    is listed and its grade is not stored.
+    """
     from laserscar_pacs.db.grades import Grade
     from laserscar_pacs.jobs.analysis.grades.imports import import_grades
 
@@ -66,7 +81,10 @@ def import_(
 
 @grades.command("list")
 def list_imports(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the imports. The SQL view `grade_results` has the grades themselves."""
+    """List the imports of grades.
+
+    The SQL view `grade_results` has the grades themselves.
+    """
     from laserscar_pacs.jobs.analysis.grades import imports
 
     with node_of(context) as node, node.database.read() as tx:
@@ -74,8 +92,17 @@ def list_imports(context: typer.Context, format_: FormatOption = Format.TABLE) -
 
 
 @grades.command()
-def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, max=2**62)]) -> None:
-    """Take an import back, with what its lasered eyes meant for later visits."""
+def undo(
+    context: typer.Context,
+    number: Annotated[
+        int, typer.Argument(min=1, max=2**62, help="The number that `laserscar grades list` shows.")
+    ],
+) -> None:
+    """Undo an import of grades.
+
+    Each eye gets back the grade that it had before. The running node revises the reports of later
+    visits that change.
+    """
     from laserscar_pacs.jobs.analysis.grades.imports import undo_import
 
     with node_of(context) as node:
@@ -87,17 +114,33 @@ def undo(context: typer.Context, number: Annotated[int, typer.Argument(min=1, ma
 def lock(
     context: typer.Context,
     share: Annotated[
-        float | None, typer.Option(help="Draw graded patients until this share is locked.")
+        float | None,
+        typer.Option(
+            help="Choose graded patients at random until this share is locked, such as 0.5. "
+            "Patients with and without scars are chosen in the same share. Patients whom the "
+            "active model was trained on are not chosen."
+        ),
     ] = None,
-    patient: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable.")] = None,
+    patient: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Lock this patient. You can repeat this option."),
+    ] = None,
     patients: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A sheet with a patient column.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Lock the patients in this CSV or .xlsx file, which needs a patient column.",
+        ),
     ] = None,
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
 ) -> None:
-    """Lock patients, with their later visits. Nothing then trains or calibrates on them."""
+    """Add patients to the locked test set.
+
+    `train`, `calibrate`, `paper` and `dataset export` then leave these patients out, including
+    their later visits.
+    """
     from laserscar_pacs.jobs.analysis.grades.locked_set import lock_patients, lock_share
     from laserscar_pacs.support.sheets.headings import PATIENT
     from laserscar_pacs.support.sheets.reader import read_sheet
@@ -129,10 +172,8 @@ def list_locked(
 
 
 @test_set.command()
-def unlock(
-    context: typer.Context, yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False
-) -> None:
-    """Dissolve the test set, so that its patients may be trained on."""
+def unlock(context: typer.Context, yes: options.Yes = False) -> None:
+    """Unlock all patients of the test set, so that models can be trained on them."""
     from laserscar_pacs.jobs.analysis.grades.locked_set import unlock_all
 
     with node_of(context) as node:
@@ -144,16 +185,31 @@ def unlock(
 def trial(
     context: typer.Context,
     grades: Annotated[
-        Path | None, typer.Argument(help=f"By default the stored grades. {SHEET}")
+        Path | None,
+        typer.Argument(help=f"{SHEET} Its grades are not stored. Default: the imported grades."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="NAME", help=f"In place of each study's own. {NAMED}")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help=f"Measure this model. {NAMED} Images that it has not scored are scored now, and "
+            "the scores are not stored. Default: the model of each study's current result.",
+        ),
     ] = None,
-    test_set: Annotated[bool, typer.Option("--test-set", help="Only locked patients.")] = False,
-    since: options.Day = None,
-    until: options.Day = None,
+    test_set: Annotated[
+        bool,
+        typer.Option("--test-set", help="Measure only on the patients of the locked test set."),
+    ] = False,
+    since: options.Since = None,
+    until: options.Until = None,
     format_: Annotated[
-        Format, typer.Option("--format", case_sensitive=False, help="csv: the disagreements.")
+        Format,
+        typer.Option(
+            "--format",
+            case_sensitive=False,
+            help="table and json give all the figures. csv, like --output, gives only the eyes on "
+            "which the model and the grade disagree.",
+        ),
     ] = Format.TABLE,
     file: OutputOption = None,
     column: Columns = None,
@@ -161,7 +217,13 @@ def trial(
     worksheet: Worksheet = None,
     date_order: Order = None,
 ) -> None:
-    """Measure a model against the programme's own grades."""
+    """Measure a model against the screening programme's own grades.
+
+    The figures use the model's own verdicts, without reviews or patient history. They are given for
+    all cameras together and for each camera, with 95 % intervals. Patients whom the model was
+    trained or calibrated on are left out. The disagreements are listed last, with missed scars
+    first.
+    """
     from laserscar_pacs.jobs.analysis.graded import graded_eyes
     from laserscar_pacs.jobs.analysis.grades.matching import match_sheet
     from laserscar_pacs.jobs.analysis.trial import Disagreement, run_trial

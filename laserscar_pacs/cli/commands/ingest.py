@@ -17,18 +17,41 @@ from laserscar_pacs.support.dates import DateOrder
 
 def ingest(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="The files or folders to take in.")
+    ],
     pattern: Annotated[
         str | None,
-        typer.Option(help='Such as "{patient}/{date}_{side}*". Default: the watched folder\'s.'),
+        typer.Option(
+            help="How a picture's path gives its patient, date and side, such as "
+            '"{patient}/{date}_{side}*". DICOM files need no pattern. Default: the pattern of the '
+            "watched folder."
+        ),
     ] = None,
-    date_order: Annotated[DateOrder | None, typer.Option(help="How to read 03-04-2026.")] = None,
+    date_order: Annotated[
+        DateOrder | None,
+        typer.Option(help="The order of day, month and year in dates such as 03-04-2026."),
+    ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Show what would become of each file.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Show what would happen to each file, but take nothing in. A dry run does not "
+            "read the database, so it cannot tell which files the node has already.",
+        ),
     ] = False,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """Take in DICOM files and pictures, as a watched folder does. Exits 1 on any problem."""
+    """Take in DICOM files and pictures once, as a watched folder does.
+
+    The command prints a row for each file, with the columns file, outcome, patient_id, laterality,
+    study_date, accession_number, ignored_because and problem. The outcome is taken_in, ignored or
+    problem. The command exits with 1 if any row has a problem. The running node scores and reports
+    the pictures.
+
+    A path inside a watched folder gets that folder's name and settings. Any other path gets those
+    of the watched folder if there is exactly one, and otherwise the name `folder`.
+    """
     from laserscar_pacs.config import Folder
     from laserscar_pacs.jobs.node import connect
     from laserscar_pacs.jobs.prepare import prepare_if_new

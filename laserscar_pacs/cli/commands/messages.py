@@ -7,18 +7,22 @@ import typer
 
 from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.support.captions import counted
 
 COLUMNS = ("number", "received_at", "sender", "control_id", "event", "refusal")
 
-app = typer.Typer(no_args_is_help=True, help="List the refused HL7 messages, and dismiss them.")
+app = command_group("List the HL7 messages that the node refused, and dismiss them.")
 
 
 @app.command("list")
 def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the refused messages. Find each in the sender's log by its control ID."""
+    """List the refused messages, each with the reason.
+
+    The list names no patient. Use the control ID to find a message in the sender's log.
+    """
     from laserscar_pacs.db import feed
 
     with node_of(context) as node, node.database.read() as tx:
@@ -29,10 +33,15 @@ def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
 @app.command()
 def dismiss(
     context: typer.Context,
-    numbers: Annotated[list[int] | None, typer.Argument(help="From `messages list`.")] = None,
+    numbers: Annotated[
+        list[int] | None, typer.Argument(help="The numbers that `laserscar messages list` shows.")
+    ] = None,
     all_: Annotated[bool, typer.Option("--all", help="Dismiss every refused message.")] = False,
 ) -> None:
-    """Say that refused messages were dealt with, so that they are no longer a problem."""
+    """Confirm that you have dealt with refused messages.
+
+    `laserscar status` then no longer shows them as a problem.
+    """
     from laserscar_pacs.db import feed
 
     if bool(numbers) == all_:

@@ -8,8 +8,9 @@ import typer
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.commands.rescore import Wait, follow
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.cli.model_evidence import show_evidence, show_grounds, show_limits
-from laserscar_pacs.cli.model_names import model_hash
+from laserscar_pacs.cli.model_names import NAMED, model_hash
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.measure.accuracy import DEFINITIONS
@@ -17,21 +18,24 @@ from laserscar_pacs.measure.accuracy import DEFINITIONS
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.analysis.compare import Comparison
 
-app = typer.Typer(no_args_is_help=True, help="Add, try, activate and roll back models.")
+app = command_group("Add, compare, activate and roll back models.")
 
-NAMED = 'Its name, the start of its hash, a bundle\'s folder, or "shipped".'
+ModelArgument = Annotated[
+    str | None, typer.Argument(help=f"The model. {NAMED} Default: the active model.")
+]
 Override = Annotated[
     str | None,
     typer.Option(
         metavar="REASON",
-        help="Go ahead without enough evidence. The monthly report shows it, so name no patient.",
+        help="Activate the model although the evidence is not enough, for this reason. The audit "
+        "trail and the monthly report keep the reason, so do not name a patient.",
     ),
 ]
 
 
 @app.command("list")
 def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List the models, with the number of studies whose result is theirs."""
+    """List the models, and how many studies have their current result from each."""
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node, node.database.read() as tx:
@@ -41,9 +45,14 @@ def list_(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
 @app.command()
 def add(
     context: typer.Context,
-    folder: Annotated[str, typer.Argument(help='A bundle, or "shipped" for the package\'s own.')],
+    folder: Annotated[
+        str,
+        typer.Argument(
+            help='The model\'s folder, or "shipped" for the model that came with this release.'
+        ),
+    ],
 ) -> None:
-    """Register a bundle's folder, or "shipped" for the one in the installed package."""
+    """Check a model and copy it into the data folder, without using it yet."""
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -53,10 +62,14 @@ def add(
 @app.command()
 def evidence(
     context: typer.Context,
-    model: Annotated[str | None, typer.Argument(help="Default: the active one.")] = None,
+    model: ModelArgument = None,
     format_: options.TextOrJson = "table",
 ) -> None:
-    """Hold a model to the acceptance limits, and compare it with the active one."""
+    """Check a model against the acceptance limits, and compare it with the active model.
+
+    The command uses stored scores. So for a new model, first run `laserscar models shadow` and
+    `laserscar rescore`.
+    """
     from laserscar_pacs.db import registry
     from laserscar_pacs.jobs.analysis import acceptance
     from laserscar_pacs.jobs.analysis.candidate import weigh
@@ -82,10 +95,15 @@ def evidence(
 @app.command()
 def activate(
     context: typer.Context,
-    model: Annotated[str, typer.Argument(help=NAMED)],
+    model: Annotated[str, typer.Argument(help=f"The model. {NAMED}")],
     override: Override = None,
 ) -> None:
-    """Make a model the active one. On a live node, that needs evidence or an override."""
+    """Use a model for all new studies.
+
+    On a live node, the command prints the evidence for the model, and exits with 1 if the evidence
+    is not enough. A running node needs no restart. Stored studies change to the new model at the
+    next rescoring.
+    """
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -98,9 +116,18 @@ def activate(
 @app.command()
 def regate(
     context: typer.Context,
-    model: Annotated[str | None, typer.Argument(help="Default: the active one.")] = None,
+    model: ModelArgument = None,
 ) -> None:
-    """Give an older model the gate that tells fields. Its members and thresholds stay."""
+    """Copy an older model, and add the check of which field a photograph shows.
+
+    A model from release 0.2.0 or earlier cannot tell a macular photograph from a disc-centred one.
+    The copy can. It is named NAME-fields and has a new hash. Its scar networks and thresholds are
+    the same. The command does not need PyTorch.
+
+    The copy of the active model becomes active, which counts as an override unless the copy has
+    evidence. The copy of the shadow model becomes the shadow. If worker.model is set, change that
+    setting yourself.
+    """
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -119,10 +146,13 @@ def regate(
 @app.command()
 def shadow(
     context: typer.Context,
-    model: Annotated[str | None, typer.Argument(help=NAMED)] = None,
-    off: Annotated[bool, typer.Option("--off", help="Have no shadow model.")] = False,
+    model: Annotated[str | None, typer.Argument(help=f"The model. {NAMED}")] = None,
+    off: Annotated[bool, typer.Option("--off", help="Stop using a shadow model.")] = False,
 ) -> None:
-    """Score everything with a second model, whose results are never sent."""
+    """Let a second model score every image, without sending its results.
+
+    Use this to collect evidence for a new model. Stored studies are scored at the next rescoring.
+    """
     from laserscar_pacs.jobs.lifecycle import models
 
     if off == bool(model):
@@ -134,7 +164,11 @@ def shadow(
 
 @app.command()
 def rollback(context: typer.Context, wait: Wait = True) -> None:
-    """Activate the model before, and switch the studies of the rejected model back to it."""
+    """Go back to the model that was active before.
+
+    Studies that have their result from the rejected model change back, and the running node revises
+    their reports. A rollback needs no evidence and no approval.
+    """
     from laserscar_pacs.jobs.lifecycle import models
 
     with node_of(context) as node:
@@ -148,13 +182,29 @@ def rollback(context: typer.Context, wait: Wait = True) -> None:
 @app.command()
 def compare(
     context: typer.Context,
-    model: Annotated[str | None, typer.Argument(help="Default: the shadow.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Argument(
+            help=f"The new model. {NAMED} Default: the shadow model, or the active model if there "
+            "is no shadow."
+        ),
+    ] = None,
     against: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Default: the active one.")
+        str | None,
+        typer.Option(
+            metavar="MODEL",
+            help="The model to compare it with. Default: the active model. If the new model is "
+            "the active one, the default is the model before it.",
+        ),
     ] = None,
     format_: options.TextOrJson = "table",
 ) -> None:
-    """Compare two models on the studies that both have scored."""
+    """Compare two models on the studies that both have scored.
+
+    The command shows how often the models agree, their accuracy on graded and reviewed eyes, and
+    each study whose pathway would change. Patients whom either model was trained or calibrated on
+    are left out of the accuracy.
+    """
     from laserscar_pacs.jobs.analysis.compare import compare
 
     model, against = model_hash(context, model), model_hash(context, against)

@@ -19,12 +19,21 @@ if TYPE_CHECKING:
 
 PROBLEMS_SHOWN_OF_A_KIND = 10
 Roles = Annotated[
-    list[Role] | None, typer.Option(case_sensitive=False, help="Repeatable. Default: all.")
+    list[Role] | None,
+    typer.Option(
+        case_sensitive=False,
+        help="Only this role. The listener receives images, the worker scores and reports them, "
+        "and web serves the pages and the API. You can repeat this option. Default: all roles.",
+    ),
 ]
 
 
 def serve(context: typer.Context, role: Roles = None) -> None:
-    """Run the node until SIGTERM or Ctrl-C."""
+    """Run the node.
+
+    The command creates the data folder and the database if they do not exist. It starts the node's
+    processes, and restarts any that dies. Stop it with Ctrl-C or SIGTERM.
+    """
     settings = settings_of(context)
 
     from laserscar_pacs.service import supervisor
@@ -36,7 +45,11 @@ def status(
     context: typer.Context,
     format_: options.TextOrJson = "table",
 ) -> None:
-    """Show the queue, and each problem with its remedy."""
+    """Show what the node is doing, and each problem with its remedy.
+
+    The command exits with 0 even if there are problems. A problem disappears when its cause is
+    removed.
+    """
     from laserscar_pacs.db.schema import migrate
     from laserscar_pacs.jobs.node import connect
     from laserscar_pacs.jobs.operations.problem import Problem
@@ -53,7 +66,10 @@ def status(
 
 
 def health(context: typer.Context, role: Roles = None) -> None:
-    """Exit 0 if the database answers and these roles are alive on this machine. For probes."""
+    """Check that the node is running on this machine, for a monitoring probe.
+
+    The command exits with 0 if the database answers and the processes of the roles are alive.
+    """
     from laserscar_pacs.jobs.node import runs_here
 
     with node_of(context) as node:
@@ -71,14 +87,30 @@ def resend(
     context: typer.Context,
     study: Annotated[
         list[str] | None,
-        typer.Option(metavar="UID", help="Send this study's latest report, even if it was sent."),
+        typer.Option(
+            metavar="UID",
+            help="Send the latest results of the study with this Study Instance UID, even if they "
+            "were sent before or the study arrived in silent mode. This is refused while an image "
+            "of the study waits to be scored. You can repeat this option.",
+        ),
     ] = None,
-    destination: Annotated[str | None, typer.Option(metavar="NAME", help="Default: all.")] = None,
+    destination: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Only this destination. Default: all destinations."),
+    ] = None,
     cancel: Annotated[
-        bool, typer.Option("--cancel", help="Give up the destination's unsent reports instead.")
+        bool,
+        typer.Option(
+            "--cancel",
+            help="Cancel the unsent deliveries of --destination, instead of sending them. With "
+            "--study, cancel only the deliveries of that study.",
+        ),
     ] = False,
 ) -> None:
-    """Try refused and waiting deliveries again now."""
+    """Send refused and waiting deliveries again now.
+
+    The command only queues the deliveries. The running node sends them.
+    """
     from laserscar_pacs.jobs.delivery import resend
 
     if cancel and not destination:
@@ -98,15 +130,26 @@ def resolve(
     study: options.StudyArgument,
     keep: Annotated[
         list[int] | None,
-        typer.Option(metavar="RECEIPT", help="It is right: set aside what contradicts it."),
+        typer.Option(
+            metavar="RECEIPT",
+            help="This receipt is correct. The node sets aside the receipts that contradict it. "
+            "You can repeat this option.",
+        ),
     ] = None,
     patient_of: Annotated[
         int | None,
-        typer.Option(metavar="RECEIPT", help="All the study's images are of its patient."),
+        typer.Option(
+            metavar="RECEIPT", help="All images of the study belong to the patient of this receipt."
+        ),
     ] = None,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """List the receipts of a held study, or decide between them."""
+    """Resolve a study that is held because its images contradict each other.
+
+    Without options, the command lists the study's receipts. A receipt is the record of one object
+    that arrived. Then decide with --keep or --patient-of. No file is deleted, and `laserscar
+    corrections undo` undoes your decision. Correct the study in the PACS too.
+    """
     from laserscar_pacs.jobs.corrections import resolve
 
     if keep and patient_of is not None:
@@ -124,7 +167,14 @@ def resolve(
 
 
 def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
-    """List missing, damaged or orphaned files. Exits 1 if an image or a model is lost."""
+    """Check the stored files, and list those that are missing, damaged or orphaned.
+
+    The command changes nothing. It exits with 1 if an image or a model is missing or damaged. To
+    repair an image, send it to the node again.
+
+    An orphan is a file that the node never acknowledged, or a second copy. It may hold patient
+    data, so delete it.
+    """
     from laserscar_pacs.jobs.operations.verify import verify_store
 
     with node_of(context) as node:

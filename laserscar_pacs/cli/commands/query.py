@@ -22,12 +22,17 @@ _TABLE_COLUMNS = {
 
 def results(
     context: typer.Context,
-    level: Annotated[Level, typer.Option(case_sensitive=False)] = Level.STUDY,
+    level: Annotated[
+        Level,
+        typer.Option(
+            case_sensitive=False, help="Print a row for each study, each eye or each image."
+        ),
+    ] = Level.STUDY,
     patient: options.Patient = None,
     accession: options.Accession = None,
     study: options.Study = None,
-    since: options.Day = None,
-    until: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     pathway: options.PathwayOption = None,
     verdict: options.Verdict = None,
     side: options.SideOption = None,
@@ -37,12 +42,20 @@ def results(
         bool, typer.Option("--awaits-review", help="Only the studies that wait for a grader.")
     ] = False,
     history: Annotated[
-        bool, typer.Option("--history", help="Every score, review and report of the studies.")
+        bool,
+        typer.Option(
+            "--history",
+            help="List every score, review, report and delivery of the studies instead.",
+        ),
     ] = False,
     format_: FormatOption = Format.TABLE,
     file: OutputOption = None,
 ) -> None:
-    """List the standing results. CSV and JSON have every column of the SQL views."""
+    """List the current results.
+
+    The table shows the main columns. CSV, JSON and saved files have every column of the SQL views.
+    If you give several filters, a row must match all of them.
+    """
     from laserscar_pacs.db.search import events, results
     from laserscar_pacs.db.search.filters import Filters
 
@@ -63,13 +76,24 @@ def results(
 
 def stats(
     context: typer.Context,
-    since: options.Day = None,
-    until: options.Day = None,
-    by: Annotated[Literal["day", "camera"] | None, typer.Option(help="Only these rows.")] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    by: Annotated[
+        Literal["day", "camera"] | None,
+        typer.Option(
+            help="Print only the rows by day, or only the rows by camera. CSV and saved files "
+            "have the rows by day unless you choose camera."
+        ),
+    ] = None,
     format_: FormatOption = Format.TABLE,
     file: OutputOption = None,
 ) -> None:
-    """Show volume, verdicts and turnaround by day and by camera, with flags for drift."""
+    """Show volume, verdicts and turnaround by day and by camera, and flag any drift.
+
+    Without dates, the command covers the 90 days up to the latest study. The verdicts are the
+    model's own, before any review. Turnaround is the time from a study's last image to its first
+    report.
+    """
     from laserscar_pacs.jobs.analysis.stats import Figures, read_stats
 
     with node_of(context) as node, node.database.read() as tx:

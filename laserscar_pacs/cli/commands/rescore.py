@@ -20,7 +20,13 @@ if TYPE_CHECKING:
     from laserscar_pacs.db.search.filters import Filters
     from laserscar_pacs.jobs.node import Node
 
-Wait = Annotated[bool, typer.Option(help="Follow the run. A running node goes on with it anyway.")]
+Wait = Annotated[
+    bool,
+    typer.Option(
+        help="Wait until the run ends. If you do not wait, or press Ctrl-C, a running node "
+        "continues the run."
+    ),
+]
 
 POLL_SECONDS = 0.3
 RUNS_LISTED = 30
@@ -31,31 +37,64 @@ def rescore(
     patient: options.Patient = None,
     accession: options.Accession = None,
     study: options.Study = None,
-    since: options.Day = None,
-    until: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     pathway: options.PathwayOption = None,
     verdict: options.Verdict = None,
     side: options.SideOption = None,
     camera: options.Camera = None,
     model: options.StandingModel = None,
     minutes: Annotated[
-        float | None, typer.Option(min=0.01, max=525600, help="Stop scoring after this long.")
+        float | None,
+        typer.Option(min=0.01, max=525600, help="Stop scoring after this number of minutes."),
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Only count the work; with --rules, list the changes.")
+        bool,
+        typer.Option(
+            "--dry-run",
+            help="Count the studies and images, but change nothing. With --rules, list the "
+            "studies that would change.",
+        ),
     ] = False,
     rules: Annotated[
-        bool, typer.Option("--rules", help="Apply today's rules and gate to stored studies.")
+        bool,
+        typer.Option(
+            "--rules",
+            help="Apply the current rules and [triage] settings to stored studies. Use it after "
+            "an upgrade or a change of settings. It reads the stored headers again, includes the "
+            "other studies of each matching patient, and scores any image that the model's "
+            "quality gate has not judged. You can repeat it safely.",
+        ),
     ] = False,
-    approve: Annotated[bool, typer.Option("--approve", help="Apply waiting changes.")] = False,
+    approve: Annotated[
+        bool,
+        typer.Option(
+            "--approve",
+            help="Apply the changes of a run that waits for approval, because it would change "
+            "many pathways.",
+        ),
+    ] = False,
     stop: Annotated[
-        int | None, typer.Option(metavar="RUN", min=1, help="End it, and apply nothing more.")
+        int | None,
+        typer.Option(
+            metavar="RUN",
+            min=1,
+            help="Stop the run with this number. Its remaining changes are not applied.",
+        ),
     ] = None,
-    list_: Annotated[bool, typer.Option("--list", help="Show the latest runs.")] = False,
+    list_: Annotated[
+        bool,
+        typer.Option("--list", help="List the latest runs, with what each has scored and changed."),
+    ] = False,
     wait: Wait = True,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """Score stored studies with the active and shadow models, and revise those that change."""
+    """Score stored studies with the active model and the shadow model.
+
+    The node also does this every night. It scores only images that these models have not scored
+    yet. If no worker is running, the command does the scoring itself. The running node revises each
+    report that changes.
+    """
     from laserscar_pacs.db.search.filters import Filters
     from laserscar_pacs.db.work import runs
     from laserscar_pacs.jobs.lifecycle import rescore

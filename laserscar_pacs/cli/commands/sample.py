@@ -8,23 +8,35 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 
-app = typer.Typer(no_args_is_help=True, help="Audit cleared eyes by masked grading.")
+app = command_group("Check a random sample of cleared eyes for missed scars (the masked audit).")
 
 
 @app.command()
 def draw(
     context: typer.Context,
-    count: Annotated[int, typer.Argument(help="How many cleared eyes.")],
-    since: options.Day = None,
-    until: options.Day = None,
+    count: Annotated[
+        int,
+        typer.Argument(help="The number of cleared eyes to draw. One draw can have 5,000 eyes."),
+    ],
+    since: options.Since = None,
+    until: options.Until = None,
     camera: options.Camera = None,
     others: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Other eyes to mix in. Default: one for every four."),
+        typer.Option(
+            metavar="N",
+            help="The number of other eyes to mix in, so that a grader cannot assume that there "
+            "are no scars. Default: one for every four cleared eyes.",
+        ),
     ] = None,
 ) -> None:
-    """Draw eyes that the model cleared, at random, for graders to read on the Audit page."""
+    """Choose eyes at random that the model cleared, for the masked audit.
+
+    Graders read these eyes on the Audit page, without seeing the result. An eye is drawn only once.
+    Cleared eyes of patients whom the model was trained on are not drawn.
+    """
     from laserscar_pacs.jobs.pipeline import sampling
 
     with node_of(context) as node:
@@ -37,11 +49,14 @@ def draw(
 @app.command()
 def show(
     context: typer.Context,
-    since: options.Day = None,
-    until: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     format_: options.TextOrJson = "table",
 ) -> None:
-    """Show what the audit has found, and how far graders agree. It names no unread eye."""
+    """Show how many scars the masked audit found, and how well the graders agree.
+
+    The output does not name any eye that has not been read yet.
+    """
     from laserscar_pacs.db.search.filters import check_period
     from laserscar_pacs.jobs.analysis.audit import GraderWork, read_audit, read_graders
 

@@ -8,21 +8,30 @@ import typer
 
 from laserscar_pacs.cli import output
 from laserscar_pacs.cli.context import image_files, settings_of
-from laserscar_pacs.cli.model_names import model_named
+from laserscar_pacs.cli.model_names import NAMED, model_named
 from laserscar_pacs.cli.output import Format, FormatOption
 from laserscar_pacs.support.progress import track
 
 
 def score(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Files or folders.")],
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="PATH...", help="DICOM files, pictures such as JPEG, or folders."),
+    ],
     model: Annotated[
         str | None,
-        typer.Option(help="A name, hash or folder. Default: worker.model, or the shipped model."),
+        typer.Option(
+            help=f"The model to use. {NAMED} Default: the setting worker.model, or else the "
+            "shipped model."
+        ),
     ] = None,
     format_: FormatOption = Format.TABLE,
 ) -> None:
-    """Judge DICOM files or pictures, such as JPEG. Nothing is stored."""
+    """Score photographs, and print a verdict for each.
+
+    The command needs no running node, and it stores and sends nothing.
+    """
     settings = settings_of(context)
     files = image_files(paths)
 

@@ -9,22 +9,31 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import DEFAULT_CONFIG, config_file, node_of, settings_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.errors import SettingsError
+
+db = command_group("Upgrade the database, or move it to PostgreSQL.")
 
 
 def init(
     context: typer.Context,
     file: Annotated[
-        Path | None, typer.Argument(help="Default: the --config file, or laserscar.toml.")
+        Path | None,
+        typer.Argument(help="The file to write. Default: the --config file, or laserscar.toml."),
     ] = None,
     live: Annotated[
         bool,
         typer.Option(
-            "--live/--silent", help="A silent node triages and stores, and sends nothing."
+            "--live/--silent",
+            help="A live node sends its results. A silent node scores and stores studies, but "
+            "sends nothing. Start silent, so that you can measure the node first.",
         ),
     ] = False,
 ) -> None:
-    """Write starter settings, which are silent unless you give --live. No file is replaced."""
+    """Write a settings file to start from.
+
+    The command never replaces a file that exists.
+    """
     file = file or context.obj or DEFAULT_CONFIG
     if file.is_dir():
         file /= DEFAULT_CONFIG
@@ -43,8 +52,13 @@ def init(
         print("After the trial: laserscar grades import FILE, then laserscar report go-live")
 
 
+@db.command()
 def upgrade(context: typer.Context) -> None:
-    """Create the data folder and the database, or migrate them and the models to this release."""
+    """Upgrade the database and the stored models to this release.
+
+    Stop the node on every machine and make a backup first, because an upgrade cannot be undone. On
+    a new site, the command creates the data folder and the database.
+    """
     from laserscar_pacs.db.schema import migrate
     from laserscar_pacs.jobs.node import connect
     from laserscar_pacs.jobs.operations.missing_sketches import add_missing_sketches
@@ -60,7 +74,12 @@ def doctor(
     context: typer.Context,
     format_: options.TextOrJson = "table",
 ) -> None:
-    """Check the settings, the machine and each destination. Exits 1 if a check fails."""
+    """Check the installation, and say how to fix each fault.
+
+    The command checks the settings, folders, free space, database, model, decoders, ports,
+    certificates and destinations. On a live node, it also names each acceptance limit that is not
+    met. It changes nothing. It exits with 1 if a check fails, and with 2 if the settings are wrong.
+    """
     from laserscar_pacs.jobs.node import connect
     from laserscar_pacs.jobs.operations.doctor import Check, examine
 
@@ -88,11 +107,23 @@ def doctor(
         raise typer.Exit(1 if checks[0].passed else SettingsError.exit_code)
 
 
+@db.command()
 def move(
     context: typer.Context,
-    url: Annotated[str, typer.Argument(help="An empty database: postgresql://user@host/name")],
+    url: Annotated[
+        str,
+        typer.Argument(
+            help="The URL of an empty PostgreSQL database, such as postgresql://user@host/name. "
+            "Give the password in the variable PGPASSWORD."
+        ),
+    ],
 ) -> None:
-    """Copy a stopped SQLite site's database to PostgreSQL. The source is left as it is."""
+    """Copy the SQLite database to PostgreSQL.
+
+    Stop the node first. The command compares each copied table with its source, and does not change
+    the SQLite file. Afterwards, set database_url to the new database. Keep data_dir, which still
+    holds the images.
+    """
     from laserscar_pacs.jobs.operations.move_database import move_database
 
     with node_of(context) as node:

@@ -8,12 +8,13 @@ import typer
 
 from laserscar_pacs.cli import options, output
 from laserscar_pacs.cli.context import actor, node_of
+from laserscar_pacs.cli.groups import command_group
 from laserscar_pacs.errors import InputError
 
 if TYPE_CHECKING:
     from laserscar_pacs.jobs.node import Node
 
-app = typer.Typer(no_args_is_help=True, help="Write reports for the clinical safety officer.")
+app = command_group("Make the go-live and monthly reports for the clinical safety officer.")
 
 
 def _check_page(file: Path | None) -> Path | None:
@@ -27,26 +28,42 @@ def _check_page(file: Path | None) -> Path | None:
 Page = Annotated[
     Path | None,
     typer.Option(
-        "--output", metavar="FILE", callback=_check_page, help="Default: KIND-report-NUMBER.html."
+        "--output",
+        metavar="FILE",
+        callback=_check_page,
+        help="The HTML file to write. For a PDF, print this file from a browser. Default: "
+        "KIND-report-NUMBER.html.",
     ),
 ]
 NoPatientData = Annotated[
-    bool, typer.Option("--no-patient-data", help="Leave out the appendix of missed scars.")
+    bool,
+    typer.Option(
+        "--no-patient-data",
+        help="Leave out the appendix of missed scars. It is the only part with patient IDs and "
+        "photographs.",
+    ),
 ]
 
 
 @app.command("go-live")
 def go_live(
     context: typer.Context,
-    since: options.Day = None,
-    until: options.Day = None,
+    since: options.Since = None,
+    until: options.Until = None,
     test_set: Annotated[
-        bool, typer.Option("--test-set", help="Measure accuracy on the locked test set only.")
+        bool,
+        typer.Option(
+            "--test-set", help="Measure accuracy only on the patients of the locked test set."
+        ),
     ] = False,
     file: Page = None,
     no_patient_data: NoPatientData = False,
 ) -> None:
-    """Report on the trial, by default on every study, for the decision to go live."""
+    """Make the report for the decision to go live.
+
+    Without dates, the report covers every study. The node keeps the report under a number, without
+    its patient data.
+    """
     from laserscar_pacs.jobs.analysis.acceptance import record_stated_limits
     from laserscar_pacs.jobs.analysis.site_report.keep import make_go_live
 
@@ -60,12 +77,18 @@ def go_live(
 def monthly(
     context: typer.Context,
     month: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM", help="Default: the last whole month.")
+        str | None,
+        typer.Option(
+            metavar="YYYY-MM", help="The month to report on. Default: the last complete month."
+        ),
     ] = None,
     file: Page = None,
     no_patient_data: NoPatientData = False,
 ) -> None:
-    """Report on one month."""
+    """Make the report on one month.
+
+    The node keeps the report under a number, without its patient data.
+    """
     from laserscar_pacs.jobs.analysis.acceptance import record_stated_limits
     from laserscar_pacs.jobs.analysis.site_report.keep import make_monthly
     from laserscar_pacs.support.dates import read_month
@@ -78,7 +101,7 @@ def monthly(
 
 @app.command("list")
 def list_(context: typer.Context, format_: output.FormatOption = output.Format.TABLE) -> None:
-    """List the reports that have been made, the scheduled ones too."""
+    """List the reports that the node has kept, including the scheduled ones."""
     from laserscar_pacs.jobs.analysis.site_report.keep import Listed, list_reports
 
     with node_of(context) as node, node.database.read() as tx:
@@ -88,11 +111,13 @@ def list_(context: typer.Context, format_: output.FormatOption = output.Format.T
 @app.command()
 def save(
     context: typer.Context,
-    number: Annotated[int, typer.Argument(min=1, max=2**62)],
+    number: Annotated[
+        int, typer.Argument(min=1, max=2**62, help="The number that `laserscar report list` shows.")
+    ],
     file: Page = None,
     no_patient_data: NoPatientData = False,
 ) -> None:
-    """Write another copy of a report, with its figures as they were."""
+    """Save another copy of a report, with the figures that it had when it was made."""
     with node_of(context) as node:
         _save(node, number, file, not no_patient_data)
 

@@ -8,7 +8,7 @@ from typing import Annotated, Literal, cast
 
 from typer import Argument, Context, Option
 
-from laserscar_pacs.cli.model_names import model_named
+from laserscar_pacs.cli.model_names import NAMED, model_named
 from laserscar_pacs.cli.options import TextOrJson
 from laserscar_pacs.cli.sheet_options import Columns, Encoding, Worksheet, sheet_options
 from laserscar_pacs.cli.site_labels import graded_examples, rows_and_lock
@@ -17,12 +17,28 @@ from laserscar_pacs.model.extra import needing_extra
 
 Split = Literal["train", "validation", "test"]
 Labels = Annotated[
-    Path, Option(metavar="FILE", help="CSV or .xlsx, with file, and laser or quality.")
+    Path,
+    Option(
+        metavar="FILE",
+        help="The labels file, as CSV or .xlsx. It needs the column file, and the column laser or "
+        "quality. Add a patient column, so that each patient stays in one split.",
+    ),
 ]
-Out = Annotated[Path, Option(metavar="DIR", help="The folder for the new bundle.")]
-Model = Annotated[str | None, Option(help="A name, hash or folder; by default the shipped model.")]
-Name = Annotated[str | None, Option(help="The bundle's name in reports; by default its folder's.")]
-Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The folder in which the new model is saved.")]
+Model = Annotated[
+    str | None, Option(help=f"The model to measure. {NAMED} Default: the shipped model.")
+]
+Name = Annotated[
+    str | None,
+    Option(help="The new model's name, which reports show. Default: the name of the --out folder."),
+]
+Device = Annotated[
+    str,
+    Option(
+        help="Where the networks run: auto, cpu, cuda or cuda:N. auto uses a GPU if there is one."
+    ),
+]
+Seed = Annotated[int, Option(min=0, help="The seed for the split and all other random choices.")]
 NO_CONTEXT = cast(Context, None)  # called as a function, a command looks for no node
 
 
@@ -33,18 +49,31 @@ def train(
         str | None,
         Option(
             metavar="NAME",
-            help="A built-in recipe or a TOML file; by default scar-map, or fine-tune with --from.",
+            help="How to train: the name of a built-in recipe, or a TOML file. Default: scar-map, "
+            "or fine-tune if you give --from.",
         ),
     ] = None,
     base: Annotated[
         str | None,
-        Option("--from", metavar="MODEL", help="Fine-tune it: a name, hash, folder or 'shipped'."),
+        Option(
+            "--from",
+            metavar="MODEL",
+            help=f"Fine-tune this model, instead of training a new one. {NAMED}",
+        ),
     ] = None,
     folds: Annotated[
-        int | None, Option(min=2, help="Cross-validate, and compare with the existing model.")
+        int | None,
+        Option(
+            min=2,
+            help="Cross-validate with this number of folds, and compare the result with the "
+            "existing model. Use it if you have too few lasered images for a single split.",
+        ),
     ] = None,
-    steps: Annotated[int | None, Option(min=1, help="In place of the recipe's steps.")] = None,
-    seed: Annotated[int, Option(min=0, help="Decides the split and every random draw.")] = 0,
+    steps: Annotated[
+        int | None,
+        Option(min=1, help="Train for this number of steps, instead of the recipe's number."),
+    ] = None,
+    seed: Seed = 0,
     name: Name = None,
     device: Device = "auto",
     output: TextOrJson = "table",
@@ -53,15 +82,28 @@ def train(
     worksheet: Worksheet = None,
     gate_only: Annotated[
         bool,
-        Option("--gate-only", help="Keep the scar networks. The default if no row says laser."),
+        Option(
+            "--gate-only",
+            help="Train only the quality gate, and keep the scar networks and the thresholds. "
+            "This is the default if no row has a laser label.",
+        ),
     ] = False,
     dry_run: Annotated[
         bool,
-        Option("--dry-run", help="Check the labels, and show the splits and the time needed."),
+        Option(
+            "--dry-run",
+            help="Check the labels, and show the splits and the time that training will take. "
+            "Nothing is written to --out.",
+        ),
     ] = False,
     context: Context = NO_CONTEXT,
 ) -> None:
-    """Train a bundle on labelled photographs. Repeat the command to resume it."""
+    """Train a model on labelled photographs.
+
+    The --out folder gets the model, its model card, and a report with photographs. If training is
+    interrupted, repeat the command to continue. At most 30 seconds of training are lost. The
+    command needs the `train` extra, which installs PyTorch.
+    """
     with needing_extra("training"):
         from laserscar_pacs.model.bundle import shipped_bundle
         from laserscar_training import train as training
@@ -101,11 +143,23 @@ def evaluate(
     labels: Labels,
     model: Model = None,
     report: Annotated[
-        Path | None, Option(metavar="HTML", help="Also write a report with curves and pictures.")
+        Path | None,
+        Option(
+            metavar="HTML",
+            help="Also write an HTML report with curves and the worst errors. It shows "
+            "photographs, so keep it as patient data.",
+        ),
     ] = None,
-    split: Annotated[Split | None, Option(help="Only the rows of this split.")] = None,
+    split: Annotated[
+        Split | None, Option(help="Use only the rows that have this value in the split column.")
+    ] = None,
     min_gradable_images: Annotated[
-        int, Option(min=1, help="For each eye, as in the node's triage settings.")
+        int,
+        Option(
+            min=1,
+            help="The number of gradable images that an eye needs to be cleared, like the setting "
+            "triage.min_gradable_images.",
+        ),
     ] = 1,
     device: Device = "auto",
     output: TextOrJson = "table",
@@ -113,11 +167,23 @@ def evaluate(
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
     short_cut: Annotated[
-        bool, Option(help="Stop early on a plainly clear eye, as in the node's worker settings.")
+        bool,
+        Option(
+            help="Use the early exit, like the setting worker.short_cut. Scoring then stops "
+            "before the last network if the score is far below the threshold."
+        ),
     ] = True,
     context: Context = NO_CONTEXT,
 ) -> None:
-    """Measure a bundle on labelled photographs that it was not trained on."""
+    """Measure a model on labelled photographs.
+
+    Patients whom the model was trained or calibrated on are left out. The command does not read the
+    [triage] settings, and uses the default protocol. It needs the `train` extra.
+
+    In JSON, the key `eyes` has the measures by eye, as in `laserscar trial`. The top-level keys
+    auc, ap, sensitivity, specificity and precision are by image, as in the paper. The last three
+    count an image as lasered if its probability is above 0.5.
+    """
     with needing_extra("evaluating"):
         from laserscar_training.data.labels import read_labels
         from laserscar_training.display import show
@@ -150,19 +216,35 @@ def calibrate(
             default_factory=lambda: None,
             show_default=False,
             metavar="FILE",
-            help="CSV or .xlsx; by default the node's grades.",
+            help="The labels file, as CSV or .xlsx, with the columns file and laser. Default: the "
+            "grades that the node has imported.",
         ),
     ],
     out: Out,
     model: Annotated[
         str | None,
-        Option(help="A name, hash or folder; by default shipped, or for grades the active."),
+        Option(
+            help=f"The model to calibrate. {NAMED} Default: the shipped model with --labels, and "
+            "otherwise the active model."
+        ),
     ] = None,
     lasered_not_absent: Annotated[
-        float, Option(min=0.5, max=1, help="The share of lasered images to keep out of absent.")
+        float,
+        Option(
+            min=0.5,
+            max=1,
+            help="The target share of lasered images that are not called absent. It sets the "
+            "lower threshold.",
+        ),
     ] = 0.97,
     others_not_present: Annotated[
-        float, Option(min=0.5, max=1, help="The share of other images to keep out of present.")
+        float,
+        Option(
+            min=0.5,
+            max=1,
+            help="The target share of the other images that are not called present. It sets the "
+            "upper threshold.",
+        ),
     ] = 0.992,
     name: Name = None,
     device: Device = "auto",
@@ -171,11 +253,20 @@ def calibrate(
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
     details: Annotated[
-        bool, Option("--details", help="Print every table, as `evaluate` does.")
+        bool,
+        Option(
+            "--details",
+            help="Print all the tables that `laserscar evaluate` prints, instead of one.",
+        ),
     ] = False,
     context: Context = NO_CONTEXT,
 ) -> None:
-    """Refit a bundle's calibration and thresholds on your grades or labels, without training."""
+    """Fit a model's probabilities and thresholds to your own images, without training.
+
+    The result is a new model with the same networks. The command needs at least 5 lasered and 5
+    other images that the model was not trained on. To show that the default targets are met, it
+    needs 125 patients with scars and 477 without. It also needs the `train` extra.
+    """
     with needing_extra("calibrating"):
         from laserscar_training.display import announce, show
         from laserscar_training.recalibrate import recalibrate, recalibrate_stored
@@ -197,23 +288,39 @@ def calibrate(
 
 def paper(
     labels: Labels,
-    out: Annotated[Path, Option(metavar="DIR", help="It gets a bundle for each experiment.")],
+    out: Annotated[
+        Path,
+        Option(
+            metavar="DIR",
+            help="The folder for the results, with a model for each experiment. Use one folder "
+            "for one labels file and one seed.",
+        ),
+    ],
     experiments: Annotated[
         list[str] | None,
         Argument(
             metavar="[EXPERIMENT]...",
-            help="Such as resnet18-224, shipped, or a recipe's file; by default all.",
+            help="The experiments to run, such as resnet18-224, shipped, or a recipe file. "
+            "Default: all experiments.",
         ),
     ] = None,
-    runs: Annotated[int | None, Option(min=1, help="Of each network, in place of three.")] = None,
-    seed: Annotated[int, Option(min=0, help="Decides the split and every random draw.")] = 0,
+    runs: Annotated[
+        int | None,
+        Option(min=1, help="Train each network this number of times, instead of three times."),
+    ] = None,
+    seed: Seed = 0,
     device: Device = "auto",
     column: Columns = None,
     encoding: Encoding = "utf-8",
     worksheet: Worksheet = None,
     context: Context = NO_CONTEXT,
 ) -> None:
-    """Run the paper's experiments, beside its figures. Repeat the command to resume it."""
+    """Run the experiments of the paper by Wei and others (2018) on your own labels.
+
+    The command prints the published figures beside yours. It splits the patients into 70 % for
+    training, 10 % for validation and 20 % for testing, unless the labels file has a split column.
+    If the command is interrupted, repeat it to continue. It needs the `train` extra.
+    """
     with needing_extra("training"):
         from laserscar_training.display import INTERVALS, show_tables
         from laserscar_training.fitting.cluster import join_cluster

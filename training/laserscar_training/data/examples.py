@@ -22,9 +22,9 @@ from laserscar_pacs.model.gate import Inspection
 from laserscar_pacs.rules.coverage import Coverage
 from laserscar_pacs.rules.triage import Defect, Side
 from laserscar_pacs.support.hashing import FINGERPRINT_LENGTH, file_sha256
+from laserscar_pacs.support.progress import track
 from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.labels import Label
-from laserscar_training.progress import track
 
 HEADER_BYTES = 4096  # an exported picture says within these that it is locked
 

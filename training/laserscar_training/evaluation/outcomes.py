@@ -17,10 +17,10 @@ from laserscar_pacs.model.manifest import Calibration, Manifest
 from laserscar_pacs.model.pooling import calibrated
 from laserscar_pacs.rules.coverage import Coverage
 from laserscar_pacs.rules.triage import Defect, ImageFinding, Thresholds, judge_image
+from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example
 from laserscar_training.data.splits import deal_folds, patient_groups
 from laserscar_training.evaluation.calibration import fit_calibration, fit_thresholds
-from laserscar_training.progress import track
 from laserscar_training.recipe import Targets
 
 SCORING_BATCH = 16

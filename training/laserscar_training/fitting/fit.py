@@ -17,12 +17,13 @@ from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.model.allocator import keep_freed_memory
 from laserscar_pacs.model.networks.members import Logits, Network
 from laserscar_pacs.model.networks.preprocessing import to_tensor
+from laserscar_pacs.support.progress import track
 from laserscar_training.checkpoint import TrainingState, save_weights
 from laserscar_training.data.batches import BatchSource
 from laserscar_training.data.examples import Example
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.guide import Guide, frozen_copy
-from laserscar_training.progress import say, track
+from laserscar_training.progress import say
 from laserscar_training.recipe import Optimiser, Recipe
 
 CHECKPOINT_SECONDS = 30

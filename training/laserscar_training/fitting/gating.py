@@ -12,6 +12,7 @@ from laserscar_pacs.model.networks.gate import CoverageHeads, GateNetwork
 from laserscar_pacs.model.networks.members import load_weights
 from laserscar_pacs.model.regate import borrow_coverage, has_trunk_of
 from laserscar_pacs.support.hashing import file_sha256
+from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import Width
 from laserscar_training.evaluation.publish import fingerprints, gate_history_entry
@@ -21,7 +22,6 @@ from laserscar_training.gate.coverage_training import can_train_coverage, train_
 from laserscar_training.gate.loss_points import HeldOut
 from laserscar_training.gate.training import shortage, train_gate
 from laserscar_training.gate.widefield_scale import examples_for_scale, fit_scale, tile_logits
-from laserscar_training.progress import track
 
 
 def start_gate(run: Run) -> GateNetwork:

@@ -11,6 +11,7 @@ from laserscar_pacs.model.gate import Opinion
 from laserscar_pacs.model.manifest import COVERAGE_FILE
 from laserscar_pacs.model.networks.gate import CoverageHeads, Trunk
 from laserscar_pacs.model.networks.members import load_weights
+from laserscar_pacs.support.progress import track
 from laserscar_training.checkpoint import save_weights
 from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import FUNDUS, Label, Width
@@ -20,7 +21,6 @@ from laserscar_training.gate.descriptions import Described, describe
 from laserscar_training.gate.heads import Course, Target, standardise
 from laserscar_training.gate.landmark_head import train_landmarks
 from laserscar_training.gate.training import RATES
-from laserscar_training.progress import track
 from laserscar_training.recipe import GateRecipe
 
 

@@ -19,9 +19,9 @@ from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.model.networks.gate import Trunk, to_gate_input
 from laserscar_pacs.model.networks.members import fold_batch_norm
+from laserscar_pacs.support.progress import track
 from laserscar_training.checkpoint import save_tensors
 from laserscar_training.data.examples import Example
-from laserscar_training.progress import track
 
 FULL_VARIETY_UP_TO = 150  # ungraded pictures of one source; more share that many variations
 

@@ -9,9 +9,9 @@ from laserscar_pacs.config import WorkerSettings
 from laserscar_pacs.imaging.field import Pixels
 from laserscar_pacs.model.bundle import Bundle
 from laserscar_pacs.model.ensemble import Ensemble
+from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example
 from laserscar_training.gate.degrade import DEGRADATIONS, MOST_HIDDEN, degrade
-from laserscar_training.progress import track
 
 PROBES = 60
 FEWEST_PROBES = 10

@@ -17,6 +17,7 @@ from laserscar_pacs.model.gate import ANSWERS, Opinion
 from laserscar_pacs.model.manifest import GATE_FILE, GateFile, GateLimits
 from laserscar_pacs.model.networks.gate import GateNetwork, read_opinions
 from laserscar_pacs.support.hashing import file_sha256
+from laserscar_pacs.support.progress import track
 from laserscar_training.checkpoint import save_weights
 from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import Label, Quality, Width
@@ -25,7 +26,7 @@ from laserscar_training.gate.descriptions import Described, describe
 from laserscar_training.gate.heads import Course, standardise
 from laserscar_training.gate.loss_points import FEWEST_PROBES, HeldOut, find_loss_points
 from laserscar_training.gate.views import Lesson, make_views
-from laserscar_training.progress import say, track
+from laserscar_training.progress import say
 from laserscar_training.recipe import GateRecipe
 
 RATES = {"imagenet": 4e-3, "bundle": 4e-4}

@@ -11,11 +11,11 @@ from laserscar_pacs.model.ensemble import Ensemble
 from laserscar_pacs.model.manifest import Manifest, WidefieldScale
 from laserscar_pacs.model.pooling import uncalibrated
 from laserscar_pacs.model.widefield import enlarged_size
+from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example
 from laserscar_training.data.labels import Width
 from laserscar_training.data.splits import MIN_OF_EACH_CLASS
 from laserscar_training.evaluation.outcomes import rows_trained_on
-from laserscar_training.progress import track
 
 FALSE_ALARMS = 0.02
 MISSED = 0.05
