@@ -265,7 +265,7 @@ class ScoreResult(_Result):
 
 @dataclass(frozen=True)
 class FileResult:
-    """A scored file. For a file with several frames, it gives the frame that most needs attention."""
+    """A scored file. If it has several frames, this is the frame that most needs attention."""
 
     file: Path
     """The file's path."""
