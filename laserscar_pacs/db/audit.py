@@ -29,6 +29,7 @@ class Action(StrEnum):
     DESTINATION_BACK = "destination_back"
     SETTINGS_APPLIED = "settings_applied"
     LIMITS_SET = "limits_set"
+    SITE_REPORT_REQUESTED = "site_report_requested"
     SITE_REPORT_MADE = "site_report_made"
     MODEL_ACTIVATED = "model_activated"
     EVIDENCE_ACCEPTED = "evidence_accepted"

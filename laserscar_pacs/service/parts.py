@@ -167,6 +167,8 @@ def _scorer(node: Node, stopping: threading.Event) -> Iterator[Part]:
 @contextmanager
 def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
     from laserscar_pacs.jobs.analysis.acceptance import measure_if_due
+    from laserscar_pacs.jobs.analysis.site_report.keep import make_scheduled
+    from laserscar_pacs.jobs.analysis.site_report.requested import make_requested
     from laserscar_pacs.jobs.delivery.contact import check_if_due
     from laserscar_pacs.jobs.delivery.deliver import deliver
     from laserscar_pacs.jobs.lifecycle.rescore import start_nightly
@@ -190,10 +192,6 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
         f"check {each.name}": Job(partial(check_if_due, node, each), 20, delay_seconds=20)
         for each in node.settings.destinations
     }
-    if node.settings.site_reports.monthly_cron:
-        from laserscar_pacs.jobs.analysis.site_report.keep import make_scheduled
-
-        jobs["the monthly report"] = Job(partial(make_scheduled, node, stopping.is_set), 60)
     yield Part(
         jobs
         | {
@@ -203,6 +201,8 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
             "number changes": Job(partial(changes.stamp, node.database), 30),
             "finish erasures": Job(partial(finish_erasures, node), 5),
             "measure the model": Job(partial(measure_if_due, node), 30),
+            "the monthly report": Job(partial(make_scheduled, node, stopping.is_set), 60),
+            "requested reports": Job(partial(make_requested, node, stopping.is_set), 1),
             "retention": Job(partial(purge, node, stopping.is_set), 60),
         }
     )

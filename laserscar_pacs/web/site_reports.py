@@ -1,4 +1,4 @@
-"""The reports page: read and save the go-live and monthly reports, and make another."""
+"""The reports page: read and save the go-live and monthly reports, and ask for another."""
 
 import re
 import threading
@@ -7,14 +7,17 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Form, HTTPException, Path, Request, Response
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, PlainTextResponse
 
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import UserRole
-from laserscar_pacs.jobs.analysis.site_report import keep
+from laserscar_pacs.db.tables import SiteReportRequestRow
+from laserscar_pacs.db.work import heartbeats, report_requests
+from laserscar_pacs.jobs.analysis.site_report import keep, requested
 from laserscar_pacs.jobs.analysis.site_report.page import POLICY
 from laserscar_pacs.jobs.analysis.site_report.period import Kind, month_before
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.web.access import TheNode, Viewer
+from laserscar_pacs.web.access import TheNode, Viewer, ViewersPage
 from laserscar_pacs.web.facts import Facts, ShownFact
 from laserscar_pacs.web.fields import Day, Month
 from laserscar_pacs.web.forms import PageAction, action
@@ -23,7 +26,7 @@ from laserscar_pacs.web.render import fill, render
 
 router = APIRouter(prefix="/reports")
 
-_one_at_a_time = threading.Lock()  # a report reads every study of its period, or decodes pictures
+_one_at_a_time = threading.Lock()  # a copy with patient data decodes pictures
 _making = partial(
     action, router, role=UserRole.ADMINISTRATOR, page="/reports", failure="No report was made"
 )
@@ -36,14 +39,25 @@ def reports_page(request: Request, node: TheNode, _: Viewer) -> Response:
     settings = node.settings.site_reports
     with node.database.read() as tx:
         reports, today = keep.list_reports(tx), tx.now.astimezone(settings.timezone).date()
+        requests = report_requests.unfinished(tx)
+        has_worker, state = _has_worker(tx), _state(tx)
     return render(
         request,
         "reports.html",
         reports=reports,
-        facts={kind: _facts(reports, kind) for kind in Kind},
+        requests=requests,
+        has_worker=has_worker,
+        state=state,
+        facts={kind: _facts(reports, requests, kind) for kind in Kind},
         last_month=month_before(today),
         is_scheduled=bool(settings.monthly_cron),
     )
+
+
+@router.get("/state")
+def reports_state(node: TheNode, _: ViewersPage) -> Response:
+    with node.database.read() as tx:
+        return PlainTextResponse(_state(tx))
 
 
 @router.get("/{number}")
@@ -75,33 +89,49 @@ def make_go_live(
     until: Annotated[Day | None, Form()] = None,
     test_set: Annotated[bool, Form()] = False,
 ) -> PageAction:
-    return _make(
+    return _request(
         Kind.GO_LIVE,
-        lambda node, actor: keep.make_go_live(node, actor, since, until, test_set=test_set),
+        lambda node, actor: requested.request_go_live(node, actor, since, until, test_set=test_set),
     )
 
 
 @_making("/monthly")
 def make_monthly(month: Annotated[Month, Form()]) -> PageAction:
-    return _make(Kind.MONTHLY, lambda node, actor: keep.make_monthly(node, actor, month))
+    return _request(Kind.MONTHLY, lambda node, actor: requested.request_monthly(node, actor, month))
 
 
-def _make(kind: Kind, job: Callable[[Node, str], int]) -> PageAction:
+def _request(kind: Kind, job: Callable[[Node, str], None]) -> PageAction:
     def do(node: Node, actor: str) -> FormOutcome:
-        with _one_at_a_time:
-            return FormOutcome(f"{kind} report {job(node, actor)} is made.")
+        job(node, actor)
+        return FormOutcome(f"The node will now make the {kind} report. You can leave this page.")
 
     return PageAction(
-        lambda _, tx: _facts(keep.list_reports(tx), kind),
+        lambda _, tx: _facts(keep.list_reports(tx), report_requests.unfinished(tx), kind),
         do,
         lambda _, tx: tx.lock_name("site reports"),
     )
 
 
-def _facts(reports: Sequence[keep.Listed], kind: Kind) -> Facts:
-    newest = next((each for each in reports if each.kind == kind), None)
-    made = f"{newest.made_by} has just made {kind} report {newest.number}" if newest else ""
-    return {"newest": ShownFact(newest and newest.number, made or "the list has changed")}
+def _facts(
+    reports: Sequence[keep.Listed], requests: Sequence[SiteReportRequestRow], kind: Kind
+) -> Facts:
+    if asked := next((e for e in reversed(requests) if e.kind == kind and not e.error), None):
+        fact = ShownFact(f"request {asked.id}", f"{asked.actor} has just asked for a {kind} report")
+    elif made := next((each for each in reports if each.kind == kind), None):
+        fact = ShownFact(made.number, f"{made.made_by} has just made {kind} report {made.number}")
+    else:
+        fact = ShownFact(None, "the list has changed")
+    return {"newest": fact}
+
+
+def _has_worker(tx: Transaction) -> bool:
+    return "reporter" in heartbeats.running(tx)
+
+
+def _state(tx: Transaction) -> str:
+    """Return a text that changes whenever the page would say something else about a request."""
+    requests = [(e.id, bool(e.lease_token), bool(e.error)) for e in report_requests.unfinished(tx)]
+    return str([_has_worker(tx), *requests])
 
 
 def _with_toolbar(page: str, toolbar: str) -> str:

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from laserscar_pacs.jobs.analysis.site_report.requested import request_go_live
 from tests.support.live import COMMAND, LiveNode
 from tests.support.peers import PATIENCE, Pacs, free_port, wait_until
 from tests.support.site import photograph, study
@@ -73,6 +74,8 @@ def test_sigterm_leaves_nothing_in_hand_and_a_start_retries_at_once(tmp_path, ti
             node.start()
             wait_until(node.is_idle)
         assert wait_until(lambda: node.sql("SELECT kind FROM site_reports")) == [("monthly",)]
+        request_go_live(node.node, "ann", None, None, test_set=False)
+        wait_until(lambda: node.sql("SELECT 1 FROM site_reports WHERE actor = 'ann'"))
         assert node.sql("SELECT delivery FROM study_results") == [("delivered",)] * 2
         assert node.stop(signal.SIGINT) == 0
         assert len(node.sql("SELECT 1 FROM audit_events WHERE action = 'settings_applied'")) == 1

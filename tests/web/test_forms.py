@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import date
 from importlib import import_module
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 
 from laserscar_pacs import web
 from laserscar_pacs.db.search.filters import Filters
-from laserscar_pacs.jobs.analysis.site_report import keep
+from laserscar_pacs.jobs.analysis.site_report import keep, requested
 from laserscar_pacs.jobs.corrections import correct, pairs, waiting_merges
 from laserscar_pacs.jobs.corrections.announced import announce_merge
 from laserscar_pacs.jobs.corrections.review import review
@@ -249,15 +250,17 @@ def make_go_live(site, _):
     def change():
         keep.make_go_live(site.node, "bob")
 
-    return Case("/reports", "/reports/go-live", "site_report_made", change, "bob has just made")
+    said = "bob has just made"
+    return Case("/reports", "/reports/go-live", "site_report_requested", change, said)
 
 
 def make_monthly(site, _):
     def change():
-        keep.make_monthly(site.node, "bob")
+        requested.request_monthly(site.node, "bob", date(2026, 1, 1))
 
     fields = {"month": "2026-02"}
-    return Case("/reports", "/reports/monthly", "site_report_made", change, "report 1", fields)
+    said = "bob has just asked for a monthly report"
+    return Case("/reports", "/reports/monthly", "site_report_requested", change, said, fields)
 
 
 CASES = [

@@ -193,5 +193,5 @@ def test_an_administrator(site, pacs, address, sit_down):
     page.goto(f"{address}/reports")
     with admin.twice("**/reports/monthly"):
         admin.click("Make a monthly report")
-    admin.reads("Monthly report 1 is made", "#outcome")
-    assert (len(site.runs()), site.count("site_reports")) == (3, 1)
+    admin.reads("The node will now make the monthly report", "#outcome")
+    assert (len(site.runs()), site.count("site_report_requests")) == (3, 1)

@@ -102,6 +102,24 @@ class SiteReportRow(NumberedRow):
 site_reports = table("site_reports", SiteReportRow)
 
 
+class SiteReportRequestRow(NumberedRow):
+    """A site report that somebody asked for on the web page, and that is not made yet."""
+
+    kind: str
+    since: date
+    until: date
+    test_set: bool
+    actor: str
+    requested_at: datetime
+    due_at: datetime
+    lease_token: str | None
+    crashes: int
+    error: str | None  # why it could not be made; it is then not tried again
+
+
+site_report_requests = table("site_report_requests", SiteReportRequestRow)
+
+
 class MeasurementRow(TableRow):
     """The last measurement of the active model. It holds only totals, and there is at most one."""
 

@@ -49,6 +49,12 @@ def make_go_live(
     test_set: bool = False,
 ) -> int:
     """Store a go-live report, by default on every study up to today. Returns its number."""
+    period = go_live_period(node, since, until, test_set=test_set)
+    return _store(node, gather(node, Kind.GO_LIVE, period, test_set=test_set), actor)
+
+
+def go_live_period(node: Node, since: date | None, until: date | None, *, test_set: bool) -> Period:
+    """Return the days that a go-live report would cover, or say why it cannot be made."""
     check_period(since, until)
     day = studies.c.photographed_on
     with node.database.read() as tx:
@@ -64,17 +70,21 @@ def make_go_live(
         since = since or min(until, tx.scalar(select(func.min(day))) or until)
     if since > until:
         raise InputError(f"{since} has not come yet")
-    period = Period(since, until, node.settings.site_reports.timezone)
-    return _store(node, gather(node, Kind.GO_LIVE, period, test_set=test_set), actor)
+    return Period(since, until, node.settings.site_reports.timezone)
 
 
 def make_monthly(node: Node, actor: str, month: date | None = None) -> int:
     """Store a month's report, by default the last whole month's. Returns its number."""
+    return _store(node, gather(node, Kind.MONTHLY, monthly_period(node, month)), actor)
+
+
+def monthly_period(node: Node, month: date | None) -> Period:
     with node.database.read() as tx:
         today = _today(node, tx)
     if month and month > today:
         raise InputError(f"{month:%B %Y} has not begun")
-    return _store(node, _gather_month(node, month or month_before(today)), actor)
+    month = month or month_before(today)
+    return Period(month, month_after(month) - timedelta(1), node.settings.site_reports.timezone)
 
 
 def make_scheduled(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
@@ -83,7 +93,8 @@ def make_scheduled(node: Node, stopping: Callable[[], bool] = lambda: False) -> 
         with node.database.read() as tx:
             if not (month := _month_due(node, tx)):
                 return
-        _store(node, _gather_month(node, month), audit.NODE, scheduled_month=month)
+        report = gather(node, Kind.MONTHLY, monthly_period(node, month))
+        _store(node, report, audit.NODE, scheduled_month=month)
 
 
 def list_reports(tx: Transaction, number: int | None = None) -> list[Listed]:
@@ -130,11 +141,6 @@ def _today(node: Node, tx: Transaction) -> date:
     return tx.now.astimezone(node.settings.site_reports.timezone).date()
 
 
-def _gather_month(node: Node, month: date) -> Contents:
-    last_day = month_after(month) - timedelta(1)
-    return gather(node, Kind.MONTHLY, Period(month, last_day, node.settings.site_reports.timezone))
-
-
 def _month_due(node: Node, tx: Transaction) -> date | None:
     """Return the earliest month whose time has come, and that has no scheduled report yet."""
     settings = node.settings.site_reports
@@ -160,22 +166,27 @@ def _store(node: Node, report: Contents, actor: str, scheduled_month: date | Non
         made = select(site_reports.c.id).filter_by(scheduled_month=scheduled_month)
         if scheduled_month and (first := tx.scalar(made)):
             return int(first)
-        number: int = tx.insert(
-            site_reports,
-            kind=report.kind,
-            since=report.period.since,
-            until=report.period.until,
-            scheduled_month=scheduled_month,
-            made_at=report.made_at,
-            actor=actor,
-            readings=dict(report.readings),
-            missed=[asdict(each) for each in report.misses.each],
-            test_set=report.test_set,
-            page="",
-        )
-        numbered = written.replace(page.NUMBER, str(number))
-        tx.execute(site_reports.update().filter_by(id=number).values(page=numbered))
-        audit.record(
-            tx, audit.Action.SITE_REPORT_MADE, None, actor, number=number, kind=report.kind
-        )
+        return add_report(tx, report, written, actor, scheduled_month)
+
+
+def add_report(
+    tx: Transaction, report: Contents, written: str, actor: str, scheduled_month: date | None = None
+) -> int:
+    """Keep a report and its written page under the next number, and return that number."""
+    number: int = tx.insert(
+        site_reports,
+        kind=report.kind,
+        since=report.period.since,
+        until=report.period.until,
+        scheduled_month=scheduled_month,
+        made_at=report.made_at,
+        actor=actor,
+        readings=dict(report.readings),
+        missed=[asdict(each) for each in report.misses.each],
+        test_set=report.test_set,
+        page="",
+    )
+    numbered = written.replace(page.NUMBER, str(number))
+    tx.execute(site_reports.update().filter_by(id=number).values(page=numbered))
+    audit.record(tx, audit.Action.SITE_REPORT_MADE, None, actor, number=number, kind=report.kind)
     return number
