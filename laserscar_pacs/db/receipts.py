@@ -30,6 +30,20 @@ _BY_ID, _BY_STUDY, _BY_UID = (
     _ALL.where(objects.c[name] == bindparam("key"))
     for name in ("id", "study_id", "sop_instance_uid")
 )
+# A rejection note may well name the wrong patient that it is there to take away.
+_NOTES = select(corrections.c.sop_instance_uid).filter_by(
+    study_id=bindparam("study_id"), kind=CorrectionKind.REJECT
+)
+_NEWEST_CORRECTION = func.max(case((receipts.c.corrects, objects.c.id), else_=0))
+_NO_PHOTOGRAPH = func.min(case((receipts.c.skip_reason.is_(None), 0), else_=1))
+_HEADERS = (
+    select(receipts.c.header)
+    .join(objects)
+    .where(objects.c.study_id == bindparam("study_id"), _CURRENT)
+    .where(objects.c.sop_instance_uid.not_in(_NOTES))
+    .group_by(receipts.c.header)
+    .order_by(_NEWEST_CORRECTION.desc(), _NO_PHOTOGRAPH, func.min(objects.c.id))
+)
 
 
 def patient_columns(header: StudyHeader, default_issuer: str) -> dict[str, Any]:
@@ -105,20 +119,7 @@ def update(tx: Transaction, object_id: int, **values: object) -> None:
 
 def study_headers(tx: Transaction, study_id: int) -> list[StudyHeader]:
     """Return a study's distinct headers: the newest correction first, then photographs by age."""
-    newest_correction = func.max(case((receipts.c.corrects, objects.c.id), else_=0))
-    no_photograph = func.min(case((receipts.c.skip_reason.is_(None), 0), else_=1))
-    # A rejection note may well name the wrong patient that it is there to take away.
-    notes = select(corrections.c.sop_instance_uid).filter_by(
-        study_id=study_id, kind=CorrectionKind.REJECT
-    )
-    query = (
-        select(receipts.c.header)
-        .join(objects)
-        .where(objects.c.study_id == study_id, _CURRENT, objects.c.sop_instance_uid.not_in(notes))
-        .group_by(receipts.c.header)
-        .order_by(newest_correction.desc(), no_photograph, func.min(objects.c.id))
-    )
-    return [load_header(stored) for stored in tx.scalars(query)]
+    return [load_header(stored) for stored in tx.scalars(_HEADERS, study_id=study_id)]
 
 
 def find_uid_clash(tx: Transaction, study_id: int) -> ObjectRow | None:

@@ -79,10 +79,15 @@ class Store:
 
     @contextmanager
     def filing(self, file: Path) -> Iterator[None]:
-        """Mark a file while it is moved in and its row is committed, so that it is no orphan."""
+        """Mark a file while it is moved in and its row is committed, so that it is no orphan.
+
+        Then it leaves the system's cache. The next image reuses that memory, which is much faster
+        on a virtual machine, and the worker checks the bytes that really are on the disk.
+        """
         with file.open("rb", buffering=0) as opened:
             fcntl.flock(opened, fcntl.LOCK_SH)
             yield
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
     def is_being_filed(self, stored: str) -> bool:
         with self.path(stored).open("r+b") as opened:  # NFS locks only a writable file like this

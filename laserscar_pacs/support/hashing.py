@@ -3,17 +3,22 @@
 import hashlib
 import hmac
 from pathlib import Path
+from typing import BinaryIO
 
 FINGERPRINT_LENGTH = 16  # the hexadecimal digits of a SHA-256 by which a manifest names an image
 SHORTEST_PREFIX = 6
 
 
 def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        # `file_digest` takes smaller pieces, and each costs the listener two changes of thread.
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
+        return sha256_of_open(file)
+
+
+def sha256_of_open(file: BinaryIO) -> str:
+    digest = hashlib.sha256()
+    # `file_digest` takes smaller pieces, and each costs the listener two changes of thread.
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
     return digest.hexdigest()
 
 

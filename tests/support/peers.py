@@ -262,6 +262,7 @@ class Orthanc:
     def __enter__(self):
         with self.log.open("wb") as log:
             self._process = subprocess.Popen([self._program, self._config], stdout=log, stderr=log)
+        self.pid = self._process.pid
         try:
             wait_until(self._started)
         except BaseException:

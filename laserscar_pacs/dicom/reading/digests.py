@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom.tag import Tag
 
@@ -40,10 +41,14 @@ class Digests:
 
 def digests(path: Path) -> Digests:
     with path.open("rb") as file:
-        walker = ElementWalker(file)
-        covered: list[Element] = []
-        pixels = sha256(_pixel_parts(walker, covered))
-        return Digests(sha256(_dataset_parts(walker, covered, pixels)), pixels)
+        return digests_of_open(file)
+
+
+def digests_of_open(file: BinaryIO) -> Digests:
+    walker = ElementWalker(file)
+    covered: list[Element] = []
+    pixels = sha256(_pixel_parts(walker, covered))
+    return Digests(sha256(_dataset_parts(walker, covered, pixels)), pixels)
 
 
 def _dataset_parts(walker: ElementWalker, covered: list[Element], pixels: str) -> Iterator[bytes]:

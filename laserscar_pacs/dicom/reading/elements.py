@@ -9,9 +9,10 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from io import BytesIO
-from typing import BinaryIO
+from itertools import product
+from string import ascii_uppercase
+from typing import BinaryIO, NamedTuple
 
 from pydicom.tag import ItemDelimiterTag, ItemTag, SequenceDelimiterTag
 from pydicom.uid import DeflatedExplicitVRLittleEndian, ExplicitVRBigEndian
@@ -23,14 +24,15 @@ TRANSFER_SYNTAX = 0x00020010
 PIXEL_TAGS = frozenset({0x7FE00008, 0x7FE00009, 0x7FE00010})  # float, double, integer
 ITEM = int(ItemTag)
 DELIMITERS = frozenset({int(ItemDelimiterTag), int(SequenceDelimiterTag)})
+# Any two capitals count as a VR, since a later edition of the standard may add one.
+VRS = {(a + b).encode(): a + b for a, b in product(ascii_uppercase, repeat=2)}
 
 
 class DamageError(Exception):
     """The file's structure cannot be followed any further."""
 
 
-@dataclass(frozen=True, slots=True)
-class Element:
+class Element(NamedTuple):
     """Where one data element lies in a file."""
 
     tag: int
@@ -132,7 +134,7 @@ class ElementWalker:
 
         Senders mislabel their syntax, so the first element decides, as it does in pydicom.
         """
-        return not _is_vr(self._read(position + 4, 2))
+        return self._read(position + 4, 2) not in VRS
 
     def _head_at(self, position: int, implicit: bool) -> tuple[int, str | None, int, int]:
         """Return the tag, the VR, and the value's start and length."""
@@ -141,21 +143,16 @@ class ElementWalker:
         if self._budget < 0 or len(head) < 8:
             raise DamageError
         order = "<" if self.little_endian else ">"
-        group, number, length = struct.unpack_from(f"{order}HHL", head)
-        tag = group << 16 | number
-        if implicit or group == ITEM >> 16 or not _is_vr(head[4:6]):
-            return tag, None, position + 8, length
-        vr = head[4:6].decode()
+        group, number, letters, short_length = struct.unpack_from(order + "HH2sH", head)
+        tag, vr = group << 16 | number, VRS.get(letters)
+        if implicit or group == ITEM >> 16 or not vr:
+            return tag, None, position + 8, struct.unpack_from(order + "L", head, 4)[0]
         if vr not in EXPLICIT_VR_LENGTH_32:
-            return tag, vr, position + 8, struct.unpack_from(f"{order}H", head, 6)[0]
+            return tag, vr, position + 8, short_length
         if len(head) < 12:
             raise DamageError
-        return tag, vr, position + 12, struct.unpack_from(f"{order}L", head, 8)[0]
+        return tag, vr, position + 12, struct.unpack_from(order + "L", head, 8)[0]
 
     def _read(self, position: int, size: int) -> bytes:
         self._file.seek(position)
         return self._file.read(size)
-
-
-def _is_vr(letters: bytes) -> bool:
-    return letters.isalpha() and letters.isupper()

@@ -78,9 +78,8 @@ def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str
     standing.replace_images(tx, standing_images.c.object_id == object_id, images)
 
 
-def refresh_arrival(node: Node, tx: Transaction, object_id: int) -> None:
+def refresh_arrival(node: Node, tx: Transaction, receipt: ReceiptRow) -> None:
     """Add the row of a new receipt, which has no score or review yet."""
-    receipt = receipts.get(tx, object_id)
     made = corrections.of_study(tx, receipt.study_id)
     standing.add_images(tx, _triage_receipt(node, receipt, [], Thresholds(0, 1), made))
 

@@ -1,12 +1,14 @@
 """File a received object. When `ingest` returns, the file and its rows survive a power cut."""
 
 import logging
+import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from laserscar_pacs.db import audit, cameras, corrections, receipts, registry, reports, studies
 from laserscar_pacs.db.database import Transaction
@@ -16,7 +18,7 @@ from laserscar_pacs.db.tables import queue as queue_table
 from laserscar_pacs.db.tables import receipts as receipts_table
 from laserscar_pacs.db.work import backfills, queue
 from laserscar_pacs.dicom.network.commitment import CommitmentAnswer
-from laserscar_pacs.dicom.reading.digests import Digests, digests
+from laserscar_pacs.dicom.reading.digests import Digests, digests_of_open
 from laserscar_pacs.dicom.reading.header_reader import read_file_header
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.jobs.delivery.commitment import record_answer
@@ -33,11 +35,12 @@ from laserscar_pacs.jobs.pipeline.image_triage import refresh_arrival
 from laserscar_pacs.jobs.pipeline.indexing import index_study
 from laserscar_pacs.jobs.store import sync
 from laserscar_pacs.rules.header import Header
-from laserscar_pacs.support.hashing import file_sha256
+from laserscar_pacs.support.hashing import sha256_of_open
 
 log = logging.getLogger(__name__)
 
-_helpers = ThreadPoolExecutor(16, "ingest")  # hashing and syncing run beside Python
+# Hashing runs beside Python, and leaves it a core: every sender waits when Python has to.
+_helpers = ThreadPoolExecutor(max(1, len(os.sched_getaffinity(0)) - 1), "ingest")
 _parsing = threading.Lock()  # threads that all run Python only get in one another's way
 
 
@@ -80,28 +83,11 @@ class Intake:
 
 def ingest(node: Node, file: Path, calling_ae: str) -> None:
     """Keep a received file. It is moved into the store, and stays there unless it is a resend."""
-    syncing = _helpers.submit(sync, file)
-    digesting, hashing = _helpers.submit(digests, file), _helpers.submit(file_sha256, file)
-    with _parsing:
-        header = read_file_header(file)
-    arrival = Arrival(header, digesting.result(), hashing.result(), file.stat().st_size, calling_ae)
-    syncing.result()
-    about = {
-        "sop_instance_uid": header.sop_instance_uid,
-        "study": header.study.study_instance_uid,
-        "calling_ae": calling_ae,
-    }
-    with node.store.filing(file):
-        log.info(_keep(node, file, arrival), extra=about)
-
-
-def _keep(node: Node, file: Path, arrival: Arrival) -> str:
-    """Store and record an arrival, and say what became of it."""
-    uid, stored = arrival.header.sop_instance_uid, node.store.new_name(datetime.now(UTC).date())
-    filed = False
+    stored, filed = node.store.new_name(datetime.now(UTC).date()), False
 
     def record(tx: Transaction) -> tuple[str, ReceiptRow | None]:
         nonlocal filed
+        uid = arrival.header.sop_instance_uid
         tx.lock_name(uid)
         rejection.lock_named_studies(tx, arrival.header)
         if reports.is_ours(tx, uid):
@@ -119,15 +105,34 @@ def _keep(node: Node, file: Path, arrival: Arrival) -> str:
             backfills.note_arrival(tx, arrival.header.study.study_instance_uid, node.settings.mode)
         return outcome, original
 
-    try:
+    with node.store.filing(file):
+        try:
+            arrival = _read_and_store(node, file, stored, calling_ae)
+            outcome, original = node.commits.write(record)
+            if original:
+                _restore_if_lost(node, original, node.store.path(stored), arrival)
+        finally:
+            if not filed:
+                node.store.remove([stored])
+    about = {
+        "sop_instance_uid": arrival.header.sop_instance_uid,
+        "study": arrival.header.study.study_instance_uid,
+        "calling_ae": calling_ae,
+    }
+    log.info(outcome, extra=about)
+
+
+def _read_and_store(node: Node, file: Path, stored: str, calling_ae: str) -> Arrival:
+    """Read a file's header and make the file durable in the store, while a helper hashes it."""
+    with file.open("rb") as opened:  # so that the file can be moved meanwhile
+        hashing = _helpers.submit(lambda: (sha256_of_open(opened), digests_of_open(opened)))
+        with _parsing:
+            header = read_file_header(file)
+        size = file.stat().st_size
+        sync(file)
         node.store.move_in(file, stored)
-        outcome, original = node.commits.write(record)
-        if original:
-            _restore_if_lost(node, original, node.store.path(stored), arrival)
-        return outcome
-    finally:
-        if not filed:
-            node.store.remove([stored])
+        sha256, digests = hashing.result()
+    return Arrival(header, digests, sha256, size, calling_ae)
 
 
 def _original(same_uid: Sequence[ReceiptRow], arrival: Arrival) -> ReceiptRow | None:
@@ -188,18 +193,18 @@ def _file(
     state = ReceiptState.SUPERSEDED if mere_copy else state
     camera = cameras.name_for(tx, node.settings, header, arrival.calling_ae)
     columns |= {"state": state, "camera": camera} | receipts.provenance_columns(header)
-    object_id = _add_rows(tx, study_id, stored, arrival, columns)
+    receipt = _add_rows(tx, study_id, stored, arrival, columns)
     if mere_copy:
         return
 
     with studies.changing(tx, study_id) as study:
         if not (header.skip_reason or rejected):
-            _queue(tx, study, object_id)
-        refresh_arrival(node, tx, object_id)
+            _queue(tx, study, receipt.id)
+        refresh_arrival(node, tx, receipt)
         studies.update(tx, study_id, last_received_at=tx.now)
         if same_uid:
             _disputes_side(node, tx, study_id, arrival, same_uid)
-            supersede_resent(node, tx, object_id)
+            supersede_resent(node, tx, receipt.id)
     touched |= rejection.obey(node, tx, header, study_id, arrival.calling_ae)
     if same_uid or header.rejects or patient != studies.load_header(study.header):
         file_studies(node, tx, *touched)
@@ -242,29 +247,30 @@ def _says_the_same(other: ReceiptRow, columns: dict[str, object], header: Header
 
 
 def _add_rows(
-    tx: Transaction, study_id: int, stored: str, arrival: Arrival, receipt: dict[str, object]
-) -> int:
+    tx: Transaction, study_id: int, stored: str, arrival: Arrival, columns: dict[str, Any]
+) -> ReceiptRow:
     header = arrival.header
-    object_id: int = tx.insert(
-        objects,
-        study_id=study_id,
-        sop_class_uid=header.sop_class_uid,
-        sop_instance_uid=header.sop_instance_uid,
-        series_instance_uid=header.series_instance_uid,
-        transfer_syntax_uid=header.transfer_syntax_uid,
-        size=arrival.size,
-        sha256=arrival.sha256,
-        path=stored,
-        created_at=tx.now,
-    )
-    tx.insert(
-        receipts_table,
-        object_id=object_id,
-        corrects=False,
-        dataset_sha256=arrival.digests.dataset,
-        calling_ae=arrival.calling_ae,
-        **receipt,
-    )
+    of_object: dict[str, Any] = {
+        "study_id": study_id,
+        "report_id": None,
+        "sop_class_uid": header.sop_class_uid,
+        "sop_instance_uid": header.sop_instance_uid,
+        "series_instance_uid": header.series_instance_uid,
+        "transfer_syntax_uid": header.transfer_syntax_uid,
+        "size": arrival.size,
+        "sha256": arrival.sha256,
+        "path": stored,
+        "created_at": tx.now,
+    }
+    object_id: int = tx.insert(objects, **of_object)
+    of_receipt = columns | {
+        "object_id": object_id,
+        "corrects": False,
+        "side_disputed": False,
+        "dataset_sha256": arrival.digests.dataset,
+        "calling_ae": arrival.calling_ae,
+    }
+    tx.insert(receipts_table, **of_receipt)
     audit.record(
         tx,
         audit.Action.OBJECT_RECEIVED,
@@ -273,4 +279,4 @@ def _add_rows(
         sop_instance_uid=header.sop_instance_uid,
         calling_ae=arrival.calling_ae,
     )
-    return object_id
+    return ReceiptRow(id=object_id, deleted_at=None, content=None, **of_object, **of_receipt)

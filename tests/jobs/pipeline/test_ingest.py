@@ -1,14 +1,17 @@
 import copy
+import hashlib
 import os
 import stat
+import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import astuple, replace
 from io import BytesIO
 
 import pytest
 from pydicom import uid
 
 from laserscar_pacs.db.work import backfills
+from laserscar_pacs.dicom.reading.digests import digests
 from laserscar_pacs.errors import DatabaseError, RefusedObjectError
 from laserscar_pacs.jobs.operations.verify import verify_store
 from laserscar_pacs.jobs.pipeline import ingest
@@ -47,6 +50,20 @@ def test_the_file_and_its_folders_are_synced_before_the_row_is_committed(site, m
     site.receive(photograph(study(), "L"))
     [file] = stored_files(site)
     assert synced[-3:] == [(path.stat().st_ino, 0) for path in (file, file.parents[1], file.parent)]
+
+
+def test_the_hashes_are_of_the_whole_file_even_if_it_moves_before_they_start(site, monkeypatch):
+    moved, move_in, sha256_of_open = (
+        threading.Event(),
+        site.node.store.move_in,
+        ingest.sha256_of_open,
+    )
+    monkeypatch.setattr(site.node.store, "move_in", lambda *a: (move_in(*a), moved.set()))
+    monkeypatch.setattr(ingest, "sha256_of_open", lambda f: moved.wait(60) and sha256_of_open(f))
+    site.receive(photograph(study(), "L"))
+    [file] = stored_files(site)
+    kept = site.sql("SELECT sha256, dataset_sha256, pixels_sha256 FROM objects, receipts")
+    assert kept == [(hashlib.sha256(file.read_bytes()).hexdigest(), *astuple(digests(file)))]
 
 
 def test_a_resend_changes_nothing_not_even_the_quiet_timer(site):
