@@ -156,5 +156,8 @@ def main() -> None:
         print(f"laserscar: {error}", file=sys.stderr)
         sys.exit(error.exit_code)
     except UnicodeEncodeError as error:
-        print(f"laserscar: some text is not valid {error.encoding}", file=sys.stderr)
+        print(
+            f"laserscar: some text in the input or the output is not valid {error.encoding}",
+            file=sys.stderr,
+        )
         sys.exit(InputError.exit_code)

@@ -52,12 +52,15 @@ def show_grounds(node: "Node") -> None:
     with node.database.read() as tx:
         last = activations.history(tx)[-1]
     if last.override:
-        print("That is by an override, which the audit trail and the monthly report show.")
+        print(
+            "The model is active by an override. The audit trail and the monthly report show this."
+        )
         for objection in last.override.objections:
             print(f"  {objection}")
     elif last.on_evidence:
-        print("The evidence allows it.")
+        print("The evidence allows it to be active.")
     elif node.settings.mode == "silent":
         print(
-            "The node is silent, so no evidence was needed. `models evidence` shows what there is."
+            "The node is silent, so no evidence was needed. To see the evidence, run `laserscar "
+            "models evidence`."
         )

@@ -63,7 +63,10 @@ def write(
         return
     if file.suffix.lower() == ".xlsx":
         if format_ is Format.JSON:
-            raise InputError("--format json does not go into a workbook: name the file .json")
+            raise InputError(
+                "JSON cannot be saved in a workbook: end the file's name in .json, or leave out "
+                "--format json"
+            )
         from laserscar_pacs.cli.workbook import write_workbook
 
         with create_private(file, "wb") as binary:
@@ -90,7 +93,7 @@ def create_private(file: Path, mode: str, encoding: str = "utf-8") -> Iterator[I
         with open(file, mode, opener=opener, **as_text) as stream:
             yield stream
     except FileExistsError:
-        raise InputError(f"{file} exists already") from None
+        raise InputError(f"{file} exists already: remove it, or give another name") from None
     except OSError as error:
         raise StorageError(f"cannot write {file}: {error.strerror}") from None
 

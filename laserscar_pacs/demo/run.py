@@ -187,7 +187,9 @@ def _wait_until_done(node: Node, supervisor: Supervisor) -> None:
             left, deadline = work, time.monotonic() + PATIENCE_SECONDS
         if time.monotonic() > deadline:
             causes = "; ".join(problem.detail for problem in status.problems)
-            raise LaserscarError(f"the reports did not come: {causes or 'no cause is known'}")
+            raise LaserscarError(
+                f"the reports did not arrive in time: {causes or 'no cause is known'}"
+            )
         time.sleep(0.2)
 
 

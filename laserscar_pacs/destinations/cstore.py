@@ -45,7 +45,10 @@ class CStoreSender(Sender):
         return "answers C-ECHO"
 
     def advice(self) -> str:
-        return f"check ae_title, host and port, and that it knows {self.own_ae_title}"
+        return (
+            "Check ae_title, host and port. The destination must also know the AE title "
+            f"{self.own_ae_title}."
+        )
 
 
 SENDER = CStoreSender

@@ -43,7 +43,7 @@ class FhirSender(Sender):
         return "answers a search for patients"
 
     def advice(self) -> str:
-        return "check its url, and its authorization_file or oauth"
+        return "Check the destination's url, and its authorization_file or oauth."
 
 
 SENDER = FhirSender

@@ -42,7 +42,10 @@ def _the_one(ours: Json, found: list[Json]) -> Json:
     if not found:
         raise _refusal("the server has no patient with that identifier")
     if not active:
-        raise _refusal("the server's patient with that identifier is inactive, or was merged away")
+        raise _refusal(
+            "the server's patient with that identifier is inactive, or was merged into another "
+            "patient"
+        )
     if len(active) > 1:
         raise _refusal("the server has several patients with that identifier")
     [theirs] = active.values()

@@ -34,7 +34,9 @@ class Hl7Sender(Sender):
             try:
                 answer = self._last_answer(connection, value(message.segment("MSH"), 10))
             except InputError as error:
-                return SendResult(SendOutcome.RETRY, f"the answer is of no use, since {error}")
+                return SendResult(
+                    SendOutcome.RETRY, f"the receiver's answer cannot be used, since {error}"
+                )
         # Receivers disagree on which code is final, so every negative answer is tried again.
         outcome = SendOutcome.DECLINED if answer.code in NEGATIVE_CODES else SendOutcome.STORED
         cause = f": {answer.fault.value} {answer.fault.words}" if answer.fault else ""
@@ -53,10 +55,10 @@ class Hl7Sender(Sender):
 
     def check(self) -> str:
         with self._connect():
-            return "takes a connection"
+            return "accepts a connection"
 
     def advice(self) -> str:
-        return "check its host, port and tls"
+        return "Check the destination's host, port and tls."
 
     def _connect(self) -> AbstractContextManager[socket.socket]:
         to = self.destination

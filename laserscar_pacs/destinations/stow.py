@@ -49,7 +49,7 @@ class StowSender(Sender):
         return "answers"
 
     def advice(self) -> str:
-        return "check its url and authorization_file"
+        return "Check the destination's url and authorization_file."
 
     def _studies_url(self) -> httpx.URL:
         root, mark, query = str(self.destination.url).partition("#")[0].partition("?")

@@ -45,10 +45,10 @@ class WebhookSender(Sender):
         assert url and url.host and url.port
         tls = to.tls or DestinationTls() if url.scheme == "https" else None
         with dial(url.host.strip("[]"), url.port, tls, to.timeout_seconds):
-            return "takes a connection"
+            return "accepts a connection"
 
     def advice(self) -> str:
-        return "check its url and secret_file"
+        return "Check the destination's url and secret_file."
 
     def _key(self) -> bytes:
         file = self.destination.secret_file
@@ -59,7 +59,8 @@ class WebhookSender(Sender):
             key = b""
         if len(key) < SHORTEST_KEY:
             raise SettingsError(
-                f"{file} should hold whsec_ and {SHORTEST_KEY} or more bytes in base64"
+                f"{file} should hold whsec_, followed by a key of at least {SHORTEST_KEY} bytes "
+                "in base64"
             )
         return key
 

@@ -42,7 +42,7 @@ def choose_device(name: str) -> str:
     if index < count:
         return f"cuda:{index}"
     if name != "auto":
-        raise DeviceError(f"device {name!r} cannot be had: PyTorch finds {count} CUDA devices")
+        raise DeviceError(f"device {name!r} is not available: PyTorch finds {count} CUDA devices")
     return "cpu"
 
 

@@ -116,7 +116,9 @@ class Ensemble:
         [score] = self._score_despite_faults([np.full((size, size, 3), 128, np.uint8)], whole=True)
         opinion = self.gate.look(np.full((GATE_SIZE, GATE_SIZE, 3), 128, np.uint8))
         if not math.isfinite(score.logit + sum(opinion.values())):
-            raise BundleError(f"model bundle {self.bundle.path} is damaged: it gives no numbers")
+            raise BundleError(
+                f"model bundle {self.bundle.path} is damaged: its scores are not numbers"
+            )
 
     def _checked(self, crop: Pixels) -> Pixels:
         size = self.bundle.input_size
@@ -162,7 +164,9 @@ class Ensemble:
             raise DeviceError(f"scoring failed on the CPU: {cause}") from error
         if no_memory and failed_batch > 1:
             self._batch_size = failed_batch // 2
-            self.degraded = f"The GPU ran out of memory, so batches are cut to {self._batch_size}."
+            self.degraded = (
+                f"The GPU ran out of memory, so the batch size is reduced to {self._batch_size}."
+            )
             return
         fault = "ran out of memory" if no_memory else f"failed ({cause})"
         self.degraded = f"The GPU {fault}, so scoring is on the CPU until a restart."

@@ -50,7 +50,9 @@ def regate(bundle: Bundle, source: Bundle, folder: Path) -> Bundle:
     """
     old, theirs = bundle.manifest, source.manifest
     if old.gate.tells_fields:
-        raise InputError(f"{bundle.name} tells fields already")
+        raise InputError(
+            f"{bundle.name} recognises the field of a photograph already, so it needs no new gate"
+        )
     for file in old.files:
         (folder / file).write_bytes(bundle.read(file))
     gate = borrow_coverage(folder, old.gate, source)

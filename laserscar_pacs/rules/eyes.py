@@ -92,9 +92,16 @@ def _judge_eye(
     if suspect := count[ImageVerdict.UNCERTAIN]:
         reason, refused = f"possible laser scars in {share(suspect)}", []
     elif not gradable:
-        reason = "a widefield picture alone clears no eye" if clear else "no gradable image"
+        reason = (
+            "a widefield picture alone cannot rule out laser scars"
+            if clear
+            else "no gradable image"
+        )
     elif gradable < protocol.min_gradable_images:
-        reason = f"only {gradable} of {protocol.min_gradable_images} needed images gradable"
+        reason = (
+            f"only {gradable} of {protocol.min_gradable_images} needed images "
+            f"{'is' if gradable == 1 else 'are'} gradable"
+        )
         reason += ", since copies count once" if gradable < len(ordinary) else ""
     elif lacks.macula:
         reason = "no gradable image shows the macula"
@@ -119,7 +126,7 @@ def _lacking_eyes(side: Side, visit: Mapping[Side, Sequence[ImageFinding]]) -> l
         if not judged:
             lacking.append(f"a gradable photograph of {eye}")
         elif all(any(are_copies(theirs, own) for own in visit[side]) for theirs in judged):
-            lacking.append(f"a photograph of {eye} that is not a copy of this eye's")
+            lacking.append(f"a photograph of {eye} that is not a copy of this eye's photograph")
     return lacking
 
 

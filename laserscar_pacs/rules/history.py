@@ -9,7 +9,7 @@ from laserscar_pacs.rules.reviewing import DecidedEye, Decider
 from laserscar_pacs.rules.side import NAMED_SIDES
 from laserscar_pacs.rules.triage import EyeVerdict, Side
 
-PERHAPS_THEIRS = ", for a patient who may be this one"
+PERHAPS_THEIRS = ", for a patient who may be the same person"
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class History:
         eye = f"the {side.name.lower()} eye"
         for treated in self._treatments(side):
             if treated.same_patient:
-                undated = "" if self.when.day else ", and the study has no believable date"
+                undated = "" if self.when.day else ", and the study's date is missing or impossible"
                 yield f"{eye} was treated{undated}"
             elif not any(map(Moment(treated.day or date.min).precedes, cleared)):
                 yield f"the site's records list {eye} as treated{PERHAPS_THEIRS}"

@@ -24,11 +24,13 @@ class MergeDoubt(StrEnum):
 
 
 _CAPTIONS = {
-    MergeDoubt.OLD_PATIENT_DIFFERS: "the patient under the old ID has other demographics",
-    MergeDoubt.NEW_PATIENT_DIFFERS: "the patient under the new ID has other demographics",
+    MergeDoubt.OLD_PATIENT_DIFFERS: "the patient under the old ID has a different name, birth "
+    "date or sex",
+    MergeDoubt.NEW_PATIENT_DIFFERS: "the patient under the new ID has a different name, birth "
+    "date or sex",
     MergeDoubt.SEVERAL_PATIENTS: "several patients fit one of its IDs",
     MergeDoubt.LOOSE_MATCH: "the images spell one of its IDs differently, or name another issuer",
-    MergeDoubt.OTHER_TYPE: "its IDs may not be the record numbers that the images bear",
+    MergeDoubt.OTHER_TYPE: "its IDs may be of another type than the patient IDs in the images",
 }
 
 

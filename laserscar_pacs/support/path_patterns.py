@@ -49,11 +49,13 @@ def check_pattern(pattern: str) -> str:
         pattern = pattern.rpartition(".")[0]
     named = re.findall(r"\{(\w*)\}", pattern)
     if unknown := sorted(set(named) - set(FIELDS)):
-        raise ValueError(f"{{{unknown[0]}}} is none of the fields: {', '.join(FIELDS)}")
+        raise ValueError(f"{{{unknown[0]}}} is not one of the fields: {', '.join(FIELDS)}")
     if len(named) > len(set(named)) or not {"patient", "date"} <= set(named):
-        raise ValueError("a pattern needs {patient} and {date}, and no field twice")
+        raise ValueError("a pattern needs {patient} and {date}, and cannot have a field twice")
     if pattern.count("*") + sum(FIELDS[name] == _TEXT for name in named) > MOST_FREE_PARTS:
-        raise ValueError(f"a pattern has at most {MOST_FREE_PARTS} stars and fields of free text")
+        raise ValueError(
+            f"a pattern can have at most {MOST_FREE_PARTS} stars and fields of free text"
+        )
     return pattern
 
 
@@ -112,7 +114,7 @@ def date_in(fields: dict[str, str], name: str, order: DateOrder | None, today: d
     days = possible_dates(text, order, today.year)
     days = {day for day in days if (day - today).days <= 1}  # a camera may be a time zone ahead
     if len(days) != 1 or not (order or re.search(r"\d{4}", text)):  # 26-03-01 has three readings
-        fault = "is ambiguous: set date_order" if days else "is no date, or lies in the future"
+        fault = "is ambiguous: set date_order" if days else "is not a date, or lies in the future"
         raise InputError(f"the {name.replace('_', ' ')} in its name {fault}")
     return f"{days.pop():%Y%m%d}"
 

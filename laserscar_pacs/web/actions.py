@@ -31,7 +31,9 @@ _operation = partial(action, router, role=UserRole.ADMINISTRATOR, page="/operati
 def retry(destination: Field) -> PageAction:
     def do(node: Node, actor: str) -> FormOutcome:
         count = resend.resend_failed(node, destination, actor)
-        return FormOutcome(f"Deliveries to {destination} that are tried again now: {count}.")
+        return FormOutcome(
+            f"Deliveries to {destination} that the node will try again now: {count}."
+        )
 
     return PageAction(operations_facts.of_destinations, do)
 
@@ -77,7 +79,7 @@ def stop_run(run: NumberField) -> PageAction:
 
     def do(node: Node, actor: str) -> FormOutcome:
         rescore.stop(node, run, actor)
-        return FormOutcome(f"Run {run} is stopped, and revises nothing more.")
+        return FormOutcome(f"Run {run} is stopped, and will not revise any more reports.")
 
     return PageAction(facts, do, _lock_runs)
 

@@ -29,7 +29,7 @@ class Page:
 
 def _caller(node: TheNode, name: TokenName) -> str:
     if name in node.settings.web.stow_tokens:
-        raise HTTPException(403, "This token may only store.")
+        raise HTTPException(403, "This token may only store images. It cannot read results.")
     return f"token {name}"
 
 
@@ -38,13 +38,15 @@ def _caller_with_known_filters(request: Request, caller: Annotated[str, Depends(
     known = [each.alias for each in request.scope["route"].dependant.query_params]
     if unknown := [name for name in request.query_params if name not in known]:
         names = ", ".join(unknown)
-        raise HTTPException(422, f"Unknown parameter: {names}. There are: {', '.join(known)}.")
+        raise HTTPException(
+            422, f"Unknown parameter: {names}. The parameters are: {', '.join(known)}."
+        )
     return caller
 
 
 Caller = Annotated[str, Depends(_caller_with_known_filters)]
 IncludeUnsent = Annotated[
-    bool, Query(description="Also silent and backfilled studies, which are never routable.")
+    bool, Query(description="Also return silent and backfilled studies. They are never routable.")
 ]
 
 
@@ -93,7 +95,9 @@ def get_study(
         named = studies.c.study_instance_uid == uid
         row = changes.find(tx, named, *offers.offered(node, tx, include_unsent))
         if not row:
-            raise HTTPException(404, "There is no such study, or it is not offered.")
+            raise HTTPException(
+                404, "There is no such study, or it is not offered through the API."
+            )
         study = offers.describe_with_images(node, tx, row)
     with node.database.write() as tx:
         audit.record(tx, audit.Action.VIEWED, row.id, caller)

@@ -136,7 +136,10 @@ def _explain(request: Request, error: Exception) -> Response:
         case DatabaseError():
             status, message = 503, "The database cannot be reached. Try again shortly."
         case _:
-            status, message = 500, "Something went wrong. The node's log says what."
+            status, message = (
+                500,
+                "Something went wrong. An administrator can find the cause in the node's log.",
+            )
     if status >= 500:
         log.error("a request failed", exc_info=error)
     if request.url.path.startswith(("/api/", "/dicomweb/")):

@@ -71,8 +71,8 @@ def resolve_held(
     def do(node: Node, actor: str) -> FormOutcome:
         its = {each["receipt"]: each["study_instance_uid"] for each in _receipts(node, uid)}
         if receipt not in its:
-            raise InputError(f"receipt {receipt} is not among this study's")
-        undo = "The study's history can undo it."
+            raise InputError(f"receipt {receipt} is not one of this study's receipts")
+        undo = "You can undo this in the study's history."
         if decision == "withdraw":
             number = correct.withdraw(node, its[receipt], actor)
             text = f"Withdrawn, as correction {number}. {undo}"
@@ -81,7 +81,9 @@ def resolve_held(
             still_held = resolve.keep(node, uid, [receipt], actor)
         else:
             still_held = resolve.assign_patient(node, uid, receipt, actor)
-        text = f"Recorded, and still held: {still_held}." if still_held else "Resolved."
+        text = (
+            f"Recorded, but the study is still held: {still_held}." if still_held else "Resolved."
+        )
         return FormOutcome(f"{text} {undo}", study_instance_uid=its[receipt])
 
     return PageAction(facts, do, lock)

@@ -49,7 +49,10 @@ def keep(request: Request, node: Node, form: SentForm) -> str:
 @router.get("/{token}")
 def resume(request: Request, node: TheNode, user: Photographer, token: str) -> Response:
     if not (opened := unseal(node, _PURPOSE, token)):
-        text = "What you sent before the login was dropped, because the login came too late."
+        text = (
+            "The form that you sent was not saved, because you logged in too late. Please fill it "
+            "in again."
+        )
         outcomes.leave(request, FormOutcome(text, worked=False))
         return RedirectResponse("/", 303)
     kept = SentForm.model_validate_json(opened)

@@ -74,7 +74,7 @@ def add_reading(user: Grader, token: str, verdict: Annotated[EyeVerdict, Form()]
 
 def _facts(eye: MaskedEye | None) -> Facts:
     if not eye:
-        return {"images": ShownFact(None, "that eye is no longer yours to read")}
+        return {"images": ShownFact(None, "that eye no longer waits for your reading")}
     # With the token, the digest matches none on the study's page, so it leads nobody there.
     shown = eye.drawn.token, [image.key for image in eye.images]
     return {"images": ShownFact(shown, "the images of this eye have changed")}

@@ -46,7 +46,7 @@ def of_new_run(node: Node, tx: Transaction) -> Facts:
 
 def of_approval(_: Node, tx: Transaction) -> Facts:
     waiting = [run.id for run in runs.in_states(tx, [RunState.AWAITING_APPROVAL])]
-    now = f"what awaits approval is now run {' and run '.join(map(str, waiting))}"
+    now = f"approval is now needed for run {' and run '.join(map(str, waiting))}"
     return {"waiting": ShownFact(waiting, now if waiting else "no run awaits approval any longer")}
 
 

@@ -155,12 +155,12 @@ def _note_shown(node: Node, actor: str, patients: Iterable[PairedPatient]) -> No
 
 
 def _merge_facts(merge: Merge | None) -> Facts:
-    return {"merge": ShownFact(repr(merge), "that merge has been settled, or has changed")}
+    return {"merge": ShownFact(repr(merge), "that merge has been decided, or has changed")}
 
 
 def _facts(row: PatientPairRow | None) -> Facts:
     shown = row and (row.id, row.patient, row.other)
-    return {"pair": ShownFact(shown, "that pair has been settled, or has changed")}
+    return {"pair": ShownFact(shown, "that pair has been decided, or has changed")}
 
 
 def _paired(node: Node, tx: Transaction, patient: Patient) -> PairedPatient:

@@ -75,8 +75,14 @@ def describe_shot(image: StandingImage, now: datetime) -> Shot:
     if image.finding and not image.score:  # it is skipped or withdrawn
         return Shot(image, ShotState.OTHER, "Not checked", image.finding.reason)
     if not image.score and now - image.receipt.created_at > OVERDUE_AFTER:
-        advice = "Judge it by eye. If this keeps happening, tell the administrator."
-        return Shot(image, ShotState.WAITING, "Not checked yet", "the node is behind", advice)
+        advice = "Judge its quality yourself. If this keeps happening, tell the administrator."
+        return Shot(
+            image,
+            ShotState.WAITING,
+            "Not checked yet",
+            "the node is busy with other photographs",
+            advice,
+        )
     if not image.score:
         return Shot(image, ShotState.WAITING, "Checking…")
     defect, field = image.score.defect, image.coverage and image.coverage.field
@@ -95,7 +101,7 @@ def describe_eye(side: Side, shots: Sequence[Shot], lacks: Shortfall | None) -> 
     is_complete = not lacks and any(shot.state is ShotState.GOOD for shot in shots)
     waiting = [shot for shot in shots if shot.state is ShotState.WAITING]
     if side is Side.UNKNOWN and checked:
-        advice = "It names no eye: set right or left on the camera."
+        advice = "The photograph is not marked as right or left. Set the eye on the camera."
     elif is_complete:
         advice = "Nothing more is needed for this eye."
     else:

@@ -22,7 +22,7 @@ from laserscar_pacs.web.stow_answer import StoreOutcome, answer
 PATH = "/dicomweb/studies"
 MAX_OBJECTS = 1000  # in one request
 MAX_BYTES_BETWEEN = 64 * 1024  # of boundaries and headers, before each object
-OTHER_STUDY = StoreRefusal(0xC409, "the object is of another study than the address names")
+OTHER_STUDY = StoreRefusal(0xC409, "the object does not belong to the study in the URL")
 
 router = APIRouter(prefix=PATH)
 
@@ -33,7 +33,9 @@ async def _sender(request: Request, node: TheNode, name: TokenName) -> AsyncIter
         raise HTTPException(403, "This token is not in web.stow_tokens.")
     places: asyncio.Semaphore = request.app.state.stow_places
     if places.locked():
-        raise HTTPException(503, "Too many requests at once.", {"Retry-After": "5"})
+        raise HTTPException(
+            503, "There are too many requests at once. Try again shortly.", {"Retry-After": "5"}
+        )
     async with places:
         yield name
 
@@ -99,7 +101,7 @@ class _Parts:
 
     def _begin(self) -> None:
         if len(self.outcomes) >= MAX_OBJECTS:
-            raise HTTPException(413, f"A request holds at most {MAX_OBJECTS} objects.")
+            raise HTTPException(413, f"A request can hold at most {MAX_OBJECTS} objects.")
         self._limit = self.node.settings.listener.max_object_megabytes
         incoming = self.node.store.root / "incoming"
         with suppress(OSError):  # the spool then meets the same fault, and refuses the object

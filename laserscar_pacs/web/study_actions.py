@@ -82,7 +82,7 @@ def set_side(uid: str, image: Field, side: Annotated[Side, Form()]) -> PageActio
 def undo(uid: str, correction: NumberField) -> PageAction:
     def do(node: Node, actor: str) -> FormOutcome:
         if correction not in [each.id for each in _read(node, uid).corrections]:
-            raise InputError(f"the study has no correction {correction} that still stands")
+            raise InputError(f"the study has no correction {correction} that can be undone")
         correct.undo(node, correction, actor)
         return FormOutcome(f"Correction {correction} is undone.")
 

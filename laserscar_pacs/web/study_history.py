@@ -17,8 +17,9 @@ _DEEDS: dict[str, str] = {
     CorrectionKind.SET_SIDE: "set an image to {eye}",
     CorrectionKind.MOVE: "moved the study from patient {source} to patient {target}",
     CorrectionKind.WITHDRAW: "withdrew the study",
-    CorrectionKind.KEEP: "resolved a hold by setting aside what contradicted an image",
-    CorrectionKind.PATIENT_OF: "resolved a hold by giving every image to one patient",
+    CorrectionKind.KEEP: "resolved the held study by setting aside the images that contradicted "
+    "another",
+    CorrectionKind.PATIENT_OF: "resolved the held study by giving every image to one patient",
     CorrectionKind.REJECT: "sent a rejection note, which withdraws the images that it names",
 }
 

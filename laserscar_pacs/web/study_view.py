@@ -68,7 +68,7 @@ class Photo:
     def absence(self) -> str | None:
         """Why there is no picture to show, if there is none."""
         if removed := self.image.receipt.deleted_at:
-            return f"Its pixels were removed on {removed.astimezone():%Y-%m-%d}."
+            return f"This image was deleted on {removed.astimezone():%Y-%m-%d}."
         if not self.image.finding:
             return "This image is being scored, and appears when that is done."
         if self.image.probability is None:

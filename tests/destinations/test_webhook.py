@@ -41,7 +41,7 @@ def test_it_is_the_apis_study_signed_and_the_same_on_a_retry(site, hook):
 def test_the_check_posts_nothing_and_names_a_weak_secret(tmp_path):
     with Webhook(tmp_path) as hook:
         sender = sender_for(hook.destination(), "NODE")
-        assert (sender.check(), hook.received) == ("takes a connection", [])
+        assert (sender.check(), hook.received) == ("accepts a connection", [])
         hook.destination().secret_file.write_text("password")
         with pytest.raises(SettingsError, match="whsec_"):
             sender.check()

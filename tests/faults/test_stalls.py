@@ -69,7 +69,7 @@ def test_an_erasure_that_a_reader_holds_up_is_finished_later(sqlite_site):
     with closing(sqlite3.connect(file)) as analyst:
         analyst.execute("BEGIN")
         analyst.execute("SELECT * FROM study_results").fetchall()
-        assert "still holds" in site.do("patients", "erase", "SECRET", "--yes").err
+        assert "keeps the patient's rows" in site.do("patients", "erase", "SECRET", "--yes").err
         site.visit("OTHER")
         assert (finish_erasures(site.node), kinds(site)) == (False, ["erasure_unfinished"])
     assert (finish_erasures(site.node), kinds(site), traces()) == (True, [], 0)

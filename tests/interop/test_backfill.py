@@ -90,7 +90,7 @@ def test_again_completes_a_study_that_arrived_in_part(sqlite_site, orthanc):
     query = {"Level": "Instance", "Query": {"PatientID": "P5", "Modality": "OP"}}
     first, _ = orthanc.rest("/tools/find", query)
     store_fetched(site.node, "ORTHANC", orthanc.rest(f"/instances/{first}/file"))
-    assert ("Here already: 1" in site.run(*command).out, len(site.files())) == (True, 1)
+    assert ("Already on the node: 1" in site.run(*command).out, len(site.files())) == (True, 1)
     assert (site.run(*command, "--again").code, len(site.files())) == (0, 2)
     assert (site.sql("SELECT origin FROM image_results"), site.problems()) == ([("live",)] * 2, [])
 

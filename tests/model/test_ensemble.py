@@ -94,7 +94,7 @@ def small_accelerator(monkeypatch, bundle, capacity):
     return ensemble
 
 
-@pytest.mark.parametrize(("capacity", "problem"), [(2, "cut to 2"), (0, "on the CPU")])
+@pytest.mark.parametrize(("capacity", "problem"), [(2, "reduced to 2"), (0, "on the CPU")])
 def test_running_out_of_memory_costs_only_speed(bundle, monkeypatch, capacity, problem):
     expected = probabilities(Ensemble(bundle, EXACT))
     ensemble = small_accelerator(monkeypatch, bundle, capacity)

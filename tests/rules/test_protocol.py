@@ -173,11 +173,11 @@ def test_worked_examples(text, protocol, eyes):
     ("text", "protocol", "reason"),
     [
         ("L:macular:dark L:periphery", DEFAULT, "no gradable image shows the macula: dark"),
-        ("L:wide", DEFAULT, "a widefield picture alone clears no eye"),
+        ("L:wide", DEFAULT, "a widefield picture alone cannot rule out laser scars"),
         (
             "L:macular:clear:a L:macular:clear:a",
             TWO,
-            "only 1 of 2 needed images gradable, since copies count once",
+            "only 1 of 2 needed images is gradable, since copies count once",
         ),
         (
             "L:macular",

@@ -170,7 +170,7 @@ def test_one_of_several_worksheets_is_read_when_it_is_named(register):
         ("patient,eye\nÖ1,R".encode("cp1252"), {}, "--encoding cp1252"),
         ("patient,eye", {"encoding": "windows"}, "not known"),
         ("patient,eye", {"name": "old.xls"}, "save it as .xlsx"),
-        ("patient,eye", {"name": "renamed.xlsx"}, "no .xlsx workbook"),
+        ("patient,eye", {"name": "renamed.xlsx"}, "not an .xlsx workbook"),
         (YEARS, {}, "'2019' and '2020'.*--worksheet"),
         (YEARS, {"worksheet": "2021"}, "no worksheet '2021'"),
     ],

@@ -34,7 +34,9 @@ def test_an_unknown_filter_is_refused_by_name(site, system):
     for path in ("/api/studies", f"/api/studies/{site.visit().study_instance_uid}"):
         answer = system.get(path, params={"patient_id": "P2", "include_unsent": True})
         assert answer.status_code == 422
-        assert answer.json()["detail"].startswith("Unknown parameter: patient_id. There are: ")
+        assert answer.json()["detail"].startswith(
+            "Unknown parameter: patient_id. The parameters are: "
+        )
 
 
 def test_the_cursor_pages_and_then_gives_what_has_changed(site, system):

@@ -82,7 +82,7 @@ def test_a_decision_lands_on_what_the_grader_saw(sqlite_site, pacs, sit_down):
             grader.press("1", "1")
             grader.reads("Saving")
             site.settle(camera_photograph(first, "L", DOUBTFUL))
-        grader.reads("because the page changed just before")
+        grader.reads("because the page had just changed")
         grader.reads("not saved, because the images of the left eye have changed")
         grader.press("ArrowDown")
         grader.looks_at("Left eye, image 3 of 3")
@@ -270,7 +270,7 @@ def test_logins_and_searches_behind_a_tls_proxy(sqlite_site, sit_down, program, 
         old_tab.page.goto(address)
         site.advance(minutes=31)
         grader.press("1")
-        grader.reads("It is kept", ".login")
+        grader.reads("The form is kept", ".login")
         grader.check_page(PHONE)
         grader.log_in("grader")
         grader.reads("Saved. Left eye: Scars.")
@@ -312,7 +312,7 @@ def test_an_administrator_on_postgresql(site, pacs, sit_down):
         admin.reads("pacs answers", "#outcome")
         pacs.status = 0
         admin.click("Retry now: pacs")
-        admin.reads("tried again now: 1", "#outcome")
+        admin.reads("will try again now: 1", "#outcome")
         site.settle()
         assert len(pacs.received) == 3
 

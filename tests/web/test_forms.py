@@ -145,7 +145,7 @@ def settle_pair(site, _):
         site.settle()
         [(fields["pair"],)] = site.sql("SELECT id FROM patient_pairs")
 
-    return Case(page, page, "corrected", change, "has been settled", fields)
+    return Case(page, page, "corrected", change, "has been decided", fields)
 
 
 def settle_merge(site, _):
@@ -164,7 +164,7 @@ def settle_merge(site, _):
 
     announce()
     page = "/operations/merges"
-    return Case(page, page, "corrected", change, "has been settled", fields)
+    return Case(page, page, "corrected", change, "has been decided", fields)
 
 
 def resend_study(site, pacs):
@@ -225,7 +225,13 @@ def approve_runs(site, _):
         site.finish_runs()
 
     change()
-    return Case("/operations", "/operations/approve", "rescoring_approved", change, "is now run 2")
+    return Case(
+        "/operations",
+        "/operations/approve",
+        "rescoring_approved",
+        change,
+        "is now needed for run 2",
+    )
 
 
 def roll_back(site, _):
@@ -309,7 +315,7 @@ def test_a_form_is_refused_when_stale_outlasts_its_login_and_acts_once(
     page = admin.get(case.page)
     site.advance(minutes=31)
     login = admin.get(admin.submit(case.path, page, **case.fields).headers["location"])
-    assert "It is kept" in login.text and done() == 0
+    assert "The form is kept" in login.text and done() == 0
     resumed = admin.get(
         admin.log_in("administrator", to=login.url.params["to"]).headers["location"]
     )
@@ -353,7 +359,9 @@ def test_a_form_that_cannot_outlast_its_login_is_said_to_be_dropped(site, visit)
         "Your review was not saved, because grader sent it, and administrator is now logged in."
     )
     assert visitor.submit(path, form, **choice).status_code == 403  # the old tab
-    assert "was dropped" in visitor.outcome(visitor.get("/resume/damaged"))
+    assert "was not saved, because you logged in too late" in visitor.outcome(
+        visitor.get("/resume/damaged")
+    )
 
     dropped = "Your review was not saved, because the login had ended."
     forgetful = visit()  # its cookie is gone, so the form may have come from anywhere

@@ -32,7 +32,9 @@ def test_the_page_and_its_answer_are_the_same_whatever_the_eye(site, visit):
         page = grader.get(path)
         answer = grader.submit(path, page, verdict="absent")
         answers.add((answer.headers["location"] == path, answer.text, grader.outcome(answer)))
-        assert "no longer yours to read" in grader.act(path, page, verdict="present")  # it is final
+        assert "no longer waits for your reading" in grader.act(
+            path, page, verdict="present"
+        )  # it is final
     assert (len(pages), len(answers), site.count("masked_readings")) == (1, 1, 3)
     assert not re.search(r"Doe|\bP\d|2026|1\.2\.826|/studies/", pages.pop())
 

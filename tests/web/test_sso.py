@@ -115,7 +115,7 @@ def test_a_shared_computer_in_a_browser(sqlite_site, provider, sit_down):
         person.looks_at("Left eye, image 1 of 1")
         site.advance(minutes=31)
         person.press("1")
-        person.reads("It is kept", ".login")
+        person.reads("The form is kept", ".login")
         sign_on("Ann")
         person.reads("Saved. Left eye: Scars.")
         person.click("Log out")

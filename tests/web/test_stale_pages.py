@@ -93,7 +93,7 @@ def test_a_grader(site, address, sit_down):
     site.advance(minutes=31)
     grader.reads("Your login has ended")
     grader.press("2")
-    grader.reads("It is kept", ".login")
+    grader.reads("The form is kept", ".login")
     grader.log_in("grader")
     grader.reads("Saved. Left eye: No scars.")
     grader.reads("The side was not saved")
@@ -184,7 +184,7 @@ def test_an_administrator(site, pacs, address, sit_down):
     page.reload()
     run_that_waits()
     admin.confirm("Approve run 1")
-    admin.reads("Nothing was approved, because what awaits approval is now run 2", "#outcome")
+    admin.reads("Nothing was approved, because approval is now needed for run 2", "#outcome")
     assert site.audit("rescoring_approved") == []
 
     with admin.twice("**/operations/rescore"):

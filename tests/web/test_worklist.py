@@ -35,7 +35,7 @@ def test_live_studies_come_first_and_the_others_have_a_list_of_their_own(site, v
     for address in ("/", "/?pathway=manual_review"):
         page = grader.get(address)
         assert list(dict.fromkeys(listed(page))) == ["LIVE1", "LIVE2", "SILENT1", "SILENT2"]
-        assert page.text.count("These are not live work") == 1
+        assert page.text.count("and are not live work") == 1
     assert "To review <b>2 waiting" in page.text and "backfilled <b>2 waiting" in page.text
     assert set(listed(grader.get("/not-live"))) == {"SILENT1", "SILENT2"}
     uids = [header.study_instance_uid for header in gone_live]

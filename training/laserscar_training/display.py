@@ -16,7 +16,7 @@ from laserscar_training.evaluation.tables import Table as TextTable
 from laserscar_training.evaluation.tables import evaluation_tables, short_comparison
 from laserscar_training.progress import say
 
-INTERVALS = "Brackets hold 95 % intervals."
+INTERVALS = "The figures in brackets are 95 % intervals."
 UNWRAPPED = 400  # columns, when the output is a file
 
 

@@ -38,7 +38,7 @@ def add_user(
 
     with node_of(context) as node:
         accounts.add_user(node, name, role, _password(), actor())
-    print(f"Added {name}, as {role}.")
+    print(f"Added the user {name}, with the role {role}.")
 
 
 @users.command()
@@ -52,7 +52,7 @@ def password(context: typer.Context, name: UserName) -> None:
 
     with node_of(context) as node:
         accounts.change_user(node, name, actor(), password=_password())
-    print("Changed.")
+    print(f"Changed the password of {name}.")
 
 
 @users.command()
@@ -66,7 +66,7 @@ def role(
 
     with node_of(context) as node:
         accounts.change_user(node, name, actor(), role=role)
-    print("Changed.")
+    print(f"Changed the role of {name} to {role}.")
 
 
 @users.command()
@@ -76,7 +76,7 @@ def remove(context: typer.Context, name: UserName) -> None:
 
     with node_of(context) as node:
         accounts.remove_user(node, name, actor())
-    print("Removed.")
+    print(f"Removed the user {name}.")
 
 
 @users.command("list")
@@ -108,7 +108,7 @@ def revoke(context: typer.Context, name: TokenLabel) -> None:
 
     with node_of(context) as node:
         accounts.revoke_token(node, name, actor())
-    print("Revoked.")
+    print(f"Revoked the token {name}.")
 
 
 @tokens.command("list")

@@ -141,7 +141,10 @@ def backfill(
     if wanted:
         print(f"Done: {len(wanted) - failed}. Failed: {failed}.")
     if plan.searches_cut_short:
-        _say(f"Searches that may be cut short, and cannot be narrowed: {plan.searches_cut_short}")
+        _say(
+            "The PACS may have left studies out of its answers. Searches that may be cut short: "
+            f"{plan.searches_cut_short}. Try again with patient IDs or accession numbers."
+        )
     if failed or plan.searches_cut_short:
         raise typer.Exit(1)
 
@@ -189,7 +192,7 @@ def reconcile(
 
 
 def _announce(plan: "BackfillPlan") -> None:
-    print(f"Studies to fetch: {len(plan.studies)}. Here already: {plan.here_already}.")
+    print(f"Studies to fetch: {len(plan.studies)}. Already on the node: {plan.here_already}.")
     if plan.searches_without_match:
         _say(f"Searches that matched nothing: {plan.searches_without_match}.")
 

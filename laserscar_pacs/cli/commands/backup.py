@@ -57,7 +57,7 @@ def restore(
     from laserscar_pacs.jobs.operations.status import read_status
 
     if in_place == bool(folder):
-        raise InputError("give a backup's folder, or --in-place")
+        raise InputError("give either the folder of a backup, or --in-place")
     with connect(settings_of(context)) as node:
         if folder:
             copied = restore.restore(node, folder, actor())
@@ -67,7 +67,10 @@ def restore(
     held = next(problem for problem in status.problems if problem.kind == "restored")
     print(f"Note that {held.detail}.\nTo go on, {held.remedy}")
     for name, count in status.unsent.items():
-        print(f"Waiting for {name}, which may have had them, or newer ones, since: {count}")
+        print(
+            f"Deliveries that wait for {name}: {count}. It may have received them, or newer "
+            "results, after the backup was made."
+        )
     if folder:
         _conclude(copied)
 
@@ -82,7 +85,7 @@ def release(context: typer.Context) -> None:
 
     with node_of(context) as node:
         restore.release(node, actor())
-    print("Released.")
+    print("Released. The node can send again.")
 
 
 def _conclude(copied: "Copied") -> None:

@@ -86,9 +86,9 @@ def import_(
         output.write_table(list(rows[0]), rows)
     if done.counts.matches_nobody:
         print(
-            "Warning: no row matches a patient of the node's, so no result changes now. That is "
-            "expected only before their images have come. Otherwise, check that the sheet has the "
-            "IDs that the images have.",
+            "Warning: no row matches a patient whom the node knows, so no result changes now. "
+            "This is normal if their images have not arrived yet. Otherwise, check that the sheet "
+            "has the same patient IDs as the images.",
             file=sys.stderr,
         )
     print(done.counts)
@@ -97,8 +97,9 @@ def import_(
     if near := done.counts.nearly:
         rows_near = first_ten(near)
         print(
-            f"Rows that nearly match a patient of the node's: {len(near)} ({rows_near}). Once "
-            "imported they raise doubt, and `laserscar patients pairs` lists them to confirm."
+            f"Rows that nearly match a known patient: {len(near)} ({rows_near}). After the "
+            "import, the node does not clear these eyes by itself. `laserscar patients pairs` "
+            "lists the patients, so that you can confirm them."
         )
     if done.correction:
         _say_recorded(done.correction)
@@ -211,7 +212,7 @@ def dismiss(context: typer.Context, merge: MergeNumber) -> None:
 
     with node_of(context) as node:
         waiting_merges.dismiss(node, merge, actor())
-    print("Dismissed. The running node revises any report that it changes.")
+    print("Dismissed. The running node revises any report that changes.")
 
 
 @patients.command()
@@ -241,16 +242,37 @@ def erase(
         done = erase(node, name, actor())
     print(f"Erased. Studies: {done.studies}. Files: {done.files}.")
     if not done.is_finished:
-        later = "The running node finishes the erasure when it ends; `status` shows it until then"
-        print(f"A reader of the database still holds their rows. {later}.", file=sys.stderr)
+        later = (
+            "The running node finishes the erasure when that query ends. `laserscar status` shows "
+            "it until then"
+        )
+        print(
+            f"A running query keeps the patient's rows in the database's log. {later}.",
+            file=sys.stderr,
+        )
     for uid in done.still_named_in:
-        print(f"Study {uid} is another patient's, and still bears this name.", file=sys.stderr)
+        print(
+            f"Study {uid} belongs to another patient and was kept. It still contains the erased "
+            "patient's name.",
+            file=sys.stderr,
+        )
     for uid in done.perhaps_theirs:
-        print(f"Study {uid} may be theirs too, and was kept.", file=sys.stderr)
+        print(
+            f"Study {uid} may also be this patient's, and was kept. If it is, erase it under its "
+            "own patient ID.",
+            file=sys.stderr,
+        )
     for patient_id in map(output.printable, done.perhaps_imported_as):
-        print(f"Eyes imported under {patient_id} may be theirs, and were kept.", file=sys.stderr)
+        print(
+            f"Eyes imported under {patient_id} may also be this patient's, and were kept.",
+            file=sys.stderr,
+        )
     if done.others_files:
-        print(f"Of the files, set aside as other patients': {done.others_files}.", file=sys.stderr)
+        print(
+            "Erased files that named another patient, and had been set aside: "
+            f"{done.others_files}.",
+            file=sys.stderr,
+        )
 
 
 @studies.command()
@@ -322,8 +344,8 @@ def review(
     if role is ReviewRole.DISPUTES:
         print("The eye is undetermined until a third person decides.")
     elif role is ReviewRole.NOTED:
-        print("The eye stays as it is, because another person's answer stands.")
-    print("Recorded. The running node revises any report that it changes.")
+        print("The eye's verdict does not change, because another person's answer still applies.")
+    print("Recorded. The running node revises any report that changes.")
 
 
 @studies.command()
@@ -416,8 +438,8 @@ def undo(
 
     with node_of(context) as node:
         correct.undo(node, number, actor())
-    print("Undone. The running node revises any report that it changes.")
+    print("Undone. The running node revises any report that changes.")
 
 
 def _say_recorded(number: int) -> None:
-    print(f"Recorded as correction {number}. The running node revises any report that it changes.")
+    print(f"Recorded as correction {number}. The running node revises any report that changes.")

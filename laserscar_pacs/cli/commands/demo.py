@@ -61,7 +61,7 @@ def demo(
         _show(running.outcomes, folder)
         if web:
             running.supervisor.stop_on_signals()
-            print(f"\n{running.open_to_visitors()}\nCtrl-C ends it.", flush=True)
+            print(f"\n{running.open_to_visitors()}\nPress Ctrl-C to stop the demo.", flush=True)
             with progress_paused():
                 running.supervisor.keep_running()
 
@@ -83,7 +83,9 @@ def _show(outcomes: "Sequence[StudyOutcome]", folder: Path) -> None:
             print(output.printable(f"  {line}"))
     if told := [outcome for outcome in outcomes if outcome.hl7_message]:
         shown = next((o for o in told if o.report and "present" in o.report.eyes.values()), told[0])
-        print(output.printable(f"\nAs HL7, the result of {shown.title}"))
+        print(
+            output.printable(f'\nThe same result as an HL7 message, for the study "{shown.title}":')
+        )
         for segment in shown.hl7_message.splitlines():
             print(output.printable(f"  {segment}"))
-    print(f"\nThe reports, as DICOM SR files and HL7 messages, are saved in {folder.absolute()}")
+    print(f"\nThe reports are saved as DICOM SR files and HL7 messages in {folder.absolute()}")

@@ -69,12 +69,13 @@ def import_(
     print(done.matched.counts)
     if near := done.matched.counts.nearly:
         print(
-            f"Rows that nearly match: {len(near)} ({first_ten(near)}). A lasered eye among them "
-            "raises doubt at later visits. Correct their IDs and import again to settle it."
+            f"Rows that nearly match: {len(near)} ({first_ten(near)}). If such a row says that an "
+            "eye is lasered, that eye goes to a grader at later visits. To avoid this, correct "
+            "the IDs and import the sheet again."
         )
     _show_rows_left_out(done.matched.left_out)
     if done.treated:
-        print(f"Lasered eyes among these that still count as treated: {done.treated}.")
+        print(f"Lasered eyes in these rows that still count as treated: {done.treated}.")
     if done.number:
         print(f"Recorded as import {done.number}. `laserscar grades undo {done.number}` undoes it.")
 
@@ -107,7 +108,7 @@ def undo(
 
     with node_of(context) as node:
         undo_import(node, number, actor())
-    print("Undone. Each of its eyes has the grade that it had before, if any.")
+    print("Undone. Each eye of that import has the grade that it had before, if any.")
 
 
 @test_set.command()
@@ -146,7 +147,7 @@ def lock(
     from laserscar_pacs.support.sheets.reader import read_sheet
 
     if (share is None) != bool(patient or patients):
-        raise InputError("give --share, or else --patient or --patients")
+        raise InputError("give either --share, or the patients with --patient or --patients")
     if share is not None and not 0 < share <= 1:
         raise InputError("give a --share above 0 and up to 1, such as 0.5")
     named = list(patient or [])
@@ -230,7 +231,9 @@ def trial(
     from laserscar_pacs.jobs.prepare import find_site_model
 
     if file and format_ is Format.JSON:
-        raise InputError("--output saves the disagreements as a sheet; redirect JSON with >")
+        raise InputError(
+            "--output saves only the disagreements, as a sheet. To save JSON, redirect it with >"
+        )
     reading = sheet_options(column, encoding, worksheet, date_order)
     with node_of(context) as node, node.database.read() as tx:
         bundle = find_site_model(node, model) if model else None
@@ -254,7 +257,10 @@ def _show_trial(found: "Trial") -> None:
         print(f"{output.printable(group.camera or 'All cameras')}: {group.eyes} eyes")
         workload = {f"studies to {name}": share for name, share in group.workload.items()}
         output.write_figures(vars(group.accuracy) | workload)
-    print("Of the model's own verdicts, with 95 % intervals that allow for a patient's two eyes:")
+    print(
+        "The figures count the model's own verdicts. Their 95 % intervals allow for a patient's "
+        "two eyes being alike. The measures are:"
+    )
     output.write_figures(found.definitions)
     if found.ungradable_cleared.of:
         print(f"Eyes graded as ungradable that the model cleared: {found.ungradable_cleared}\n")
@@ -273,7 +279,11 @@ def _show_trial(found: "Trial") -> None:
     for caution in found.cautions:
         print(output.printable(caution))
     judges = ", ".join(f"{model[:12]} ({eyes} eyes)" for model, eyes in found.models.items())
-    print(f"Judged by: {judges}" if judges else "No eye is left to measure: grade other patients.")
+    print(
+        f"Judged by: {judges}"
+        if judges
+        else "No eye is left to measure. Import the grades of other patients."
+    )
     print(f"Disagreements: {len(found.disagreements)}\n")
 
 

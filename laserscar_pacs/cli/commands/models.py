@@ -110,7 +110,10 @@ def activate(
         active = models.activate(node, model, actor(), override=override, show=show_evidence)
         print(f"{active} is active.")
         show_grounds(node)
-    print("Stored studies move to it with the next rescoring: tonight, or `laserscar rescore`.")
+    print(
+        "Stored studies change to this model at the next nightly rescoring. To start now, run "
+        "`laserscar rescore`."
+    )
 
 
 @app.command()
@@ -135,12 +138,18 @@ def regate(
         if not role:
             is_pinned = node.settings.worker.model
             use = "set worker.model to" if is_pinned else "run `laserscar models activate` with"
-            print(f"Added {made}, which tells fields. To use it, {use} {made.hash[:12]}.")
+            print(
+                f"Added {made}, which recognises the field of a photograph. To use it, {use} "
+                f"{made.hash[:12]}."
+            )
             return
-        print(f"{made} tells fields, and is now the {role} model.")
+        print(f"{made} recognises the field of a photograph, and is now the {role} model.")
         if role == "active":
             show_grounds(node)
-    print("It scores stored studies with the next rescoring: tonight, or `laserscar rescore`.")
+    print(
+        "It scores the stored studies at the next nightly rescoring. To start now, run `laserscar "
+        "rescore`."
+    )
 
 
 @app.command()
@@ -159,7 +168,7 @@ def shadow(
         raise InputError("give a model, or --off")
     with node_of(context) as node:
         chosen = models.shadow(node, model, actor())
-    print(f"{chosen or 'No model'} is the shadow.")
+    print(f"{chosen or 'No model'} is the shadow model.")
 
 
 @app.command()
@@ -175,7 +184,7 @@ def rollback(context: typer.Context, wait: Wait = True) -> None:
         model, run_id = models.rollback(node, actor())
         print(f"{model} is active again.")
         if node.settings.worker.model:
-            print("Remove worker.model from the settings. The node now passes over it.")
+            print("Remove worker.model from the settings. The node now ignores that setting.")
         follow(node, [run_id], Format.TABLE, wait)
 
 
@@ -222,7 +231,7 @@ def _show_comparison(found: "Comparison") -> None:
     pair = found.baseline, found.candidate
     print(" -> ".join(f"{each.name} ({each.model[:12]})" for each in pair))
     if not found.studies:
-        print("No study has been scored by both yet: run `laserscar rescore`.")
+        print("No study has been scored by both models yet. Run `laserscar rescore`.")
         return
     agreement = {"same verdict": found.image_agreement, "same pathway": found.pathway_agreement}
     output.write_figures({**agreement, **found.image_changes})
@@ -233,8 +242,14 @@ def _show_comparison(found: "Comparison") -> None:
                 print(f"{each.name} ({each.model[:12]}) on {truth}")
                 output.write_figures(vars(accuracy))
     output.write_figures(DEFINITIONS)
-    print(f"Graded eyes left out, as training data: {found.graded_left_out}")
-    print(f"Reviewed studies left out, as training data: {found.reviewed_left_out}")
+    print(
+        "Graded eyes left out, since a model was trained on their patients: "
+        f"{found.graded_left_out}"
+    )
+    print(
+        "Reviewed studies left out, since a model was trained on their patients: "
+        f"{found.reviewed_left_out}"
+    )
     print(f"Pathways that would change: {len(found.pathway_changes)}\n")
     columns = [each.name for each in fields(PathwayChange)]
     output.write_table(columns, map(vars, found.pathway_changes))

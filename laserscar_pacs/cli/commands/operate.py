@@ -60,7 +60,7 @@ def status(
             migrate.require_current(node.database)
             snapshot = read_status(node)
         except DatabaseError as error:
-            problem = Problem("database", str(error), "laserscar doctor")
+            problem = Problem("database", str(error), "Find the cause with: laserscar doctor")
             snapshot = Status(node.settings.mode, node.database.name, problems=[problem])
     print(output.to_json(asdict(snapshot), 2) if format_ == "json" else _status_text(snapshot))
 
@@ -161,9 +161,11 @@ def resolve(
             still_held = resolve.assign_patient(node, study, patient_of, actor())
         else:
             output.write(format_, resolve.COLUMNS, resolve.describe_receipts(node, study))
-            print("If it is held, decide with --keep or --patient-of RECEIPT.", file=sys.stderr)
+            print(
+                "If the study is held, decide with --keep or --patient-of RECEIPT.", file=sys.stderr
+            )
             return
-    print(f"Recorded, and still held: {still_held}" if still_held else "Resolved.")
+    print(f"Recorded, but the study is still held: {still_held}" if still_held else "Resolved.")
 
 
 def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None:
@@ -186,7 +188,7 @@ def verify(context: typer.Context, format_: FormatOption = Format.TABLE) -> None
 
 def _limits_text(limits: "list[LimitReading]") -> str:
     if not limits:
-        return "none is stated, so nothing shows that the model is safe here: see [acceptance]"
+        return "none is set under [acceptance], so nothing shows that the model is safe here"
     return ", ".join(f"{each.setting}: {each.state.caption}" for each in limits)
 
 
@@ -203,7 +205,9 @@ def _status_text(status: "Status") -> str:
         "Queue": f"{status.queued_images} to score" + (f", oldest {wait:.0f} s" if wait else ""),
         "Studies": tally(status.studies),
         "Unsent": tally(status.unsent),
-        "Archive": status.reconciliation.summary if status.reconciliation else "never compared",
+        "Archive": status.reconciliation.summary
+        if status.reconciliation
+        else "never compared with the PACS",
         **({} if status.limits is None else {"Limits": _limits_text(status.limits)}),
         "Problems": str(len(status.problems) or "none"),
     }
@@ -215,5 +219,5 @@ def _status_text(status: "Status") -> str:
             study = f"study {problem.study_instance_uid}: " if problem.study_instance_uid else ""
             lines += ["", f"[{kind}] {study}{problem.detail}", f"  Remedy: {problem.remedy}"]
         if (hidden := len(problems) - PROBLEMS_SHOWN_OF_A_KIND) > 0:
-            lines += ["", f"[{kind}] and {hidden} more: see --format json"]
+            lines += ["", f"[{kind}] and {hidden} more. To see them all, add --format json."]
     return output.printable("\n".join(lines))

@@ -113,6 +113,6 @@ def stats(
             where = output.printable(flag.camera or "all cameras")
             print(f"[{flag.kind}] {where}{week}: {flag.detail}")
         if not found.flags:
-            print("No camera is new or quiet, and nothing has drifted.")
+            print("No camera is new or has stopped sending, and no results have drifted.")
         print("\nEyes read in the masked audit")
         output.write_figures(vars(found.sample))

@@ -105,7 +105,7 @@ def rescore(
     )
     if approve + list_ + bool(stop) + (dry_run or rules or filters != Filters()) > 1:
         raise InputError(
-            "--approve, --stop and --list go alone, with no filters and no --dry-run or --rules"
+            "give --approve, --stop or --list alone, without filters, --dry-run or --rules"
         )
     with node_of(context) as node:
         if approve:
@@ -118,7 +118,10 @@ def rescore(
         elif dry_run:
             with node.database.read() as tx:
                 output.write(format_, ["studies", "images"], [rescore.count_work(tx, filters)])
-            print("Add --rules for the studies that today's rules would change.", file=sys.stderr)
+            print(
+                "Add --rules to list the studies that the current rules would change.",
+                file=sys.stderr,
+            )
         elif list_:
             with node.database.read() as tx:
                 rows = [rescore.describe_run(tx, run) for run in runs.latest(tx, RUNS_LISTED)]
@@ -150,7 +153,10 @@ def follow(node: "Node", run_ids: Sequence[int], format_: Format, wait: bool) ->
         rows = [rescore.describe_run(tx, runs.get(tx, each)) for each in run_ids]
     output.write(format_, rescore.COLUMNS, rows)
     if any(row["state"] == RunState.AWAITING_APPROVAL for row in rows):
-        advice = "Nothing is revised yet. See `laserscar models compare`, then `rescore --approve`."
+        advice = (
+            "The run waits for approval, and no report is revised yet. Check its changes with "
+            "`laserscar models compare`. Then run `laserscar rescore --approve`."
+        )
         print(advice, file=sys.stderr)
     elif any(row["studies_applied"] or row["state"] == RunState.APPLYING for row in rows):
         print("The running node makes and sends the revised reports.", file=sys.stderr)

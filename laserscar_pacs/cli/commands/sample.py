@@ -78,7 +78,7 @@ def show(
             "read": found.graded,
             "could not be judged": found.cannot_judge,
             "found scarred": found.missed,
-            "hidden among other eyes": found.others_drawn,
+            "other eyes mixed in": found.others_drawn,
         }
     )
     for uid, side in missed:
@@ -89,8 +89,8 @@ def show(
             "masked agreement": graders.agreement,
             "kappa": "n/a" if graders.kappa is None else f"{graders.kappa:.2f}",
             "disagreements": graders.disagreements,
-            "decided by a third": len(graders.third_readings),
-            "waiting for a third": graders.waiting,
+            "decided by a third grader": len(graders.third_readings),
+            "waiting for a third grader": graders.waiting,
         }
     )
     output.write_table([each.name for each in fields(GraderWork)], map(vars, graders.work))

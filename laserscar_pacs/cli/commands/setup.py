@@ -45,11 +45,17 @@ def init(
     print(f"Wrote {file}. Edit it, then run: laserscar --config {file} doctor")
     if live:
         print("The node is live: it will send its results, although no trial has measured it here.")
-        print("State your limits under [acceptance]. `status` then names each that is not yet met.")
+        print(
+            "State your limits under [acceptance]. `laserscar status` then shows each limit that "
+            "is not yet met."
+        )
     else:
         print('The node is silent: it will send nothing until you set mode = "live".')
-        print("State your limits under [acceptance] before it starts.")
-        print("After the trial: laserscar grades import FILE, then laserscar report go-live")
+        print("State your limits under [acceptance] before you start the node.")
+        print(
+            "After the trial, run `laserscar grades import FILE`, and then `laserscar report "
+            "go-live`."
+        )
 
 
 @db.command()
@@ -100,7 +106,14 @@ def doctor(
             for check in examine(node):
                 show(check)
     except SettingsError as error:
-        show(Check("settings", False, str(error), "see docs/reference/settings.md"))
+        show(
+            Check(
+                "settings",
+                False,
+                str(error),
+                "Correct the settings. docs/reference/settings.md describes each one.",
+            )
+        )
     if format_ == "json":
         print(output.to_json([asdict(check) for check in checks], 2))
     if not all(check.passed for check in checks):

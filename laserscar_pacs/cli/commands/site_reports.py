@@ -19,7 +19,10 @@ app = command_group("Make the go-live and monthly reports for the clinical safet
 
 def _check_page(file: Path | None) -> Path | None:
     if file and file.suffix.lower() not in (".html", ".htm"):
-        raise InputError("a report is a web page: end its name in .html, and print that for a PDF")
+        raise InputError(
+            "a report is a web page, so its name must end in .html. For a PDF, print it from a "
+            "browser"
+        )
     if file and not file.parent.is_dir():
         raise InputError(f"there is no folder {file.parent}")
     return file
@@ -134,4 +137,7 @@ def _save(node: "Node", number: int, file: Path | None, patient_data: bool) -> N
     print(f"Wrote report {number}, on {report.since} to {report.until}, to {file}.")
     print(f"Limits: {report.limits}. Missed scars in the period: {report.missed_scars}.")
     if patient_data and report.missed_scars:
-        print(f"It holds patient data. Without: laserscar report save {number} --no-patient-data")
+        print(
+            "The file holds patient data. For a copy without it, run: laserscar report save "
+            f"{number} --no-patient-data"
+        )

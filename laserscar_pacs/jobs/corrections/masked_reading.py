@@ -46,7 +46,7 @@ def record_reading(node: Node, token: str, verdict: EyeVerdict, reader: str) -> 
             studies.lock(tx, [drawn.study_id])
         eye = open_eye(node, tx, token, reader)
         if not (eye and eye.images):
-            raise ConflictError("that eye is no longer yours to read")
+            raise ConflictError("that eye no longer waits for your reading")
         study_id, keys = eye.drawn.study_id, frozenset(image.key for image in eye.images)
         before = [r for r in sample.readings_of_study(tx, study_id) if r.laterality == eye.side]
         made = Review(verdict, keys, True, reader, tx.now)

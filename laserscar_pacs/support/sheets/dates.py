@@ -33,7 +33,7 @@ def read_dates(
             advice = "write it as 2024-01-31, or give --date-order"
             sheet.problems.append((number, f"{field} {cell!r} is ambiguous; {advice}"))
         else:
-            fault = "is no whole date" if whole else "is no date"
+            fault = "is not a complete date" if whole else "is not a date"
             sheet.problems.append((number, f"{field} {cell!r} {fault}; write it as 2024-01-31"))
     return found
 

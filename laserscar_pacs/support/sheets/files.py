@@ -29,7 +29,7 @@ def read_grids(path: Path, options: SheetOptions) -> Iterator[Grid]:
     if path.suffix.lower() in WORKBOOKS:
         yield from _read_workbook(path, content, options.worksheet)
     elif options.worksheet is not None:
-        raise InputError(f"--worksheet is for an .xlsx workbook, and {path} is none")
+        raise InputError(f"--worksheet is for an .xlsx workbook, and {path} is not one")
     else:
         text = _decode(path, content, options.encoding)
         yield from (_split(path, text, delimiter) for delimiter in DELIMITERS)
@@ -73,4 +73,6 @@ def _read_workbook(path: Path, content: bytes, worksheet: str | None) -> list[Gr
     except (InputError, MemoryError):
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file
-        raise InputError(f"{path} is damaged, has a password, or is no .xlsx workbook") from error
+        raise InputError(
+            f"{path} is damaged, has a password, or is not an .xlsx workbook"
+        ) from error

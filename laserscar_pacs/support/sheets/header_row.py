@@ -63,7 +63,10 @@ def find_header(
     filled = [header for header in found if max(header.grid.rows) > header.row]
     if len(filled) > 1:
         names = " and ".join(repr(header.grid.worksheet) for header in filled)
-        raise InputError(f"{path} has such rows in {names}: choose with --worksheet NAME")
+        raise InputError(
+            f"{path} has the needed columns in several worksheets, {names}: choose one with "
+            "--worksheet NAME"
+        )
     if found:
         return (filled or found)[0]
     wanted = " and ".join(repr(options.headings.get(name) or name) for name in nearest.lacking)

@@ -113,8 +113,8 @@ def read_any_layout(
         elif name not in spare:
             named = " and ".join(repr(header.cells[at]) for at in rivals)
             raise InputError(
-                f"{path} has more than one column named {name!r} or the like: {named}. "
-                f"Rename one, or choose with --column {name}=HEADING"
+                f"{path} has more than one column that could be {name!r}: {named}. Rename one, or "
+                f"choose with --column {name}=HEADING"
             )
     sheet = _read_rows(path, header, places, fields, layout[0])
     if "patient" in sheet.headings and "patient" not in {*options.headings, *spare}:
@@ -153,7 +153,13 @@ def _read_rows(
         elif any(cells[width:]):
             sheet.problems.append((number, "it has more cells than the header"))
         elif grid.crossed_out and any((number, at) in grid.crossed_out for at in places.values()):
-            sheet.problems.append((number, "it is crossed out: hide the row, or remove the line"))
+            sheet.problems.append(
+                (
+                    number,
+                    "it is crossed out: hide the row to leave it out, or remove the strikethrough "
+                    "to use it",
+                )
+            )
         else:
             body.append(cells)
             sheet.rows[number] = empty | read

@@ -44,7 +44,7 @@ def identifier_problem(cell: str, noun: str) -> str | None:
     if re.fullmatch(r"\d(?:[.,]\d+)?E\+\d+", cell, re.IGNORECASE):
         return f"the {noun} was rounded: format its column as text"
     if re.fullmatch(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|#+)", cell):
-        return f"the {noun} is {cell}, a formula's error"
+        return f"the {noun} is {cell}, which is the error of a formula"
     if re.search(r"[\x00-\x1f]", cell):
         return f"the {noun} holds a line break, a tab, a NUL or another control character"
     if len(cell) > LONGEST_IDENTIFIER:

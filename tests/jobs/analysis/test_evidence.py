@@ -198,7 +198,7 @@ def test_worker_model_is_an_override_once_live_and_a_rollback_outranks_it(sqlite
 def test_a_new_gate_is_an_override_on_a_live_node(sqlite_site, tmp_path):
     site, older = sqlite_site, as_earlier_format(write_tiny_bundle(tmp_path / "old", 5), 2)
     models.activate(site.node, str(older), "erin", override="the site's own model")
-    assert "an override, which" in site.do("models", "regate").out
+    assert "is active by an override" in site.do("models", "regate").out
     reason = site.audit("evidence_overridden")[-1][1]["reason"]
     assert (active(site), reason.startswith("models regate")) == ("tiny-5-fields", True)
 
@@ -227,7 +227,7 @@ def test_doctor_and_status_name_each_limit_that_two_eyes_do_not_meet(site):
 
 
 def test_status_says_that_a_live_node_has_no_limits(sqlite_site):
-    assert "none is stated, so nothing shows" in sqlite_site.run("status").out
+    assert "none is set under [acceptance], so nothing shows" in sqlite_site.run("status").out
 
 
 def test_a_large_site_reads_its_last_measurement_until_its_inputs_change(site, monkeypatch):

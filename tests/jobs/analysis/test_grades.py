@@ -248,7 +248,7 @@ def test_recalibrating_never_sees_the_test_set_and_never_flatters_the_trial(sqli
     copies = ["file,laser", *(f"{number}.jpg,{number % 2}" for number in range(16))]
     (file := site.folder / "copies.csv").write_text("\n".join(copies))
     ran = site.do("calibrate", "--labels", file, "--model", tuned, "--out", site.folder / "again")
-    assert "Left out 4 of 16 images: they are of the locked test set" in ran.err
+    assert "Left out 4 of 16 images: they belong to the locked test set" in ran.err
     ran = site.do("evaluate", "--labels", file, "--model", tuned)
     assert "Left out 12 of 16 images: the bundle was calibrated on them" in ran.out
     assert "unlocked: 4" in site.do("test-set", "unlock", "--yes").out

@@ -55,7 +55,7 @@ def test_the_copy_becomes_active_and_stored_results_stand_until_a_rescoring(site
     assert bundle_to_serve(site.node).manifest.gate.tells_fields
     assert site.study(visit) == before
     again = site.run("models", "regate")
-    assert again.code and "tells fields already" in again.err
+    assert again.code and "recognises the field of a photograph already" in again.err
     site.do("models", "rollback", "--no-wait")
     assert bundle_to_serve(site.node).hash == old.hash
 

@@ -67,7 +67,7 @@ def test_the_lock_binds_where_there_is_no_node(clinic, tiny_bundle, tmp_path_fac
     shutil.copy(after / LOCK_FILE, before)
     with pytest.raises(InputError, match="validation split has too few"):
         train(before / "labels.csv", before / "out", "rehearsal", dry_run=True)
-    assert "Left out 4 of 16 images: they are of the locked" in capsys.readouterr().err
+    assert "Left out 4 of 16 images: they belong to the locked" in capsys.readouterr().err
     (before / LOCK_FILE).write_text("half a li")
     with pytest.raises(InputError, match=r"the lock .* cannot be read"):
         train(before / "labels.csv", before / "out", "rehearsal", dry_run=True)

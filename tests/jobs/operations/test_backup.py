@@ -76,7 +76,11 @@ def test_a_restored_node_is_whole_and_silent_until_released(site, empty_database
     assert site.run("restore", tmp_path / "backup").code == 2
 
     ran, elsewhere = restore(site, tmp_path / "backup", url=empty_database)
-    assert (ran.code, "are lost" in ran.out, "Waiting for pacs" in ran.out) == (0, True, True)
+    assert (ran.code, "are lost" in ran.out, "Deliveries that wait for pacs" in ran.out) == (
+        0,
+        True,
+        True,
+    )
     site.restart(data_dir=elsewhere, database_url=empty_database)
     assert_whole_and_held(site, expected, pacs)
     assert not any(f.stat().st_mode & 0o077 for f in (tmp_path / "backup").rglob("*.d[bcu]*"))

@@ -192,7 +192,7 @@ def test_a_dry_run_shows_the_rows_and_imports_nothing(sqlite_site):
     said = import_sheet(
         sqlite_site, "Hospital No,Eye treated,Date of laser\nab77,Lt,15-Jun-19\n", "--dry-run"
     )
-    assert "2019-06-15" in said and "nearly match a patient of the node's: 1 (2)" in said
+    assert "2019-06-15" in said and "nearly match a known patient: 1 (2)" in said
     assert sqlite_site.count("treated_eyes") == sqlite_site.count("corrections") == 0
 
 

@@ -158,7 +158,7 @@ def test_a_share_that_is_gone_is_an_error(share):
         (PATTERN, "P1/20260201_re-take_OS.jpg", "more than one way"),
         ("{patient}_{date}", "P1_26_03_01.jpg", "ambiguous"),
         ("{patient}_{date}", "P1_01022026.jpg", "ambiguous"),
-        ("{patient}_{date}", "P1_20260231.jpg", "no date"),
+        ("{patient}_{date}", "P1_20260231.jpg", "not a date"),
         ("{patient}_{date}", "P1_20990101.jpg", "future"),
         ("{patient}_*_{date}", "A_B_C_20260201.jpg", "more than one way"),
         ("{patient}_{date}*_{side}*", "P1_20260201_L_R.jpg", "more than one way"),

@@ -78,7 +78,7 @@ def test_every_problem_is_listed_with_its_spreadsheet_row(read):
         ("", "utf-8", "no header row"),
         ("image,label\na,1\n", "utf-8", "no header row"),
         ("file,laser\n", "utf-8", "lists no images"),
-        ("file,laser,Laser\n", "utf-8", "more than one column named 'laser'"),
+        ("file,laser,Laser\n", "utf-8", "more than one column that could be 'laser'"),
         (CLEAN, "cp1252", "CSV UTF-8"),
         (CLEAN, "utf-16", "CSV UTF-8"),
     ],

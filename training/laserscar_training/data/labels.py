@@ -139,7 +139,10 @@ def _problems(values: dict[str, str], folder: Path, for_gate: bool) -> list[str]
         problems.append(problem)
     laser = values["laser"].casefold()
     if _kind(values) != FUNDUS and (laser or values["quality"]):
-        problems.append(f"kind is {values['kind']!r}, but only a {FUNDUS} has a laser or a quality")
+        problems.append(
+            f"kind is {values['kind']!r}, but only a {FUNDUS} can have a value under laser or "
+            "quality"
+        )
     for column, understood, hint in (
         (
             "laser",

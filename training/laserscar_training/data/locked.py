@@ -32,7 +32,8 @@ class Lock:
                 marks |= {bytes.fromhex(mark).hex() for mark in found}
             except (OSError, ValueError) as error:
                 raise InputError(
-                    f"the lock {file} cannot be read: replace it with that of a new export"
+                    f"the lock {file} cannot be read: replace it with the same file from a new "
+                    "export"
                 ) from error
         return replace(self, marks=frozenset(marks))
 
@@ -47,10 +48,12 @@ class Lock:
         groups = (group for group in patient_groups(examples) if locked.isdisjoint(group))
         free = [examples[index] for index in sorted(index for group in groups for index in group)]
         if not free:
-            raise InputError("every image is of the locked test set, which is only for measuring")
+            raise InputError(
+                "every image belongs to the locked test set, which is only for measuring"
+            )
         if left_out := len(examples) - len(free):
             of = f"{left_out:,} of {len(examples):,}"
-            say(f"Left out {of} images: they are of the locked test set.")
+            say(f"Left out {of} images: they belong to the locked test set.")
         return free
 
 

@@ -100,8 +100,8 @@ def require_both_classes(examples: Sequence[Example], what: str, hints: Sequence
     if not has_both_classes(examples):
         lasered, others = _class_sizes(examples)
         problem = (
-            f"{what} has too few images to mean anything: {lasered} lasered and {others} others, "
-            f"where at least {MIN_OF_EACH_CLASS} different images of each are needed."
+            f"{what} has too few images: {lasered} lasered and {others} others. At least "
+            f"{MIN_OF_EACH_CLASS} different images of each are needed."
         )
         raise InputError(" ".join([problem, *hints]))
 
@@ -129,7 +129,7 @@ def _refuse_leaks(parts: Mapping[str, Sequence[Example]]) -> None:
                     f"{what} is in {first.label.split} as {_cite(first)} "
                     f"and in {example.label.split} as {_cite(example)}",
                 )
-    refuse("the split leaks", list(problems.values()))
+    refuse("the splits are not independent", list(problems.values()))
 
 
 def _class_sizes(examples: Sequence[Example]) -> tuple[int, int]:

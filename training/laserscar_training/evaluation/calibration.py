@@ -59,9 +59,12 @@ def what_the_numbers_support(examples: Sequence[Example], targets: Targets) -> l
     ):
         count = sum(laser in kind for kind in kinds)
         if target == 1:
-            more = "No number of them can show 100 %."
+            more = "No number of patients is enough to show 100 %."
         elif count < (needed := needed_for(target)):
-            more = f"The target of {target:.1%} needs at least {needed:,}: {needed - count:,} more."
+            more = (
+                f"The target of {target:.1%} needs at least {needed:,} such patients, which is "
+                f"{needed - count:,} more."
+            )
         else:
             continue
         cautions.append(

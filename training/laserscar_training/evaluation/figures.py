@@ -37,7 +37,7 @@ MOSTLY_LASERED = 0.8  # a network can score such a source by its camera alone
 NO_SOURCE = "(no source)"
 ONLY_RANKING_COUNTS = (
     "CAUTION: all {:,} of these images set the bundle's calibration and thresholds, which "
-    "flatters every figure but AUC and average precision. Measure it on other patients."
+    "overstates every figure but AUC and average precision. Measure it on other patients."
 )
 
 Counts = dict[str, dict[str, int]]
@@ -116,7 +116,9 @@ def evaluate_inspected(
     scored = score_examples(bundle, unseen, device)
     if scored and bundle.manifest.short_cut:
         ran = np.mean([len(image.member_logits) for image in scored])
-        notes.append(f"With the early exit, as in the node, an image took {ran:.1f} members.")
+        notes.append(
+            f"With the early exit, as in the node, an image took {ran:.1f} members on average."
+        )
     outcomes = rule_of(bundle).judge(scored)
     evaluation = evaluate_outcomes(outcomes, method, notes, None, min_gradable_images)
     eyes, rows = {eye_of(e.label) for e in unseen}, {e.label.row for e in unseen}
@@ -172,7 +174,10 @@ def evaluate_outcomes(
         if figures.lasered >= MOSTLY_LASERED * (figures.lasered + figures.others)
     }
     if all(outcome.example.label.eye is Side.UNKNOWN for outcome in outcomes):
-        notes = [*notes, "The labels name no eyes, so a visit's images count as one eye's."]
+        notes = [
+            *notes,
+            "The labels name no eyes, so all images of a visit count as images of one eye.",
+        ]
     return Evaluation(
         method,
         list(notes),

@@ -136,7 +136,7 @@ def _measure(
             "by a calibration and thresholds fitted on other patients of that split."
         )
         if recipe.early_stop:
-            method += " The same split chose when to stop, which flatters these figures."
+            method += " The same split chose when to stop, so these figures are too optimistic."
     return judge_across_folds(held_out, recipe.targets, recipe.calibrate), method
 
 

@@ -30,7 +30,7 @@ function review(verdict, ofImage) {
   const form = one(".review", ofImage && !alone ? chosen() : chosenEye());
   if (wasUnread("chosen-eye")) warn("Nothing was saved: the eye that you had chosen has no image left. Look, then decide again.");
   else if (form) decide(form, verdict);
-  else warn("Nothing was saved: this cannot be reviewed now, or not in your role.");
+  else warn("Nothing was saved: this cannot be reviewed now, or your role does not allow reviews.");
 }
 
 function confirmEye() {

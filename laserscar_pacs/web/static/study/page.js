@@ -14,7 +14,7 @@ export async function request(address, body) {
     url: answer.url,
     study: one("#study", page),
     needsLogin: Boolean(one(".login", page)),
-    text: said?.textContent || "The node did not say what came of that. Check it in the history.",
+    text: said?.textContent || "The node did not say whether that was saved. Check the study's history.",
     worked: Boolean(said?.matches(".saved")),
   };
 }

@@ -96,7 +96,7 @@ export function dropExplanation() {
 function save(form, values, { subject, title, asked, isReady = () => true }) {
   enqueue(async () => {
     const now = document.getElementById(form.id); // it knows of the save before
-    if (asked !== round || !now) return refuse(subject, `Not saved: “${title}”, because the page changed just before.`);
+    if (asked !== round || !now) return refuse(subject, `Not saved: “${title}”, because the page had just changed. Look, then decide again.`);
     if (!isReady(now)) return interrupt();
     try {
       await send(now, values, subject);
@@ -151,7 +151,7 @@ export function nextStudy() {
     if (asked !== round || (hasUnsaved() && !mayLeaveUnsaved)) {
       leaving = null;
       mayLeaveUnsaved = true;
-      return addWarning(hasUnsaved() ? "Press N again to leave this study all the same." : "Press N again for the next study.");
+      return addWarning(hasUnsaved() ? "Press N again to leave this study anyway." : "Press N again for the next study.");
     }
     const leftUnsaved = hasUnsaved();
     say("Loading the next study…");

@@ -231,7 +231,7 @@ def test_a_mistake_is_named_and_stores_nothing(sqlite_site):
         ("monthly --month 2999-01", "has not begun"),
         ("go-live --since 2026-02-01 --until 2026-01-01", "wrong way round"),
         ("go-live --since 2999-01-01", "has not come yet"),
-        ("go-live --output report.pdf", "print that for a PDF"),
+        ("go-live --output report.pdf", "For a PDF, print it"),
         ("go-live --output no/such/report.html", "there is no folder"),
         ("go-live --test-set", "no patient is locked"),
         ("save 7", "there is no report 7"),
