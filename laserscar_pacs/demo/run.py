@@ -42,6 +42,7 @@ from laserscar_pacs.jobs.operations.status import read_status
 from laserscar_pacs.rules.triage import Level
 from laserscar_pacs.service import Role
 from laserscar_pacs.service.supervisor import Supervisor
+from laserscar_pacs.support.progress import step
 
 LOOPBACK = "127.0.0.1"
 PATIENCE_SECONDS = 120  # without any progress
@@ -93,7 +94,8 @@ def run_demo(
     ):
         listener = node.settings.listener
         say(f"Starting a node on {LOOPBACK}:{listener.port}, with a PACS on port {pacs.port} ...")
-        supervisor.start()
+        with step("Starting the node"):
+            supervisor.start()
         to_node = Destination(
             name="node", ae_title=listener.ae_title, host=LOOPBACK, port=listener.port
         )
@@ -103,7 +105,8 @@ def run_demo(
             key = shipment.study_instance_uid or shipment.title
             outcomes.setdefault(key, StudyOutcome(shipment.title)).notes += _send(to_node, shipment)
         say("Waiting for the reports ...")
-        _wait_until_done(node, supervisor)
+        with step("Scoring and reporting"):
+            _wait_until_done(node, supervisor)
         _explain(node, folder, outcomes)
         _save_messages(messages, folder, outcomes)
         yield Demo(list(outcomes.values()), node, supervisor)

@@ -62,8 +62,8 @@ def test_the_first_releases_photographs_are_sketched_once_and_its_reviews_are_no
     site.sql("UPDATE studies SET sampled = true")
     site.sql("UPDATE standing_eyes SET decided_by = 'person'")
     assert site.sql("SELECT 1 FROM standing_eyes WHERE model_verdict = 'absent'")
-    assert "Sketching" in site.run("db", "upgrade").out
-    assert "Sketching" not in site.run("db", "upgrade").out
+    assert "older photographs" in site.run("db", "upgrade").out
+    assert "older photographs" not in site.run("db", "upgrade").out
     sample = site.run("stats", "--since", "2000-01-01", "--format", "json").json["sample"]
     assert [rate["of"] for rate in sample.values()] == [0, 0]
 

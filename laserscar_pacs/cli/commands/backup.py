@@ -65,7 +65,7 @@ def restore(
             restore.hold(node, actor())
         status = read_status(node)
     held = next(problem for problem in status.problems if problem.kind == "restored")
-    print(f"Note that {held.detail}.\nTo go on, {held.remedy}")
+    print(f"Note that {held.detail}.\n{held.remedy}")
     for name, count in status.unsent.items():
         print(
             f"Deliveries that wait for {name}: {count}. It may have received them, or newer "

@@ -191,7 +191,7 @@ def revoke_token(node: Node, name: str, actor: str) -> None:
     name = _checked_name(name)
     with node.database.write() as tx:
         if not tx.execute(api_tokens.delete().where(api_tokens.c.name == name)).rowcount:
-            raise InputError(f"there is no token {name}")
+            raise InputError(f"there is no token {name}: see `laserscar tokens list`")
         audit.record(tx, audit.Action.TOKEN_CHANGED, None, actor, token=name, change="revoked")
 
 
@@ -217,20 +217,22 @@ def _count_attempt(tx: Transaction, name: str, address: str) -> None:
 def _end_logins(tx: Transaction, name: str) -> str:
     name = name.lower() if name.startswith(VOUCHED) and name.isprintable() else _checked_name(name)
     if not tx.any(select(users).where(users.c.name == name)):
-        raise InputError(f"there is no user {name}")
+        raise InputError(f"there is no user {name}: see `laserscar users list`")
     tx.execute(logins.delete().where(logins.c.name == name))
     return name
 
 
 def _checked_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.@-]{0,63}", name):
-        raise InputError("a name is up to 64 letters, digits and . _ @ -")
+        raise InputError("a name can have up to 64 letters, digits and the characters . _ @ -")
     return name.lower()
 
 
 def _hash_password(password: str) -> str:
     if not SHORTEST_PASSWORD <= len(password) <= LONGEST_PASSWORD:
-        raise InputError(f"a password has {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters")
+        raise InputError(
+            f"a password must have {SHORTEST_PASSWORD} to {LONGEST_PASSWORD} characters"
+        )
     return _hasher.hash(password)
 
 

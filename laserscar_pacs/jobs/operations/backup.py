@@ -55,7 +55,7 @@ def back_up(node: Node, folder: Path, actor: str) -> Copied:
     An earlier backup of this node is brought up to date, and stays whole meanwhile.
     """
     if folder.resolve().is_relative_to(node.store.root.resolve()):
-        raise InputError("a backup cannot lie in the data folder")
+        raise InputError("a backup cannot be in the data folder: choose another folder")
     with node.database.read() as tx:
         manifest: dict[str, object] = {
             "format_version": FORMAT_VERSION,
@@ -63,7 +63,7 @@ def back_up(node: Node, folder: Path, actor: str) -> Copied:
         }
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         if read_manifest(folder)["node"] != manifest["node"]:
-            raise InputError(f"{folder} is the backup of another node")
+            raise InputError(f"{folder} is the backup of another node: choose another folder")
     else:
         Store(folder).prepare()
         _write_manifest(Store(folder), manifest)
@@ -127,7 +127,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, KeyError, TypeError):
         raise InputError(f"{folder} is not a backup: it has no readable {MANIFEST_FILE}") from None
     if version != FORMAT_VERSION or str(manifest.get("schema", "")) > migrate.REVISION:
-        raise InputError(f"the backup {folder} was made by a newer release: install that")
+        raise InputError(
+            f"the backup {folder} was made by a newer release: install that release first"
+        )
     return manifest
 
 

@@ -48,21 +48,29 @@ def examine(node: Node) -> Iterator[Check]:
     yield _run(
         "folder",
         partial(_folder, settings.data_dir),
-        "set data_dir to a folder that this user owns, with mode 700",
+        "Set data_dir to a folder that this user owns, with mode 700.",
     )
-    yield _run("free space", partial(_free_space, settings.data_dir), "make room on that disk")
+    yield _run(
+        "free space",
+        partial(_free_space, settings.data_dir),
+        "Free some space on the disk of data_dir.",
+    )
     yield _run(
         "database",
         partial(_database, node),
-        "check that the server runs and that database_url is right, or do as the message says",
+        "Do what the message above says. Otherwise, check that the database server is running and "
+        "that database_url is right.",
     )
     if node.database.file and has_wal_reset_fault(sqlite3.sqlite_version_info):
         detail = f"{sqlite3.sqlite_version} has a very rare fault that can corrupt a database"
-        yield Check("SQLite", True, detail, f"keep backups; to be rid of it, {NEWER_SQLITE}")
+        yield Check(
+            "SQLite", True, detail, f"Keep regular backups. To remove this risk, {NEWER_SQLITE}."
+        )
     yield _run(
         "model",
         partial(_model, node),
-        "set worker.model to an intact bundle; check triage.absent_below and present_from",
+        "Set worker.model to a model that is not damaged. Also check triage.absent_below and "
+        "triage.present_from.",
     )
     yield from _fields(node)
     for name, detail, fix in advice_on_limits(node):
@@ -70,28 +78,39 @@ def examine(node: Node) -> Iterator[Check]:
     yield _run(
         "device",
         partial(_device, node),
-        'set worker.device = "cpu", or install a CUDA driver and a CUDA build of PyTorch',
+        'Set worker.device = "cpu", or install a CUDA driver and a CUDA build of PyTorch.',
     )
-    yield _run("decoders", _decoders, "reinstall the package with its dependencies")
-    renew = "point the setting to a current PEM certificate and its key, readable by this user"
+    yield _run("decoders", _decoders, "Reinstall laserscar-pacs with its dependencies.")
+    renew = (
+        "Set the paths of a valid PEM certificate and its key. This user must be able to read "
+        "both files."
+    )
     servers: dict[str, ListenerSettings | WebSettings | AdtSettings] = {
         "listener": settings.listener,
         "web": settings.web,
         **({"adt": settings.adt} if settings.adt else {}),
     }
     for name, server in servers.items():
-        free = f"stop what holds the port, or change {name}.host or port"
+        free = f"Stop the program that uses this port, or change {name}.host or {name}.port."
         process = "listener" if name == "adt" else name
         yield _run(name, partial(_port, node, process, server.host, server.port), free)
         if server.tls:
             yield _run(f"{name} certificate", partial(_listener_tls, server.tls), renew)
     for folder in settings.folders:
-        mount = "mount it, and let this user read it"
+        mount = "Mount the folder, and allow this user to read it."
         yield _run(f"watched folder {folder.name}", partial(_watched, folder.path), mount)
     if settings.report.font:
-        yield _run("font", partial(_font, settings.report.font), "name a TrueType (.ttf) file")
+        yield _run(
+            "font",
+            partial(_font, settings.report.font),
+            "Set report.font to a TrueType (.ttf) file.",
+        )
     if not settings.destinations:
-        yield Check("destinations", True, "none is set, so reports are kept here and sent nowhere")
+        yield Check(
+            "destinations",
+            True,
+            "no destination is set, so the node stores its reports and does not send them",
+        )
     for destination in settings.destinations:
         if destination.tls:
             check = partial(_destination_tls, destination.tls)
@@ -102,7 +121,10 @@ def examine(node: Node) -> Iterator[Check]:
         sender = sender_for(destination, settings.listener.ae_title)
         yield _run(f"destination {destination.name}", sender.check, sender.advice())
     if settings.reconciliation.enabled:
-        allow = "let the node query and retrieve in the PACS, and check [reconciliation]"
+        allow = (
+            "In the PACS, allow the node to query and retrieve. Also check the [reconciliation] "
+            "settings."
+        )
         yield _run("reconciliation", partial(try_archive, node), allow)
     elif advice := advice_on_reconciling(node):
         yield Check("reconciliation", True, *advice)
@@ -126,7 +148,9 @@ def _folder(folder: Path) -> str:
             raise StorageError(f"{each} is not a folder that this user can write to")
     for each in (folder / "images", folder / "incoming", folder / SQLITE_FILE):
         if each.exists() and each.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-            raise StorageError(f"other users can reach {each}: chmod go= {each}")
+            raise StorageError(
+                f"other users have access to {each}. Remove it with: chmod go= {each}"
+            )
     return str(folder) if existing == folder else f"{folder} will be created"
 
 
@@ -164,13 +188,17 @@ def _fields(node: Node) -> Iterator[Check]:
     except LaserscarError:  # the check of the model has said why
         return
     if bundle.manifest.gate.tells_fields:
-        yield Check("fields", True, "the model tells which field each photograph is")
+        yield Check(
+            "fields", True, "the model recognises which field of the retina each photograph shows"
+        )
     else:
         detail = (
             f"{bundle.name} cannot tell fields apart, so an eye can be cleared without its macula, "
             "and a widefield picture is recognised only by its header"
         )
-        yield Check("fields", True, detail, "give it the new gate with `laserscar models regate`")
+        yield Check(
+            "fields", True, detail, "Add this ability to the model with `laserscar models regate`."
+        )
 
 
 def _device(node: Node) -> str:
@@ -181,7 +209,7 @@ def _device(node: Node) -> str:
     try:
         bundle = bundle_to_serve(node)
     except LaserscarError:
-        return f"{device}, not tried for want of a model"
+        return f"{device} was not tested, because the model cannot be loaded"
     ensemble = Ensemble(bundle, node.settings.worker)
     ensemble.try_out()
     if ensemble.degraded:

@@ -23,11 +23,18 @@ def find_doubts(tx: Transaction) -> Iterator[Problem]:
     for number, imported, uid in tx.tuples(
         pairs.join_from(patient_pairs, studies).order_by(pair.id)
     ):
-        other = "one in an imported list of treated eyes" if imported else "that of another visit"
-        detail = f"its patient may be {other}, whose history raises doubt and settles nothing"
+        other = (
+            "a patient in an imported list of treated eyes"
+            if imported
+            else "the patient of another visit"
+        )
+        detail = (
+            f"its patient may be the same person as {other}. Until a person decides, scars in "
+            "that history stop the node from clearing an eye"
+        )
         remedy = (
-            f"see pair {number} in `laserscar patients pairs`, then: "
-            f"laserscar patients join {number}, or: laserscar patients part {number}"
+            f"See pair {number} in `laserscar patients pairs`. If they are one person, run "
+            f"`laserscar patients join {number}`. If not, run `laserscar patients part {number}`."
         )
         yield Problem("perhaps_same_patient", detail, remedy, uid)
 
@@ -36,8 +43,9 @@ def find_doubts(tx: Transaction) -> Iterator[Problem]:
             f"a merge from the HL7 feed waits for a person: {MergeDoubt(row.doubt or '').caption}"
         )
         remedy = (
-            f"see merge {row.id} in `laserscar patients merges`, then: "
-            f"laserscar patients approve {row.id}, or: laserscar patients dismiss {row.id}"
+            f"See merge {row.id} in `laserscar patients merges`. If they are one person, run "
+            f"`laserscar patients approve {row.id}`. If not, run `laserscar patients dismiss "
+            f"{row.id}`."
         )
         yield Problem("merge_waiting", detail, remedy)
 
@@ -47,8 +55,8 @@ def find_doubts(tx: Transaction) -> Iterator[Problem]:
             "finds their history only where the name or the birth date is the same too"
         )
         remedy = (
-            "have the sender give each patient an ID of their own, "
-            "and add the shared ID to triage.placeholder_ids"
+            "Configure the sender to give each patient their own ID. Add the shared ID to "
+            "triage.placeholder_ids."
         )
         yield Problem("shared_id", detail, remedy, study.study_instance_uid)
 
@@ -63,9 +71,13 @@ def find_doubts(tx: Transaction) -> Iterator[Problem]:
     )
     for image, uid in tx.tuples(disputed):
         detail = (
-            f"image {image} was sent as one eye, then the other, then the first again: "
-            "a conflict, so its side is unknown"
+            f"image {image} was sent as one eye, then the other, then the first again. Because of "
+            "this conflict, its side is unknown"
         )
         yield Problem(
-            "side_conflict", detail, f"laserscar studies set-side {quote(image)} R, or L", uid
+            "side_conflict",
+            detail,
+            "Look at the image, and set its side to R or L with: laserscar studies set-side "
+            f"{quote(image)} SIDE",
+            uid,
         )

@@ -17,7 +17,7 @@ from laserscar_pacs.support.captions import counted, moment
 RECORD_EVERY = timedelta(minutes=1)
 HUNG_AFTER = timedelta(minutes=10)
 NEW_FOLDER_MAY_BE_EMPTY = timedelta(days=1)
-MARK_IT = "mount it; if it is meant to be empty, keep a file named .keep in it"
+MARK_IT = "Mount the share. If the folder is meant to be empty, put a file named .keep in it."
 
 
 class FolderHealth:
@@ -68,8 +68,8 @@ def folder_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
                 "folder_unavailable", f"the watched folder {folder.name} {fault[0]}", fault[1]
             )
         remedy = (
-            f"laserscar ingest --dry-run {quote(str(folder.path))} names them; "
-            "repair or rename them, or list harmless files in the folder's `ignore` setting"
+            f"List the files with `laserscar ingest --dry-run {quote(str(folder.path))}`. Repair "
+            "or rename them. If they are harmless, add them to the folder's `ignore` setting."
         )
         for reason, count in folder_files.count_problems(tx, folder.name):
             detail = f"{counted(count, 'file')} in {folder.name} not taken in: {reason}"
@@ -80,10 +80,13 @@ def _fault(tx: Transaction, folder: Folder, row: WatchedFolderRow) -> tuple[str,
     is_late = tx.now - row.listed_at > HUNG_AFTER + timedelta(seconds=folder.interval_seconds)
     if is_late and "watcher" in heartbeats.running(tx):
         since = moment(row.listed_at)
-        return f"has not been listed since {since}", "check that its server answers"
+        return f"has not been listed since {since}", "Check that the folder's file server answers."
     if row.mounts < row.usual_mounts:
-        return "was on a share or a disk that is no longer mounted", "mount it"
+        return (
+            "was on a share or a disk that is no longer mounted",
+            "Mount the share or the disk again.",
+        )
     if row.empty_since and (row.had_files or tx.now - row.empty_since > NEW_FOLDER_MAY_BE_EMPTY):
         since = moment(row.empty_since)
-        return f"has been empty since {since}, as a share is that is not mounted", MARK_IT
+        return f"has been empty since {since}, so its share may not be mounted", MARK_IT
     return None

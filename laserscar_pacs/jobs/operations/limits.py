@@ -12,7 +12,7 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.problem import Problem
 from laserscar_pacs.support.captions import moment
 
-STATE_THEM = "state your limits under [acceptance]; docs/administrator/go-live.md has the steps"
+STATE_THEM = "State your limits under [acceptance]. docs/administrator/go-live.md has the steps."
 
 
 def limit_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
@@ -42,7 +42,7 @@ def _advice(node: Node) -> Iterator[tuple[str, str, str | None]]:
             bundle = find_site_model(node, pinned)
             if bundle.hash in rejected:
                 detail = f"{bundle.name} was rolled back, so the node does not use it"
-                yield "worker.model", detail, "remove worker.model from the settings"
+                yield "worker.model", detail, "Remove worker.model from the settings."
         if found and found.readings:
             for each in found.unmet:
                 yield "evidence", each.detail, _remedy(each)
@@ -50,8 +50,11 @@ def _advice(node: Node) -> Iterator[tuple[str, str, str | None]]:
                 yield "evidence", f"every limit was met on {moment(found.measured_at)}", None
             return
     if is_live and stated:
-        detail = f"the node is live, and no patient has measured {', '.join(stated)}"
-        yield "evidence", detail, 'run a trial first, with mode = "silent"'
+        detail = (
+            "the node is live, and these limits have not been measured on any patient: "
+            f"{', '.join(stated)}"
+        )
+        yield "evidence", detail, 'Run a trial first, with mode = "silent".'
     elif is_live:
         detail = "the node is live with no acceptance limit, so nothing shows that it is safe here"
         yield "evidence", detail, STATE_THEM
@@ -61,7 +64,13 @@ def _advice(node: Node) -> Iterator[tuple[str, str, str | None]]:
 
 def _remedy(reading: LimitReading) -> str:
     if not reading.rate:
-        return "laserscar models evidence; a running node also measures it within minutes"
+        return (
+            "Run `laserscar models evidence` to measure the model now. A running node also "
+            "measures it within minutes."
+        )
     if reading.state is LimitState.NOT_MET or reading.falls_short:
-        return 'tell the clinical safety officer; laserscar models rollback, or mode = "silent"'
-    return 'collect more cases; until then, consider mode = "silent"'
+        return (
+            "Tell the clinical safety officer. Then run `laserscar models rollback`, or set mode "
+            '= "silent".'
+        )
+    return 'Collect more cases. Until there are enough, consider setting mode = "silent".'

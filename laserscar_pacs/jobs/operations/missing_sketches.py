@@ -30,8 +30,8 @@ def add_missing_sketches(node: Node, say: Callable[[str], None]) -> None:
     paths = {key: [path for _, path in its] for key, its in groupby(files, lambda row: row[0])}
     if files:
         say(
-            f"Sketching {len(files):,} older photographs, so that copies in a model's training "
-            "data are recognised. You can start the node meanwhile."
+            f"Reading {len(files):,} older photographs, so that the node can recognise copies of "
+            "them in a model's training data. You can start the node meanwhile."
         )
     with ThreadPoolExecutor(node.settings.worker.thread_count) as pool:
         for ids in in_batches(paths):

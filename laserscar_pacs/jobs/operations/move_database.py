@@ -34,7 +34,9 @@ def move_database(node: Node, url: str) -> dict[str, int]:
             copy.lock_name("schema")
             others = (each for each in tables.metadata.sorted_tables if each is not tables.site)
             if any(copy.any(select(each).limit(1)) for each in others):
-                raise InputError(f"database {target.name} holds a site already: give an empty one")
+                raise InputError(
+                    f"database {target.name} holds a site already: give an empty database"
+                )
             copy.execute(tables.site.delete())
             return {each.name: _copy(source, copy, each) for each in tables.metadata.sorted_tables}
 

@@ -48,9 +48,16 @@ def find_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
     yield from _misrouted(tx)
     yield from _rescoring(tx)
     for detail in unmet_limits(node, tx):
-        yield Problem("retention", detail, "review or deliver them, or raise the limit")
+        yield Problem(
+            "retention",
+            detail,
+            "Review or deliver these studies, or raise the limit under [retention].",
+        )
     for reason, count in feed.count_refusals(tx).items():
-        remedy = "laserscar messages list; send each again, or correct by hand and dismiss it"
+        remedy = (
+            "List them with `laserscar messages list`. Have each message sent again, or make its "
+            "change by hand and then dismiss it."
+        )
         yield Problem(
             "message_refused", f"{counted(count, 'HL7 message')} refused: {reason}", remedy
         )
@@ -64,34 +71,53 @@ def _of_the_node(node: Node, tx: Transaction) -> Iterator[Problem]:
     faltering = any(tx.now - beat.seen_at > FALTERING_AFTER for beat in heartbeats.alive(tx))
     if (missing or faltering) and node.database.is_locked():
         detail = "another program holds the database's write lock, so images are refused"
-        yield Problem("database_locked", detail, "end its transaction; the node goes on by itself")
+        yield Problem(
+            "database_locked",
+            detail,
+            "End that program's transaction. The node then continues by itself.",
+        )
     elif missing:
-        yield Problem("not_running", f"no {' or '.join(missing)} is running", "laserscar serve")
+        yield Problem(
+            "not_running",
+            f"no {' or '.join(missing)} is running",
+            "Start the node with: laserscar serve",
+        )
     for beat in heartbeats.alive(tx):
         if beat.notice:
             detail = f"{beat.process} on {beat.host}: {beat.notice}"
-            yield Problem("degraded", detail, "remove the cause, then restart the node")
+            yield Problem("degraded", detail, "Fix the cause, and then restart the node.")
     if since := site.held_since(tx):
         detail = (
             f"the node was restored to {moment(since)}, and sends nothing. Any later "
             "images, reviews, corrections, erasures and changes of models or accounts are lost"
         )
-        yield Problem("restored", detail, "repeat those, then: laserscar release")
+        yield Problem("restored", detail, "Repeat those changes, and then run: laserscar release")
     if node.store.root.is_dir() and not has_room(node.store.root):
         detail = f"the disk of {node.store.root} is full, so images are refused"
-        yield Problem("disk_full", detail, "make room; the node goes on by itself")
+        yield Problem(
+            "disk_full", detail, "Free some space on that disk. The node then continues by itself."
+        )
     for folder in (node.store.root / name for name in ("incoming", "images")):
         if node.store.root.is_dir() and not os.access(folder, os.W_OK | os.X_OK):
             detail = f"{folder} cannot be written to, so images are refused"
-            yield Problem("store_read_only", detail, "repair its mount or its permissions")
+            yield Problem(
+                "store_read_only", detail, "Repair the folder's mount or its permissions."
+            )
     if unfinished_erasure(tx):
-        detail = "an erased patient's rows are still in the database's log, which a reader holds"
+        detail = (
+            "an erased patient's rows are still in the database's log, because a running query "
+            "keeps the log open"
+        )
         yield Problem(
-            "erasure_unfinished", detail, "end that query; the running node does the rest"
+            "erasure_unfinished",
+            detail,
+            "End that query. The running node then finishes the erasure.",
         )
     if node.settings.mode == "live" and not node.settings.destinations:
-        remedy = 'add a [[destinations]] table, or set mode = "silent"'
-        yield Problem("no_destination", "the node is live, and its reports go nowhere", remedy)
+        remedy = 'Add a [[destinations]] table to the settings, or set mode = "silent".'
+        yield Problem(
+            "no_destination", "the node is live, and it has no destination for its reports", remedy
+        )
 
 
 def _held_studies(tx: Transaction) -> Iterator[Problem]:
@@ -112,7 +138,12 @@ def _held_studies(tx: Transaction) -> Iterator[Problem]:
         )
         uid = study.study_instance_uid
         detail = f"{study.problem}; {sent or 'nothing was sent'}"
-        yield Problem("held", detail, f"laserscar resolve {quote(uid)}", uid)
+        yield Problem(
+            "held",
+            detail,
+            f"See what arrived, and decide what is right, with: laserscar resolve {quote(uid)}",
+            uid,
+        )
 
 
 def _unscored_images(tx: Transaction) -> Iterator[Problem]:
@@ -123,7 +154,10 @@ def _unscored_images(tx: Transaction) -> Iterator[Problem]:
     )
     for error, images, study_id in tx.tuples(failing):
         uid = tx.scalar(select(studies.c.study_instance_uid).where(studies.c.id == study_id))
-        remedy = "remove the cause, or send a lost image again; the node keeps trying"
+        remedy = (
+            "Fix the cause. If an image's file is lost, send the image again. The node keeps "
+            "trying."
+        )
         detail = f"{counted(images, 'image')} cannot be scored: {error}"
         yield Problem("scoring_failed", detail, remedy, uid if images == 1 else None)
 
@@ -141,11 +175,13 @@ def _unreported_studies(node: Node, tx: Transaction) -> Iterator[Problem]:
     for study in tx.rows(StudyRow, troubled.order_by(studies.c.state_since)):
         if study.problem:
             detail = f"its report cannot be made: {study.problem}"
-            remedy = "see the reporter's log, and grade the study by hand meanwhile"
+            remedy = (
+                "Look for the cause in the node's log. Meanwhile, have the study graded by hand."
+            )
             yield Problem("report_failed", detail, remedy, study.study_instance_uid)
         else:
             detail = f"not reported, and waiting since {moment(study.state_since)}"
-            remedy = "check that a worker is running, and that its cron window opens"
+            remedy = "Check that a worker is running, and that worker.cron allows it to score now."
             yield Problem("unreported", detail, remedy, study.study_instance_uid)
 
 
@@ -159,13 +195,19 @@ def _deliveries(node: Node, tx: Transaction) -> Iterator[Problem]:
     stranded = select(name, func.count()).join(studies).where(*_UNFINISHED, name.not_in(known))
     for gone, count in tx.tuples(stranded.group_by(name)):
         detail = f"{counted(count, 'object')} waiting for {gone}, which is not in the settings"
-        remedy = f"put it back, or: laserscar resend --cancel --destination {quote(gone)}"
+        remedy = (
+            "Put the destination back in the settings, or cancel its deliveries with: laserscar "
+            f"resend --cancel --destination {quote(gone)}"
+        )
         yield Problem("unknown_destination", detail, remedy)
 
 
 def _of_destination(node: Node, tx: Transaction, status: DestinationStatus) -> Iterator[Problem]:
     """Yield a destination's problems. An outage is one, however many studies wait."""
-    name, remedy = status.destination.name, "laserscar doctor; the node keeps trying"
+    name, remedy = (
+        status.destination.name,
+        "Run `laserscar doctor` to test the destination. The node keeps trying.",
+    )
     late_before = tx.now - timedelta(minutes=node.settings.report.deadline_minutes)
 
     def is_late(queued_at: datetime) -> bool:
@@ -192,12 +234,18 @@ def _of_destination(node: Node, tx: Transaction, status: DestinationStatus) -> I
             f"since {moment(committing.oldest)}: {cause}"
         )
         kind = "uncommitted" if is_late(committing.oldest) else "delivery_failing"
-        yield Problem(kind, detail, "check that it can call the listener back", destination=name)
+        yield Problem(
+            kind,
+            detail,
+            "Check that the destination can connect to the node's listener, to confirm the "
+            "storage.",
+            destination=name,
+        )
 
 
 def _refusals(tx: Transaction, backlog: Backlog) -> Iterator[Problem]:
     name, error = backlog.destination, backlog.last_error
-    remedy = "remove the cause, then: laserscar resend"
+    remedy = "Fix the cause, and then run: laserscar resend"
     if backlog.count > NAMED_REFUSALS:
         detail = (
             f"{name} did not get {counted(backlog.count, 'object')}, the oldest since "
@@ -222,7 +270,10 @@ def _misrouted(tx: Transaction) -> Iterator[Problem]:
         detail = f"{name} was sent {counted(count, 'photograph')} that it should no longer have"
         if results:
             detail = f"{name} was sent {counted(count, 'result')} under the wrong patient"
-        remedy = f"have it disregard them, then: laserscar studies recalled {quote(uid)}"
+        remedy = (
+            "Tell the destination's users to ignore them, and then run: laserscar studies "
+            f"recalled {quote(uid)}"
+        )
         yield Problem("misrouted", detail, remedy, uid)
 
 
@@ -231,14 +282,21 @@ def _rescoring(tx: Transaction) -> Iterator[Problem]:
         summary = runs.summary_of(run)
         detail = (
             f"rescoring run {run.id} would change {counted(summary.pathways_changed, 'pathway')} "
-            f"in {summary.studies_compared}, and has revised nothing"
+            f"in {counted(summary.studies_compared, 'study', 'studies')}, so it waits for approval"
         )
-        remedy = "laserscar models compare; then rescore --approve, or models rollback"
+        remedy = (
+            "Check the changes with `laserscar models compare`. Then run `laserscar rescore "
+            "--approve`, or go back with `laserscar models rollback`."
+        )
         yield Problem("awaiting_approval", detail, remedy)
     for run in runs.latest(tx, 1):
         if failed := runs.summary_of(run).studies_failed:
             detail = f"studies that run {run.id} could not rescore, and left as they were: {failed}"
-            yield Problem("rescoring_failed", detail, "laserscar verify; the next run tries again")
+            yield Problem(
+                "rescoring_failed",
+                detail,
+                "Run `laserscar verify` to find damaged files. The next run tries again.",
+            )
 
 
 def _recent_events(tx: Transaction) -> Iterator[Problem]:
@@ -256,7 +314,12 @@ def _recent_events(tx: Transaction) -> Iterator[Problem]:
             lost[caller, reason] += 1 if uid else times  # without a UID, each may be another
     for (caller, reason), count in lost.items():
         detail = f"{counted(count, 'object')} from {caller} refused in the last day: {reason}"
-        yield Problem("object_refused", detail, "remove the cause, then send them again")
+        yield Problem("object_refused", detail, "Fix the cause, and then send the objects again.")
     for process, count in Counter(e["process"] for e in recent(Action.PROCESS_DIED)).items():
         detail = f"the {process} died {counted(count, 'time')} in the last day, and was restarted"
-        yield Problem("process_died", detail, "see the log, and whether memory ran out")
+        yield Problem(
+            "process_died",
+            detail,
+            "Look for the cause in the node's log, and check whether the machine ran out of "
+            "memory.",
+        )

@@ -59,10 +59,16 @@ def unmet_limits(node: Node, tx: Transaction) -> Iterator[str]:
     if too_old := _too_old(node, tx):
         needed = _files(_STILL_NEEDED, *too_old).distinct().subquery()
         if count := tx.scalar(select(func.count()).select_from(needed)):
-            yield f"studies past max_age_days that are {why}, and so are kept: {count}"
+            yield (
+                f"studies older than retention.max_age_days that are kept because they are {why}: "
+                f"{count}"
+            )
     excess = _excess_bytes(node, tx)
     if excess > 0 and not tx.any(_files(~_STILL_NEEDED).limit(1)):
-        yield f"images exceed max_gigabytes by {excess / GIGABYTE:.3g} GB, and all are {why}"
+        yield (
+            f"images exceed retention.max_gigabytes by {excess / GIGABYTE:.3g} GB, and all are "
+            f"{why}"
+        )
 
 
 def doom_files(tx: Transaction, which: ColumnElement[bool]) -> int:

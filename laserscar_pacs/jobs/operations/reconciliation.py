@@ -80,8 +80,8 @@ def find_archive_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
         if last and not backfills.is_excluded(tx, uid):
             detail = f"compared with {last.archive}, {why}"
             remedy = (
-                "remove the cause, then: laserscar reconcile. Or have it graded by hand, then: "
-                f"laserscar reconcile --give-up {quote(uid)}"
+                "Fix the cause, and then run `laserscar reconcile`. If you cannot, have the study "
+                f"graded by hand, and then run: laserscar reconcile --give-up {quote(uid)}"
             )
             yield Problem("not_fetched", detail, remedy, uid)
     try:
@@ -89,20 +89,25 @@ def find_archive_problems(node: Node, tx: Transaction) -> Iterator[Problem]:
             return
     except InputError as error:
         yield Problem(
-            "not_reconciled", "the settings do not say which peer is the archive", str(error)
+            "not_reconciled",
+            "the settings do not say which destination is the PACS to compare with",
+            str(error),
         )
         return
     if last.error:
         detail = (
             f"the comparison with {last.archive} failed, so studies may be missing: {last.error}"
         )
-        remedy = "laserscar doctor, and check [reconciliation]; the node keeps trying"
+        remedy = (
+            "Run `laserscar doctor`, and check the [reconciliation] settings. The node keeps "
+            "trying."
+        )
         yield Problem("not_reconciled", detail, remedy)
     elif due_night(
         settings.cron, settings.timezone, last.finished_at or tx.now, tx.now - OVERDUE_AFTER
     ):
         detail = f"nothing was compared with {last.archive} since {moment(last.started_at)}"
-        remedy = "check that a listener runs, with [reconciliation] in its settings"
+        remedy = "Check that a listener is running, and that its settings have [reconciliation]."
         yield Problem("not_reconciled", detail, remedy)
 
 
@@ -115,7 +120,7 @@ def advice_on_reconciling(node: Node) -> tuple[str, str] | None:
     detail = f"the node is live, and cannot tell if {' or '.join(names)} has studies that it missed"
     return (
         detail,
-        "add a [reconciliation] table with enabled = true; see docs/administrator/fetch.md",
+        "Add a [reconciliation] table with enabled = true. See docs/administrator/fetch.md.",
     )
 
 

@@ -45,7 +45,9 @@ def restore(node: Node, folder: Path, actor: str) -> Copied:
         raise InputError(f"the backup {folder} was never finished")
     is_dump = manifest.get("database") == DUMP_FILE
     if is_dump and node.database.file:
-        raise InputError(f"{folder} is a backup of PostgreSQL: set database_url to an empty one")
+        raise InputError(
+            f"{folder} is a backup of PostgreSQL: set database_url to an empty PostgreSQL database"
+        )
     if not (is_dump or node.database.file):
         raise InputError(
             f"{folder} is a backup of SQLite: restore it without database_url, "
@@ -134,7 +136,7 @@ def hold(node: Node, actor: str) -> None:
 def release(node: Node, actor: str) -> None:
     with node.database.write() as tx:
         if not site.held_since(tx):
-            raise InputError("the node is not held")
+            raise InputError("the node is not held after a restore, so there is nothing to release")
         site.update(tx, held_since=None)
         tx.execute(studies.update().values(change_number=None))  # they are offered only now
         audit.record(tx, audit.Action.RELEASED, None, actor)

@@ -214,8 +214,8 @@ def test_doctor_and_status_name_each_limit_that_two_eyes_do_not_meet(site):
         "Scars found by the audit": "limit_not_yet_met",
     }
     remedies = {each.detail.split(" (")[0]: each.remedy for each in site.problems()}
-    assert remedies["Sensitivity"].startswith("tell the clinical")  # 1 of 2 cannot reach 0.9
-    assert remedies["Scars found by the audit"].startswith("collect more cases")
+    assert remedies["Sensitivity"].startswith("Tell the clinical")  # 1 of 2 cannot reach 0.9
+    assert remedies["Scars found by the audit"].startswith("Collect more cases")
     advice = [detail for _, detail, fix in advice_on_limits(site.node) if fix]
     assert advice == [each.detail for each in site.problems()]
     states = {

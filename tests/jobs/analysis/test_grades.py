@@ -187,7 +187,7 @@ def test_a_patient_is_left_out_if_a_model_was_trained_on_a_copy(
     clinic.settle(wrap_photograph(picture, study("P2", study_date="20250101"), Side.LEFT))
     if stored_by_release:
         assert "Sketching 1 older" in clinic.do("db", "upgrade").out
-    assert "Sketching" not in clinic.do("db", "upgrade").out
+    assert "older photographs" not in clinic.do("db", "upgrade").out
     marks = (sketch(read_as_file(Image.open(copy), 128).gate_crop),)
     tuned = write_tiny_bundle(clinic.folder / "tuned", 7, calibration_images=marks)
     load(clinic, BY_EYE)
