@@ -1,6 +1,5 @@
 """A running node: a report's delay, rescoring beside `score`, memory, idling and start-up."""
 
-import os
 import shutil
 import statistics
 import subprocess
@@ -8,12 +7,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.common import arguments, hardware, megabytes, objects, show, templates
+import safetensors.numpy
+
+from benchmarks.common import arguments, cpu_seconds, hardware, megabytes, objects, show, templates
 from laserscar_pacs.model.bundle import read_bundle, shipped_bundle_path, write_manifest
+from laserscar_pacs.support.hashing import file_sha256
 from tests.support.live import COMMAND, LiveNode
 from tests.support.peers import Pacs, wait_until
 
-QUIET_SECONDS, STORED, ROUNDS = 2, 100, 3
+QUIET_SECONDS, STORED, ROUNDS = 2, 640, 3
 
 
 def report_delay(node, pacs, datasets, count):
@@ -33,18 +35,19 @@ def timed(work, *arguments):
 
 
 def activate_copy(node, number):
-    """The same networks under another hash, so that every image is due."""
-    folder = shutil.copytree(shipped_bundle_path(), node.folder / f"copy-{number}")
+    """The same weights in a file with another hash, so that no stored score can be reused."""
+    folder = shutil.copytree(node.settings.worker.model, node.folder / f"copy-{number}")
     manifest = read_bundle(folder).manifest
-    nudged = manifest.calibration.model_copy(
-        update={"intercept": manifest.calibration.intercept + 1e-6 * (number + 1)}
-    )
-    write_manifest(folder, manifest.model_copy(update={"calibration": nudged}))
+    first, *others = manifest.members
+    file = folder / first.file
+    safetensors.numpy.save_file(safetensors.numpy.load_file(file), file, {"copy": str(number)})
+    members = first.model_copy(update={"sha256": file_sha256(file)}), *others
+    write_manifest(folder, manifest.model_copy(update={"members": members}))
     node.run("models", "activate", folder, "--override", "a benchmark").check_returncode()
 
 
 def rescoring_speed(node):
-    """Each without its start-up: `score` less one file's time, rescoring from its first batch."""
+    """Each without its start-up: `score` less one file's time, and the slope of the commits."""
     files = sorted((node.settings.data_dir / "images").glob("*/*"))
     rates = []
     for number in range(ROUNDS):
@@ -54,36 +57,35 @@ def rescoring_speed(node):
         while node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL"):
             time.sleep(1)
         newest = "model_hash = (SELECT model_hash FROM scores ORDER BY id DESC LIMIT 1)"
-        times = [
-            at for (at,) in node.sql(f"SELECT julianday(scored_at) FROM scores WHERE {newest}")
-        ]
-        later = sum(at > min(times) for at in times)
-        rates.append(
-            ((len(files) - 1) / (every - one), later / (86400 * (max(times) - min(times))))
-        )
+        days = node.sql(f"SELECT julianday(scored_at) FROM scores WHERE {newest} ORDER BY id")
+        seconds = [86400 * (day - days[0][0]) for (day,) in days]
+        slope = statistics.linear_regression(range(len(files)), seconds).slope
+        rates.append(((len(files) - 1) / (every - one), 1 / slope))
     scoring, rescoring = map(statistics.median, zip(*rates, strict=True))
     return f"{rescoring:.1f} a second, {rescoring / scoring:.2f}x"
 
 
 def idle_share(node, seconds=40):
-    def ticks():
-        pids = [node.process.pid, *node.children().values()]
-        fields = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
-        return sum(int(each[11]) + int(each[12]) for each in fields)
-
-    before = ticks()
+    pids = [node.process.pid, *node.children().values()]
+    before = sum(map(cpu_seconds, pids))
     time.sleep(seconds)
-    return (ticks() - before) / os.sysconf("SC_CLK_TCK") / seconds
+    return (sum(map(cpu_seconds, pids)) - before) / seconds
 
 
 def main():
-    datasets = templates(arguments(__doc__).parse_args().photographs)
+    parser = arguments(__doc__)
+    parser.add_argument(
+        "--model", type=Path, default=shipped_bundle_path(), help="a bundle's folder"
+    )
+    options = parser.parse_args()
+    datasets = templates(options.photographs)
     print(hardware())
     with (
         tempfile.TemporaryDirectory() as folder,
         Pacs() as pacs,
         LiveNode(
             Path(folder),
+            options.model.resolve(),
             roles=[],
             worker={"interval_seconds": 1, "lease_seconds": 20},  # the defaults
             triage={"study_quiet_seconds": QUIET_SECONDS},

@@ -22,14 +22,19 @@ from laserscar_pacs.db.tables import (
 
 EXPLICIT_LITTLE_ENDIAN = "1.2.840.10008.1.2.1"
 _STRUCTURED = objects.c.path.is_(None)
+_LATEST = (
+    select(reports)
+    .filter_by(study_id=bindparam("study_id"))
+    .order_by(reports.c.revision.desc())
+    .limit(1)
+)
 _OURS = select(objects.c.id).where(
     objects.c.sop_instance_uid == bindparam("uid"), objects.c.report_id.is_not(None)
 )
 
 
 def latest(tx: Transaction, study_id: int) -> ReportRow | None:
-    query = select(reports).where(reports.c.study_id == study_id)
-    return tx.row(ReportRow, query.order_by(reports.c.revision.desc()).limit(1))
+    return tx.row(ReportRow, _LATEST, study_id=study_id)
 
 
 def get(tx: Transaction, report_id: int) -> ReportRow:

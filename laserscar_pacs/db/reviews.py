@@ -2,12 +2,14 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import ReviewRow, reviews
 from laserscar_pacs.rules.reviewing import Review, ReviewRole
 from laserscar_pacs.rules.triage import EyeVerdict, Side
+
+_OF_STUDY = select(reviews).filter_by(study_id=bindparam("study_id")).order_by(reviews.c.id)
 
 
 def add(
@@ -37,8 +39,7 @@ def add(
 
 
 def rows_of_study(tx: Transaction, study_id: int) -> list[ReviewRow]:
-    query = select(reviews).where(reviews.c.study_id == study_id)
-    return tx.rows(ReviewRow, query.order_by(reviews.c.id))
+    return tx.rows(ReviewRow, _OF_STUDY, study_id=study_id)
 
 
 def of_study(tx: Transaction, study_id: int) -> list[Review]:

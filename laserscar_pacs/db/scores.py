@@ -1,9 +1,9 @@
 """Scores: one append-only row for each object, frame and model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import BindParameter, ColumnElement, bindparam, exists, func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState
@@ -12,6 +12,11 @@ from laserscar_pacs.rules.coverage import Coverage
 from laserscar_pacs.rules.triage import Defect, Side
 
 WITHOUT_MAP = [column for column in scores.c if column is not scores.c.scar_map]
+
+_BY_MODEL = select(*WITHOUT_MAP).filter_by(model_hash=bindparam("model")).order_by(scores.c.id)
+_OF_STUDY = _BY_MODEL.where(scores.c.study_id == bindparam("study_id"))
+_OF_OBJECTS = _BY_MODEL.where(scores.c.object_id.in_(bindparam("ids")))
+_COUNT = select(func.count()).where(scores.c.study_id == bindparam("study_id"))
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,27 @@ def by_object(
 
     An object that `rescore --rules` has scored again has two sets of scores. The newer one stands.
     """
-    query = select(*WITHOUT_MAP).where(scores.c.model_hash == model_hash, which)
-    rows = tx.rows(ScoreRow, query.order_by(scores.c.id))
+    return _standing(tx.rows(ScoreRow, _BY_MODEL.where(which), model=model_hash))
+
+
+def of_study(tx: Transaction, model_hash: str, study_id: int) -> dict[int, list[ScoreRow]]:
+    """Return `by_object` for one study."""
+    return _standing(tx.rows(ScoreRow, _OF_STUDY, model=model_hash, study_id=study_id))
+
+
+def of_objects(
+    tx: Transaction, model_hash: str, object_ids: Collection[int]
+) -> dict[int, list[ScoreRow]]:
+    """Return `by_object` for a few objects."""
+    return _standing(tx.rows(ScoreRow, _OF_OBJECTS, model=model_hash, ids=list(object_ids)))
+
+
+def count(tx: Transaction, study_id: int) -> int:
+    """Count a study's scores, of all models."""
+    return int(tx.scalar(_COUNT, study_id=study_id))
+
+
+def _standing(rows: Sequence[ScoreRow]) -> dict[int, list[ScoreRow]]:
     newest_gate = {row.object_id: row.gate_hash for row in rows}
     found: dict[int, list[ScoreRow]] = {}
     for row in sorted(rows, key=lambda row: row.frame):
@@ -87,7 +111,7 @@ def by_object(
     return found
 
 
-def unscored_by(model_hash: str) -> ColumnElement[bool]:
+def unscored_by(model_hash: str | BindParameter[str]) -> ColumnElement[bool]:
     """Select the receipts of current photographs that this model has not scored."""
     scored = exists().where(scores.c.object_id == objects.c.id, scores.c.model_hash == model_hash)
     current = receipts.c.state == ReceiptState.CURRENT

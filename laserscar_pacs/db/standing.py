@@ -1,9 +1,9 @@
 """The standing results: triage's current answers, written down for the views to read."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import bindparam, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import (
@@ -22,6 +22,13 @@ from laserscar_pacs.db.tables import (
 from laserscar_pacs.rules.coverage import Coverage
 from laserscar_pacs.rules.reviewing import DecidedEye, Decider, Image
 from laserscar_pacs.rules.triage import EyeVerdict, ImageFinding, ImageVerdict, Refusal, Side
+
+_DROP_IMAGES = standing_images.delete().filter_by(study_id=bindparam("study"))
+_DROP_FRAMES = standing_images.delete().filter_by(object_id=bindparam("object"))
+_DROP_EYES = standing_eyes.delete().filter_by(study_id=bindparam("study"))
+_SCORED_FRAMES = select(standing_images.c.object_id, standing_images.c.frame).where(
+    standing_images.c.study_id == bindparam("study"), standing_images.c.probability.is_not(None)
+)
 
 
 @dataclass(frozen=True)
@@ -124,10 +131,18 @@ def eyes_of(tx: Transaction, study_id: int) -> list[DecidedEye]:
     return sorted(eyes, key=lambda eye: list(Side).index(eye.side))
 
 
-def replace_images(
-    tx: Transaction, which: ColumnElement[bool], images: Sequence[StandingImage]
-) -> None:
-    tx.execute(standing_images.delete().where(which))
+def scored_frames(tx: Transaction, study_id: int) -> set[tuple[int, int]]:
+    """Return the object id and the frame of each of a study's images that has a probability."""
+    return set(tx.tuples(_SCORED_FRAMES, study=study_id))
+
+
+def replace_images(tx: Transaction, study_id: int, images: Sequence[StandingImage]) -> None:
+    tx.execute(_DROP_IMAGES, study=study_id)
+    add_images(tx, images)
+
+
+def replace_frames(tx: Transaction, object_id: int, images: Sequence[StandingImage]) -> None:
+    tx.execute(_DROP_FRAMES, object=object_id)
     add_images(tx, images)
 
 
@@ -159,9 +174,9 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
 
 
 def replace_eyes(tx: Transaction, study_id: int, eyes: Sequence[DecidedEye]) -> None:
-    tx.execute(standing_eyes.delete().where(standing_eyes.c.study_id == study_id))
+    tx.execute(_DROP_EYES, study=study_id)
     rows = [
-        asdict(eye)
+        vars(eye)
         | {"study_id": study_id, "laterality": eye.side}
         | {"missing": eye.missing or None, "awaits_review": eye.awaits_review}
         for eye in eyes

@@ -26,6 +26,9 @@ OLDEST_FIRST = (studies.c.photographed_on, studies.c.study_time, studies.c.id)
 _BY_ID = select(studies).where(studies.c.id == bindparam("study_id"))
 _ID_BY_UID = select(studies.c.id).where(studies.c.study_instance_uid == bindparam("uid"))
 _BY_UID = select(studies).where(studies.c.study_instance_uid == bindparam("uid"))
+_STANDING_ON = select(studies.c.id).where(
+    studies.c.id.in_(bindparam("ids")), studies.c.model_hash == bindparam("model")
+)
 _UPDATE = studies.update().where(studies.c.id == bindparam("study_id"))
 _ANY_IN_PROGRESS = select(studies.c.id).where(studies.c.state == StudyState.IN_PROGRESS).limit(1)
 _SETTLED = or_(*(studies.c.state == state for state in AT_REST))
@@ -79,6 +82,11 @@ def by_id(tx: Transaction, study_ids: Collection[int]) -> dict[int, StudyRow]:
         for ids in in_batches(sorted(study_ids))
         for study in tx.rows(StudyRow, ordered.where(studies.c.id.in_(ids)))
     }
+
+
+def standing_on(tx: Transaction, model_hash: str, study_ids: Collection[int]) -> set[int]:
+    """Return those of a few studies whose standing model is this one."""
+    return set(tx.scalars(_STANDING_ON, ids=list(study_ids), model=model_hash))
 
 
 def find_id(tx: Transaction, study_instance_uid: str) -> int | None:

@@ -2,9 +2,10 @@
 
 import math
 import re
+import threading
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from itertools import islice
@@ -33,6 +34,8 @@ from laserscar_pacs.model.pooling import calibrated, pooled_logit, pooled_map, u
 from laserscar_pacs.model.widefield import cut_tiles, enlarged_size, joined_map, pooled_tiles
 
 CPU = "cpu"
+
+_gpu_turn = threading.Lock()  # a GPU's batches are sized to its memory, so they go one at a time
 
 
 @dataclass(frozen=True)
@@ -141,14 +144,15 @@ class Ensemble:
     def _score_despite_faults(self, crops: Sequence[Pixels], whole: bool = False) -> list[Score]:
         scores: list[Score] = []
         bounds = [] if whole else self._bounds
-        while rest := crops[len(scores) :]:
-            try:
-                if self._device == CPU:
-                    scores += self.pool.map(lambda crop: self._score_batch([crop], bounds)[0], rest)
-                else:
-                    scores += self._score_batch(rest[: self._batch_size], bounds)
-            except (RuntimeError, MemoryError) as error:
-                self._recover(error, min(len(rest), self._batch_size))
+        with nullcontext() if self._device == CPU else _gpu_turn:
+            while rest := crops[len(scores) :]:
+                try:
+                    if self._device == CPU:
+                        scores += self.pool.map(lambda c: self._score_batch([c], bounds)[0], rest)
+                    else:
+                        scores += self._score_batch(rest[: self._batch_size], bounds)
+                except (RuntimeError, MemoryError) as error:
+                    self._recover(error, min(len(rest), self._batch_size))
         return scores
 
     def _recover(self, error: Exception, failed_batch: int) -> None:

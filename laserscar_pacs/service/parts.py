@@ -27,6 +27,7 @@ class Job:
     work: Callable[[], object]
     interval_seconds: float
     delay_seconds: float = 0  # before its first run
+    wake: threading.Event = field(default_factory=threading.Event)  # cuts its wait short
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,13 @@ def _repeating(part: Part, failures: dict[str, str]) -> Iterator[None]:
     done = threading.Event()
 
     def repeat(name: str, job: Job) -> None:
-        wait = job.delay_seconds
-        while not done.wait(wait):
+        job.wake.wait(job.delay_seconds)
+        while True:
+            job.wake.clear()
+            if done.is_set():
+                return
             _attempt(name, job.work, failures)
-            wait = job.interval_seconds
+            job.wake.wait(job.interval_seconds)
 
     threads = [threading.Thread(target=repeat, args=each) for each in part.jobs.items()]
     for thread in threads:
@@ -85,6 +89,8 @@ def _repeating(part: Part, failures: dict[str, str]) -> Iterator[None]:
         yield
     finally:
         done.set()
+        for job in part.jobs.values():
+            job.wake.set()
         for thread in threads:
             thread.join()
 
@@ -183,19 +189,26 @@ def _reporter(node: Node, stopping: threading.Event) -> Iterator[Part]:
         load_font(node.settings.report.font)  # a wrong one stops the start
     with node.database.write() as tx:
         outbox.retry_now(tx)
-    jobs = {
+    deliveries = {
         f"deliver to {each.name}": Job(partial(deliver, node, each, stopping.is_set), 0.5)
         for each in node.settings.destinations
     }
     # Not at once, since a peer that shares a power cut with the node may start more slowly.
-    jobs |= {
+    checks = {
         f"check {each.name}": Job(partial(check_if_due, node, each), 20, delay_seconds=20)
         for each in node.settings.destinations
     }
+
+    def report() -> None:
+        if report_ready_studies(node, stopping.is_set):
+            for job in deliveries.values():
+                job.wake.set()
+
     yield Part(
-        jobs
+        deliveries
+        | checks
         | {
-            "report": Job(partial(report_ready_studies, node, stopping.is_set), 0.5),
+            "report": Job(report, 0.25),
             "start the night's rescoring": Job(partial(start_nightly, node), 15),
             "rescore": Job(partial(advance_runs, node, stopping.is_set), 2),
             "number changes": Job(partial(changes.stamp, node.database), 30),

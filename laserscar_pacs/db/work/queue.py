@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, bindparam, exists, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import Priority
@@ -11,6 +11,18 @@ from laserscar_pacs.db.tables import QueueRow, objects, queue, studies
 from laserscar_pacs.db.work import leases
 
 _ANY = select(queue.c.id).limit(1)
+_earlier = objects.alias("earlier")
+_IS_RESENT = exists().where(
+    _earlier.c.sop_instance_uid == objects.c.sop_instance_uid, _earlier.c.id < objects.c.id
+)
+_IN_TURN = (
+    select(queue, *objects.c["sop_instance_uid", "path", "sha256"], _IS_RESENT.label("is_resent"))
+    .join(objects, objects.c.id == queue.c.object_id)
+    .order_by(queue.c.priority, queue.c.id)
+    .with_for_update(skip_locked=True, of=queue)
+)
+_HELD = (queue.c.id == bindparam("item")) & (queue.c.lease_token == bindparam("token"))
+_COMPLETE = queue.delete().where(_HELD)
 
 
 class Item(QueueRow):
@@ -19,6 +31,7 @@ class Item(QueueRow):
     sop_instance_uid: str
     path: str
     sha256: str
+    is_resent: bool  # an earlier object has the same SOP Instance UID
 
 
 @dataclass(frozen=True)
@@ -28,6 +41,7 @@ class Batch:
     token: str
     model_hash: str
     items: tuple[Item, ...]
+    is_full: bool  # so more rows probably wait. A row that must go alone never fills a batch
 
 
 def enqueue(
@@ -64,18 +78,15 @@ def any_due(tx: Transaction) -> bool:
     return tx.any(_ANY) and tx.any(_ANY.where(leases.is_due(queue, tx.now)))
 
 
-def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
-    """Lease up to `size` rows of one model and priority, or one row that may cause crashes."""
-    due = tx.rows(
-        Item,
-        select(queue, objects.c.sop_instance_uid, objects.c.path, objects.c.sha256)
-        .join(objects, objects.c.id == queue.c.object_id)
-        .where(leases.is_due(queue, tx.now))
-        .order_by(queue.c.priority, queue.c.id)
-        .limit(size)
-        .with_for_update(skip_locked=True, of=queue),
-    )
-    if not due:
+def claim(
+    tx: Transaction, size: int, lease_seconds: float, beside_others: bool = False
+) -> Batch | None:
+    """Lease up to `size` rows of one model and priority, or one row that may cause crashes.
+
+    A worker that has other rows in hand gets nothing while such a row is next.
+    """
+    due = tx.rows(Item, _IN_TURN.where(leases.is_due(queue, tx.now)).limit(size))
+    if not due or (beside_others and _goes_alone(due[0])):
         return None
     head = due[0]
     if _goes_alone(head):
@@ -92,23 +103,21 @@ def claim(tx: Transaction, size: int, lease_seconds: float) -> Batch | None:
             if row.model_hash == head.model_hash and not _goes_alone(row)
         ]
     token = leases.take(tx, queue, [item.id for item in items], lease_seconds)
-    return Batch(token, head.model_hash, tuple(items))
+    is_full = len(items) == size and not _goes_alone(head)
+    return Batch(token, head.model_hash, tuple(items), is_full)
 
 
 def complete(tx: Transaction, item: Item, token: str) -> bool:
     """Remove a scored row. False when its lease has passed to another worker, whose result wins."""
-    return tx.execute(queue.delete().where(_held(item, token))).rowcount == 1
+    return tx.execute(_COMPLETE, item=item.id, token=token).rowcount == 1
 
 
 def postpone(tx: Transaction, item: Item, token: str, error: str) -> None:
     """Try an image again later, after a fault that is not its own. `status` shows the error."""
     attempts = item.attempts + 1
     due_at = tx.now + leases.back_off(attempts)
-    tx.execute(
-        queue.update()
-        .where(_held(item, token))
-        .values(lease_token=None, attempts=attempts, due_at=due_at, last_error=error)
-    )
+    later = {"lease_token": None, "attempts": attempts, "due_at": due_at, "last_error": error}
+    tx.execute(queue.update().where(_HELD).values(later), item=item.id, token=token)
 
 
 def abandon(tx: Transaction, token: str) -> None:
@@ -127,7 +136,3 @@ def retry_now(tx: Transaction, *which: ColumnElement[bool]) -> None:
 
 def _goes_alone(row: Item) -> bool:
     return bool(row.suspect or row.lease_token)
-
-
-def _held(item: Item, token: str) -> ColumnElement[bool]:
-    return (queue.c.id == item.id) & (queue.c.lease_token == token)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from datetime import date, datetime, timedelta
+from functools import cache
 
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, func, select
@@ -97,7 +98,12 @@ def last_night(tx: Transaction) -> date | datetime | None:
 
 
 def filters_of(run: RunRow) -> Filters:
-    return TypeAdapter(Filters).validate_python(run.filters)
+    return _filters_reader().validate_python(run.filters)
+
+
+@cache
+def _filters_reader() -> TypeAdapter[Filters]:
+    return TypeAdapter(Filters)
 
 
 def summary_of(run: RunRow) -> Summary:
@@ -113,6 +119,10 @@ def items(
 ) -> list[RunItemRow]:
     query = select(rescoring_items).where(rescoring_items.c.run_id == run_id, *which)
     return tx.rows(RunItemRow, query.limit(limit))
+
+
+def count_items(tx: Transaction, run_id: int, *which: ColumnElement[bool]) -> int:
+    return int(tx.scalar(select(func.count()).where(rescoring_items.c.run_id == run_id, *which)))
 
 
 def let_go(tx: Transaction, *which: ColumnElement[bool]) -> None:

@@ -8,14 +8,14 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, bindparam, exists, func, select, tuple_
 
-from laserscar_pacs.db import registry, studies
+from laserscar_pacs.db import registry, scores, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.scores import has_image, unscored_by
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.db.states import Priority, RunJob, RunState, StudyState
-from laserscar_pacs.db.tables import RunRow, StudyRow, objects, queue, rescoring_items, scores
+from laserscar_pacs.db.tables import RunRow, StudyRow, objects, queue, rescoring_items
 from laserscar_pacs.db.tables import studies as studies_table
 from laserscar_pacs.db.work import runs
 from laserscar_pacs.jobs.node import Node
@@ -32,6 +32,9 @@ ATTEMPTS = 3
 _item = rescoring_items.c
 _SWITCHABLE = (StudyState.REPORTED, StudyState.NO_PHOTOGRAPHS, StudyState.IN_PROGRESS)
 _BEING_SCORED = exists().where(queue.c.study_id == _item.study_id, queue.c.attempts < ATTEMPTS)
+_NOTED = select(_item.study_id).where(
+    _item.run_id == bindparam("run"), _item.changed, _item.study_id.in_(bindparam("ids"))
+)
 
 
 def advance_runs(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
@@ -60,7 +63,7 @@ def _step(node: Node, run_id: int) -> bool:
         seen = runs.get(tx, run_id)
         if seen.state not in runs.BUSY:
             return False
-        in_flight = len(runs.items(tx, run_id, ~_item.changed))
+        in_flight = runs.count_items(tx, run_id, ~_item.changed)
         scored = runs.items(tx, run_id, ~_item.changed, ~_BEING_SCORED, limit=STUDIES_A_STEP)
         late = bool(seen.window_ends_at and tx.now >= seen.window_ends_at)
         feeds = not (scored or late or seen.reached_the_end) and in_flight < STUDIES_AHEAD
@@ -109,14 +112,15 @@ def _take_up(tx: Transaction, run: RunRow, found: Sequence[StudyRow]) -> None:
         runs.update(tx, run.id, reached_the_end=True)
         return
     studies.lock(tx, [each.id for each in found])
+    models = list(filter(None, [run.model_hash, registry.shadow_hash(tx)]))
     for each in found:
         if not studies.find(tx, each.id):
             continue
-        before = _count_scores(tx, each.id)
+        before = scores.count(tx, each.id)
         tx.insert_if_new(
             rescoring_items, study_id=each.id, run_id=run.id, changed=False, scores_before=before
         )
-        for model_hash in filter(None, [run.model_hash, registry.shadow_hash(tx)]):
+        for model_hash in models:
             switch_model.queue_unscored(tx, each.id, model_hash, Priority.RESCORING)
     runs.update(tx, run.id, reached_day=found[-1].photographed_on, reached_id=found[-1].id)
 
@@ -127,13 +131,14 @@ def _weigh(node: Node, tx: Transaction, run: RunRow, study_ids: Sequence[int]) -
     in_hand = (_item.study_id.in_(study_ids), ~_item.changed)
     for item in runs.items(tx, run.id, *in_hand):  # an image may have arrived since it was taken up
         switch_model.queue_unscored(tx, item.study_id, run.model_hash, Priority.RESCORING)
-    for item in runs.items(tx, run.id, *in_hand, ~_BEING_SCORED):
+    scored = runs.items(tx, run.id, *in_hand, ~_BEING_SCORED)
+    for item in scored:
         study = studies.get(tx, item.study_id)
         summary.studies_done += 1
-        summary.images_scored += _count_scores(tx, study.id) - item.scores_before
+        summary.images_scored += scores.count(tx, study.id) - item.scores_before
         if study.model_hash != run.model_hash and study.state in _SWITCHABLE:
             _move_or_note(node, tx, run, study, summary)
-        runs.let_go(tx, _item.study_id == study.id, ~_item.changed)
+    runs.let_go(tx, _item.study_id.in_(item.study_id for item in scored), ~_item.changed)
     runs.update(tx, run.id, summary=asdict(summary))
 
 
@@ -160,8 +165,7 @@ def _move_or_note(
 def _note_changes(node: Node, tx: Transaction, run: RunRow, study: StudyRow, new: set[int]) -> None:
     """Note the studies that would change, and those that would follow by the history rule."""
     visits = studies.sharing_history(tx, study)
-    noted = runs.items(tx, run.id, _item.changed, _item.study_id.in_(v.id for v in visits))
-    changed = new | {item.study_id for item in noted}
+    changed = new | set(tx.scalars(_NOTED, run=run.id, ids=[visit.id for visit in visits]))
     if not changed:
         return
     for visit in visits:
@@ -220,8 +224,3 @@ def _apply_next_patient(node: Node, tx: Transaction, run: RunRow) -> None:
         switch_model.switch(node, tx, study, run.model_hash, rescored=run.job != RunJob.ROLLBACK)
     runs.let_go(tx, _item.run_id == run.id, theirs)
     runs.update(tx, run.id, summary=asdict(summary))
-
-
-def _count_scores(tx: Transaction, study_id: int) -> int:
-    count: int = tx.scalar(select(func.count()).where(scores.c.study_id == study_id))
-    return count

@@ -7,8 +7,7 @@ from laserscar_pacs.db import corrections, receipts, registry, reviews, scores, 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.standing import StandingImage
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
-from laserscar_pacs.db.tables import CorrectionRow, ReceiptRow, ScoreRow, standing_images
-from laserscar_pacs.db.tables import scores as scores_table
+from laserscar_pacs.db.tables import CorrectionRow, ReceiptRow, ScoreRow
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.reviewing import Decider, Image, review_images
 from laserscar_pacs.rules.side import looks_like_other_eye, standing_side
@@ -33,7 +32,7 @@ def thresholds_for(node: Node, tx: Transaction, model_hash: str) -> Thresholds:
 def triage_images(
     node: Node, tx: Transaction, study_id: int, model_hash: str
 ) -> list[StandingImage]:
-    frames = scores.by_object(tx, model_hash, scores_table.c.study_id == study_id)
+    frames = scores.of_study(tx, model_hash, study_id)
     thresholds, made = thresholds_for(node, tx, model_hash), corrections.of_study(tx, study_id)
     images = [
         image
@@ -61,7 +60,7 @@ def photographs(images: Sequence[StandingImage]) -> list[Image]:
 def refresh_study(node: Node, tx: Transaction, study_id: int) -> None:
     """Bring a study's rows in `image_results` up to date. It must be locked."""
     images = triage_images(node, tx, study_id, studies.get(tx, study_id).model_hash)
-    standing.replace_images(tx, standing_images.c.study_id == study_id, images)
+    standing.replace_images(tx, study_id, images)
 
 
 def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str) -> None:
@@ -70,12 +69,12 @@ def refresh_receipt(node: Node, tx: Transaction, object_id: int, model_hash: str
     if reviews.of_study(tx, receipt.study_id):
         refresh_study(node, tx, receipt.study_id)
         return
-    frames = scores.by_object(tx, model_hash, scores_table.c.object_id == object_id)
+    frames = scores.of_objects(tx, model_hash, [object_id])
     made = corrections.of_study(tx, receipt.study_id)
     images = _triage_receipt(
         node, receipt, frames.get(object_id, []), thresholds_for(node, tx, model_hash), made
     )
-    standing.replace_images(tx, standing_images.c.object_id == object_id, images)
+    standing.replace_frames(tx, object_id, images)
 
 
 def refresh_arrival(node: Node, tx: Transaction, receipt: ReceiptRow) -> None:

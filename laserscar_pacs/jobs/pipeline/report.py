@@ -8,7 +8,7 @@ from datetime import timedelta
 from laserscar_pacs.db import audit, corrections, patient_pairs, reports, standing, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import ReceiptState, StudyState
-from laserscar_pacs.db.tables import StudyRow, standing_images
+from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.db.tables import reports as reports_table
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.dicom.objects.own_objects import Encoded
@@ -47,7 +47,9 @@ class Draft:
     evidence: frozenset[str] = frozenset()  # the kinds that some destination takes
 
 
-def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
+def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: False) -> bool:
+    """Triage and report until no study is ready. Returns whether any was."""
+    worked = False
     while not stopping():
         with node.database.read() as tx:
             ready = studies.ready_ids(tx, node.settings.triage.study_quiet_seconds, PAGE)
@@ -58,8 +60,10 @@ def report_ready_studies(node: Node, stopping: Callable[[], bool] = lambda: Fals
                 raise
             except Exception as error:  # noqa: BLE001 - one study must not hold up the rest
                 _show_failure(node, study_id, error)
+        worked |= bool(ready)
         if len(ready) < PAGE:
-            return
+            break
+    return worked
 
 
 def report_study(node: Node, study_id: int) -> None:
@@ -143,7 +147,7 @@ def commit(
         if not study or (study.version, study.state) != expected:
             return False
         told = _what_it_tells(tx, study_id)
-        standing.replace_images(tx, standing_images.c.study_id == study_id, judgement.images)
+        standing.replace_images(tx, study_id, judgement.images)
         if told != _what_it_tells(tx, study_id):  # as after a change of thresholds
             studies.triage_later_again(tx, study)
         standing.replace_eyes(tx, study_id, judgement.eyes)

@@ -1,8 +1,10 @@
 """Claim queued images, run the ensemble, and store the scores."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from itertools import tee
@@ -13,7 +15,6 @@ from laserscar_pacs.db import receipts, registry, scores, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.db.tables import queue as queue_table
-from laserscar_pacs.db.tables import scores as scores_table
 from laserscar_pacs.db.work import leases, queue
 from laserscar_pacs.db.work.queue import Batch, Item
 from laserscar_pacs.errors import (
@@ -44,6 +45,7 @@ log = logging.getLogger(__name__)
 MAX_CRASHES = 2  # while alone, after the crash that first made it a suspect
 CRASHED = Defect(DefectKind.CRASHED, "reading the image makes the software fail")
 STUCK_AFTER_SECONDS = 600
+BATCHES_IN_HAND = 2  # so that every core has images while a batch is claimed or committed
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,9 @@ class Scorer:
     ) -> None:
         self._node = node
         self._stopping = stopping
-        self._unreleased: str | None = None
-        self._last_progress: float | None = None
+        self._unreleased: set[str] = set()  # lease tokens
+        self._progress: dict[str, list[float]] = {}  # the moments when each batch moved
+        self._loading = threading.Lock()
         self._in_decoder: set[int] = set()
         self._logits = LogitFinder(node)
         # The active model, and room for those that older studies still stand on.
@@ -101,41 +104,48 @@ class Scorer:
 
     @property
     def stuck(self) -> bool:
-        """A decoder that never returns would otherwise renew its lease for ever."""
-        since = self._last_progress
-        return since is not None and time.monotonic() - since > STUCK_AFTER_SECONDS
+        """Whether a batch has stopped moving. Its lease would otherwise be renewed for ever."""
+        batches = self._progress.copy().values()
+        return any(time.monotonic() - moments[-1] > STUCK_AFTER_SECONDS for moments in batches)
 
     def give_up(self) -> None:
-        """Free a stuck process's batch, so that no image is blamed for a hung disk or GPU."""
+        """Free a stuck process's batches, so that no image is blamed for a hung disk or GPU."""
         if not self._in_decoder:
-            self._release()
+            self._release(*self._unreleased)
 
     def run(self) -> bool:
         """Score until nothing is due. Returns whether anything was."""
-        self._release()
+        self._release(*self._unreleased)
+        in_hand: dict[Future[None], Batch] = {}
         worked = False
-        while not self._stopping() and (batch := self._claim()):
-            self._unreleased, worked = batch.token, True
-            try:
-                self._work_on(batch)
-            finally:
-                self._last_progress = None
-                self._release()
-        return worked
+        with ThreadPoolExecutor(BATCHES_IN_HAND, "batch") as threads:
+            while True:
+                if self._has_room(in_hand.values()) and (batch := self._claim(bool(in_hand))):
+                    self._unreleased.add(batch.token)
+                    in_hand[threads.submit(self._work_on, batch)], worked = batch, True
+                elif in_hand:
+                    for done in wait(in_hand, return_when=FIRST_COMPLETED).done:
+                        del in_hand[done]
+                        done.result()
+                else:
+                    return worked
 
-    def _claim(self) -> Batch | None:
+    def _has_room(self, in_hand: Collection[Batch]) -> bool:
+        are_full = all(batch.is_full for batch in in_hand)
+        return len(in_hand) < BATCHES_IN_HAND and are_full and not self._stopping()
+
+    def _claim(self, beside_others: bool) -> Batch | None:
         worker = self._node.settings.worker
         with self._node.database.read() as tx:
             closed = worker.cron and not in_window(worker.cron, worker.timezone, tx.now)
             due = not closed and queue.any_due(tx)
-        if closed and self._ensemble.cache_info().currsize:
+        if closed and not beside_others and self._ensemble.cache_info().currsize:
             self._unload()
         if not due:
             return None
+        size = worker.batch_size or FILES_A_THREAD * worker.thread_count
         with self._node.database.write() as tx:
-            return queue.claim(
-                tx, worker.batch_size or FILES_A_THREAD * worker.thread_count, worker.lease_seconds
-            )
+            return queue.claim(tx, size, worker.lease_seconds, beside_others)
 
     def _unload(self) -> None:
         """Give the models' memory back, so that a GPU is free outside the worker's hours."""
@@ -144,15 +154,15 @@ class Scorer:
         self._ensemble.cache_clear()
         release_memory()
 
-    def _release(self) -> None:
-        """Free the rows of the last batch.
+    def _release(self, *tokens: str) -> None:
+        """Free the rows that these leases still hold.
 
-        Tried until the database is back, or an outage would pass for a crash.
+        `run` tries again until the database is back, or an outage would pass for a crash.
         """
-        if self._unreleased:
+        for token in self._unreleased.intersection(tokens):
             with self._node.database.write() as tx:
-                leases.release(tx, queue_table, self._unreleased)
-            self._unreleased = None
+                leases.release(tx, queue_table, token)
+            self._unreleased.discard(token)
 
     def _work_on(self, batch: Batch) -> None:
         database, seconds = self._node.database, self._node.settings.worker.lease_seconds
@@ -171,15 +181,19 @@ class Scorer:
                     self._postpone(batch, item, error)
             with database.write() as tx:
                 queue.abandon(tx, batch.token)
-            self._unreleased = None
+            self._unreleased.discard(batch.token)
+        finally:
+            self._progress.pop(batch.token, None)
+            self._release(batch.token)
 
     def _score(self, batch: Batch) -> None:
         try:
-            ensemble = self._ensemble(batch.model_hash)
+            with self._loading:
+                ensemble = self._ensemble(batch.model_hash)
         except Exception as error:  # no image is to blame
             raise DeviceError(f"the model cannot be loaded: {describe(error)}") from error
         log.debug("scoring", extra={"images": _uids(batch)})
-        self._last_progress = time.monotonic()
+        self._progress[batch.token] = [time.monotonic()]
         with self._node.database.read() as tx:
             object_ids = [item.object_id for item in batch.items]
             known = self._logits.reusable(tx, ensemble.bundle.manifest, object_ids)
@@ -192,12 +206,9 @@ class Scorer:
         decoded = [*again, *(Decoded(item, []) for item in reused)]
         self._degraded, self._unloadable = ensemble.degraded or self._degraded, None
         with self._node.database.write() as tx:
-            studies.lock(tx, {each.item.study_id for each in decoded})
-            kept = [
-                each.item
-                for each, its_frames in zip(decoded, frames, strict=True)
-                if self._store(tx, batch, each, its_frames, ensemble.backend)
-            ]
+            kept = self._store(tx, batch, decoded, frames, ensemble.backend)
+        if len(kept) == len(batch.items):
+            self._unreleased.discard(batch.token)
         for item in kept:
             about = {"sop_instance_uid": item.sop_instance_uid, "model": batch.model_hash[:12]}
             log.info("scored", extra=about)
@@ -211,7 +222,8 @@ class Scorer:
             self._postpone(batch, item, error)
             return None
         finally:
-            self._last_progress = self._last_progress and time.monotonic()
+            # A decoder may return after its batch has failed, and must not put it back.
+            self._progress.get(batch.token, []).append(time.monotonic())
 
     def _decode(self, item: Item, size: int) -> Decoded:
         if item.crashes >= MAX_CRASHES:
@@ -230,6 +242,8 @@ class Scorer:
 
         The listener decodes nothing, so it holds a study that was only recompressed.
         """
+        if not item.is_resent:
+            return None
         store = self._node.store
         with self._node.database.read() as tx:
             receipt = receipts.get(tx, item.object_id)
@@ -249,24 +263,33 @@ class Scorer:
         self,
         tx: Transaction,
         batch: Batch,
-        decoded: Decoded,
-        frames: list[FrameScore],
+        decoded: Sequence[Decoded],
+        frames: Sequence[list[FrameScore]],
         backend: str,
-    ) -> bool:
-        item = decoded.item
-        if not queue.complete(tx, item, batch.token):
-            return False
-        its_own = scores_table.c.object_id == item.object_id
-        if not scores.by_object(tx, batch.model_hash, its_own):
-            scores.add(tx, item.study_id, item.object_id, batch.model_hash, backend, frames)
-            if studies.get(tx, item.study_id).model_hash == batch.model_hash:
-                with studies.changing(tx, item.study_id):
-                    refresh_receipt(self._node, tx, item.object_id, batch.model_hash)
-        if decoded.earlier_pixels_sha256:
-            receipts.update(tx, item.object_id, pixels_sha256=decoded.earlier_pixels_sha256)
-            supersede_resent(self._node, tx, item.object_id)
-            file_studies(self._node, tx, item.study_id)
-        return True
+    ) -> list[Item]:
+        """Store the scores of the images whose lease the batch still holds, and return those."""
+        node, model = self._node, batch.model_hash
+        studies.lock(tx, {each.item.study_id for each in decoded})
+        pairs = zip(decoded, frames, strict=True)
+        held = [(each, its) for each, its in pairs if queue.complete(tx, each.item, batch.token)]
+        items = [each.item for each, _ in held]
+        had_scores = scores.of_objects(tx, model, [item.object_id for item in items])
+        on_model = studies.standing_on(tx, model, {item.study_id for item in items})
+        shown = []
+        for each, its_frames in held:
+            if (item := each.item).object_id not in had_scores:
+                scores.add(tx, item.study_id, item.object_id, model, backend, its_frames)
+                if item.study_id in on_model:
+                    shown.append(item)
+        with studies.changing_all(tx, {item.study_id for item in shown}):
+            for item in shown:
+                refresh_receipt(node, tx, item.object_id, model)
+        for each, _ in held:
+            if each.earlier_pixels_sha256:
+                receipts.update(tx, each.item.object_id, pixels_sha256=each.earlier_pixels_sha256)
+                supersede_resent(node, tx, each.item.object_id)
+                file_studies(node, tx, each.item.study_id)
+        return items
 
     def _postpone(self, batch: Batch, item: Item, error: BaseException) -> None:
         about = {"sop_instance_uid": item.sop_instance_uid, "error": describe(error)}

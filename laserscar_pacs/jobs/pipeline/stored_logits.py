@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from laserscar_pacs.db import other_scores, scores, tables
+from laserscar_pacs.db import other_scores, scores
 from laserscar_pacs.db.database import Transaction, in_batches
 from laserscar_pacs.db.scores import FrameScore
 from laserscar_pacs.db.tables import ScoreRow
@@ -72,7 +72,7 @@ class LogitFinder:
             if not other or _networks(other) != _networks(manifest):
                 continue
             for ids in in_batches(object_ids):
-                stored = scores.by_object(tx, model_hash, tables.scores.c.object_id.in_(ids))
+                stored = scores.of_objects(tx, model_hash, ids)
                 usable = [rows for rows in stored.values() if all(map(_has_logits, rows))]
                 maps = other_scores.scar_maps(tx, [row.id for rows in usable for row in rows])
                 for rows in usable:

@@ -1,7 +1,7 @@
 """A study's whole answer under one model: its images, its reviews and its patient's history."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,10 +60,10 @@ class Judgement:
     @property
     def findings(self) -> dict[str, Any]:
         """What a revision is made for. Probabilities, reasons and the model are left out."""
-        header = asdict(studies.load_header(self.study.header))
+        header = studies.load_header(self.study.header)
         images = sorted(self.reported_images, key=lambda i: (i.receipt.sop_instance_uid, i.frame))
         return {
-            "header": {name: header[name] for name in _NAMING},
+            "header": {name: getattr(header, name) for name in _NAMING},
             "eyes": {eye.side: eye.verdict for eye in self.eyes},
             "images": [
                 {

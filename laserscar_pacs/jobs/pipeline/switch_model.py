@@ -1,32 +1,37 @@
 """Move one study's standing result to another model, for all its images at once."""
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from laserscar_pacs.db import receipts, registry, reports, standing, studies
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.scores import unscored_by
 from laserscar_pacs.db.states import Origin, Priority, StudyState
-from laserscar_pacs.db.tables import StudyRow, objects, standing_images
+from laserscar_pacs.db.tables import StudyRow, objects
 from laserscar_pacs.db.tables import queue as queue_table
+from laserscar_pacs.db.tables import receipts as receipts_table
 from laserscar_pacs.db.work import queue
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_study
 from laserscar_pacs.jobs.pipeline.study_triage import Judgement
 
+_UNSCORED = (
+    select(objects.c.id)
+    .join(receipts_table)
+    .where(objects.c.study_id == bindparam("study_id"), objects.c.deleted_at.is_(None))
+    .where(unscored_by(bindparam("model")))
+    .order_by(objects.c.id)
+)
+
 
 def queue_unscored(tx: Transaction, study_id: int, model_hash: str, priority: Priority) -> None:
-    kept = (objects.c.study_id == study_id, objects.c.deleted_at.is_(None))
-    for receipt in receipts.find(tx, *kept, unscored_by(model_hash)):
-        queue.enqueue(tx, study_id, receipt.id, model_hash, priority)
+    for object_id in tx.scalars(_UNSCORED, study_id=study_id, model=model_hash):
+        queue.enqueue(tx, study_id, object_id, model_hash, priority)
 
 
 def has_failed(tx: Transaction, judgement: Judgement) -> bool:
     """Return whether the new model has no score for an image, or none where the old one had."""
-    had = select(standing_images.c.object_id, standing_images.c.frame).where(
-        standing_images.c.study_id == judgement.study.id, standing_images.c.probability.is_not(None)
-    )
     has = {(i.receipt.id, i.frame) for i in judgement.images if i.probability is not None}
-    return bool(judgement.unscored or {tuple(row) for row in tx.tuples(had)} - has)
+    return bool(judgement.unscored or standing.scored_frames(tx, judgement.study.id) - has)
 
 
 def would_revise(tx: Transaction, judgement: Judgement) -> bool:
@@ -41,7 +46,7 @@ def would_revise(tx: Transaction, judgement: Judgement) -> bool:
 def switch_quietly(tx: Transaction, judgement: Judgement, model_hash: str) -> None:
     """Move a study at rest to a model that changes no verdict. Nothing is sent."""
     study = judgement.study
-    standing.replace_images(tx, standing_images.c.study_id == study.id, judgement.images)
+    standing.replace_images(tx, study.id, judgement.images)
     standing.replace_eyes(tx, study.id, judgement.eyes)
     studies.update(
         tx,

@@ -1,6 +1,8 @@
 import io
 import json
 import math
+import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from laserscar_pacs.db import registry
 from laserscar_pacs.db.work import queue
 from laserscar_pacs.errors import DatabaseError, DeviceError
 from laserscar_pacs.jobs.pipeline import score
+from tests.support.peers import PATIENCE, wait_until
 from tests.support.site import CLEAR, DOUBTFUL, SCARRED, photograph, study
 
 
@@ -111,6 +114,53 @@ def test_an_image_that_keeps_failing_the_worker_is_blamed_alone(site):
         guilty.SOPInstanceUID: "ungradable",
     }
     assert site.study(header)["pathway"] == "manual_review"
+
+
+def test_the_next_batch_is_scored_while_one_waits_to_be_committed(sqlite_site, monkeypatch):
+    site, both, real = sqlite_site, threading.Barrier(2, timeout=PATIENCE), score.score_frames
+    site.restart(worker={"batch_size": 2})
+    monkeypatch.setattr(score, "score_frames", lambda *given: (real(*given), both.wait())[0])
+    site.settle(*(photograph(study(), "R") for _ in range(4)))
+    assert list(verdicts(site).values()) == ["absent"] * 4
+    assert site.sql("SELECT count(*) FROM queue") == [(0,)]
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_a_suspect_is_never_in_hand_beside_another_batch(site, size):
+    site.restart(worker={"batch_size": size})
+    site.receive(*(photograph(study(), "R") for _ in range(2 * size + 1)))
+    site.sql("UPDATE queue SET suspect = :yes WHERE id = :middle", yes=True, middle=size + 1)
+    in_hand = []
+
+    def note_leases(painted):
+        in_hand.append(site.sql("SELECT suspect FROM queue WHERE lease_token IS NOT NULL"))
+        return painted
+
+    set_opinion(site, note_leases)
+    site.score()
+    assert [rows for rows in in_hand if (True,) in rows] == [[(True,)]]
+    assert site.count("scores") == 2 * size + 1
+
+
+def test_a_batch_that_stalls_is_noticed_while_others_go_on(sqlite_site, monkeypatch):
+    site, seen, clock = sqlite_site, [], SimpleNamespace(monotonic=lambda: 0)
+    site.restart(worker={"batch_size": 1})
+    site.receive(photograph(study(), "R", SCARRED), *(photograph(study(), "R") for _ in "ab"))
+    monkeypatch.setattr(score, "time", clock)
+    stalled = threading.Event()
+
+    def stall_on_scars(painted):
+        if painted > 0.9:
+            clock.monotonic = lambda: score.STUCK_AFTER_SECONDS + 1
+            stalled.set()
+            wait_until(lambda: site.count("scores") == 2)
+            seen.append(site.scorer.stuck)
+        stalled.wait(PATIENCE)
+        return painted
+
+    set_opinion(site, stall_on_scars)
+    site.score()
+    assert (seen, site.scorer.stuck) == ([True], False)
 
 
 def test_a_fault_that_needs_no_image_is_shown_and_waits_instead_of_spinning(site):
