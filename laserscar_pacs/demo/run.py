@@ -101,7 +101,7 @@ def run_demo(
         )
         outcomes: dict[str, StudyOutcome] = {}
         for shipment in shipments:
-            say(f"Sending {shipment.title}")
+            say(f'Sending the study "{shipment.title}"')
             key = shipment.study_instance_uid or shipment.title
             outcomes.setdefault(key, StudyOutcome(shipment.title)).notes += _send(to_node, shipment)
         say("Waiting for the reports ...")

@@ -21,7 +21,7 @@ def test_the_page_and_its_answer_are_the_same_whatever_the_eye(site, visit):
     paths = [f"/audit/{token_of(site, site.visit(f'P{n}', **k), 'L')}" for n, k in enumerate(kinds)]
     for path in paths:
         page = grader.get(path)
-        pages.add(re.sub(r"\b[0-9a-f]{32}\b", "", page.text))
+        pages.add(re.sub(r'\b[0-9a-f]{32}\b|name="csrf" value="[^"]*"', "", page.text))
         assert all(
             each.startswith(path) for each in re.findall(r'<img[^>]*src="(/[^s]\S+)', page.text)
         )
@@ -32,9 +32,8 @@ def test_the_page_and_its_answer_are_the_same_whatever_the_eye(site, visit):
         page = grader.get(path)
         answer = grader.submit(path, page, verdict="absent")
         answers.add((answer.headers["location"] == path, answer.text, grader.outcome(answer)))
-        assert "no longer waits for your reading" in grader.act(
-            path, page, verdict="present"
-        )  # it is final
+        again = grader.act(path, page, verdict="present")
+        assert "no longer waits for your reading" in again  # it is final
     assert (len(pages), len(answers), site.count("masked_readings")) == (1, 1, 3)
     assert not re.search(r"Doe|\bP\d|2026|1\.2\.826|/studies/", pages.pop())
 
