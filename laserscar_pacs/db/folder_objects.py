@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, select
@@ -52,6 +53,20 @@ def from_path(tx: Transaction, path_key: str, state: ReceiptState) -> list[Folde
     query = select(folder_objects).filter_by(path_key=path_key)
     query = query.join(receipts, receipts.c.object_id == folder_objects.c.object_id)
     return tx.rows(FolderObjectRow, query.where(receipts.c.state == state))
+
+
+def recent_studies(
+    tx: Transaction, folder: str, patient_ids: Collection[str], since: datetime
+) -> list[int]:
+    """Return these patients' studies that have had a file from this folder since that time."""
+    query = (
+        select(objects.c.study_id)
+        .join(receipts, receipts.c.object_id == objects.c.id)
+        .join(folder_objects, folder_objects.c.object_id == objects.c.id)
+        .where(receipts.c.sent_patient_id.in_(patient_ids), objects.c.created_at >= since)
+        .where(folder_objects.c.folder == folder)
+    )
+    return sorted(set(tx.scalars(query)))
 
 
 def studies_with_twins(tx: Transaction, study_id: int) -> set[int]:

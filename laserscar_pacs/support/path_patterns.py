@@ -10,12 +10,12 @@ from laserscar_pacs.errors import InputError
 from laserscar_pacs.rules.triage import Side
 from laserscar_pacs.support.dates import DateOrder, possible_dates
 
-_SIDE_WORDS = {
+SIDE_WORDS = {
     Side.RIGHT: "r re rt od right rechts rechtes rechter droit droite derecho destro direito",
     Side.LEFT: "l le lt os og left links linkes linker gauche izquierdo sinistro esquerdo",
     Side.UNKNOWN: "u unknown",
 }
-_SIDES = {word: side for side, words in _SIDE_WORDS.items() for word in words.split()}
+_SIDES = {word: side for side, words in SIDE_WORDS.items() for word in words.split()}
 # All but ASCII, spaces, dashes and brackets is a letter: an accent may be a character of its own,
 # or a byte in an unknown encoding.
 _LETTER = r"[^\x00-@\[-`{-\xa0\u2000-\u2015\u3000-\u3011\uff08\uff09]"
@@ -38,6 +38,7 @@ PICTURE_SUFFIXES = frozenset(
     for suffix in suffixes.split()
 )
 MOST_FREE_PARTS = 5  # each multiplies the ways in which a name can be tried
+MOST_NAMES_TRIED, MOST_WORDS_IN_ID = 8, 5  # in a path that does not fit its pattern
 AMBIGUOUS = "its name fits the pattern in more than one way"
 _PART = re.compile(r"(\{\w*\}|\*)")
 
@@ -86,6 +87,19 @@ def read_path_loosely(pattern: str, path: PurePath) -> dict[str, str]:
     if not (found := _compiled(re.sub(r"\*+", "*", loose), lazy=True).fullmatch(text)):
         raise InputError("its name does not fit the pattern")
     return found.groupdict()
+
+
+def possible_ids(path: PurePath) -> frozenset[str]:
+    """Return each run of whole words in a path, since any of them may be a patient's ID.
+
+    This may raise doubt about a visit, and must never file a picture.
+    """
+    found = set()
+    for name in path.parts[-MOST_NAMES_TRIED:]:
+        words = list(re.finditer(r"[^\W_]+", name))
+        for place, first in enumerate(words):
+            found |= {name[first.start() : last.end()] for last in words[place:][:MOST_WORDS_IN_ID]}
+    return frozenset(each for each in found if each.isprintable())
 
 
 def _readings(pattern: str, text: str) -> list[dict[str, str]]:

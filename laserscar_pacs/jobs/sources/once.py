@@ -11,10 +11,11 @@ from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.sources.files import Ignored, NotTaken, examine, load
 from laserscar_pacs.jobs.sources.listing import FolderEntry
-from laserscar_pacs.jobs.sources.stand_ins import add_stand_in, probable_identity
+from laserscar_pacs.jobs.sources.stand_ins import add_stand_ins, probable_visit
 from laserscar_pacs.jobs.sources.take_in import set_aside, take_in
 from laserscar_pacs.rules.header import written_date
 from laserscar_pacs.rules.triage import Side
+from laserscar_pacs.support.progress import track
 
 
 class FileOutcome(StrEnum):
@@ -43,13 +44,14 @@ def account_for_all(
     node: Node, entries: Sequence[tuple[FolderEntry, Folder]], *, dry_run: bool
 ) -> list[FileAccount]:
     """Return an account of each entry. A dry run uses no database."""
-    done = [_account_for(node, entry, folder, dry_run) for entry, folder in entries]
+    tracked = track(entries, "Taking in files", len(entries))
+    done = [_account_for(node, entry, folder, dry_run) for entry, folder in tracked]
     # Only now, since a later file may start or hold the study of an earlier one.
     for (entry, folder), (account, _) in zip(entries, done, strict=True):
         if account.outcome is FileOutcome.PROBLEM and not dry_run:
-            identity = probable_identity(entry, folder, datetime.now().astimezone().date())
-            if identity:
-                add_stand_in(node, folder, entry, identity)
+            visit = probable_visit(entry, folder, datetime.now().astimezone().date())
+            if visit:
+                add_stand_ins(node, folder, entry, visit)
     return [_with_hold(node, account, uid) if uid else account for account, uid in done]
 
 

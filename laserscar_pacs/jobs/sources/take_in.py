@@ -130,7 +130,9 @@ def _settle(
     for study_id in own_studies:  # it may have had another name when it was not taken in
         rows = folder_objects.of_study(tx, study_id).values()
         telling = (r for r in rows if r.is_stand_in and (r.written_size or 0) > MOST_HEADER_BYTES)
-        replaced |= {row.object_id for row in telling if _begins_as(row, file)}
+        for old_path in {row.path_key for row in telling if row.path_key and _begins_as(row, file)}:
+            of_path = folder_objects.from_path(tx, old_path, ReceiptState.CURRENT)
+            replaced |= {row.object_id for row in of_path if row.is_stand_in}
     others = (receipts.get(tx, key) for key in replaced - {receipt.id for receipt in own})
     unfinished = [receipt for receipt in others if receipt.state == ReceiptState.CURRENT]
     for receipt in own:

@@ -16,8 +16,13 @@ from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.folder_health import FolderHealth
 from laserscar_pacs.jobs.sources.files import FileIdentity, NotTaken, examine, load
 from laserscar_pacs.jobs.sources.listing import FolderEntry, Listing, stamp_of
-from laserscar_pacs.jobs.sources.stand_ins import add_stand_in, drop_stand_in, probable_identity
-from laserscar_pacs.jobs.sources.take_in import set_aside, take_in, visit_of, was_erased
+from laserscar_pacs.jobs.sources.stand_ins import (
+    ProbableVisit,
+    add_stand_ins,
+    drop_stand_in,
+    probable_visit,
+)
+from laserscar_pacs.jobs.sources.take_in import set_aside, take_in, was_erased
 from laserscar_pacs.support.hashing import keyed_hash
 
 MAX_CRASHES = 3
@@ -57,8 +62,8 @@ class Watcher:
         self._listing = Listing(folder.path, folder.ignore)
         self._listed_whole_at: datetime | None = None
         self._open: dict[str, _OpenFile] = {}
-        # Problems that need a stand-in as soon as their visit has a study, by visit and path.
-        self._without_study: dict[tuple[str, ...], dict[str, FileIdentity]] = {}
+        # The problems that may need a stand-in in a patient's next study, by patient ID and path.
+        self._problems_of: dict[str, dict[str, ProbableVisit]] = {}
         with node.database.read() as tx:
             self._secret = site.key_for(tx, "folders")
             self._rows = {row.key: row for row in folder_files.of_folder(tx, folder.name)}
@@ -78,6 +83,8 @@ class Watcher:
             if self._stopping():
                 return
             self._look_at(file, now)
+        if not self._open:
+            self._problems_of.clear()
         if solved := self._problems - {file.key for file in self._open.values()}:
             with self._node.database.write() as tx:
                 folder_files.forget(tx, self._folder.name, solved)
@@ -129,9 +136,10 @@ class Watcher:
             del self._open[entry.path]
             return
         self._note(file, problem=problem.reason)
-        identity = probable_identity(entry, self._folder, now.date())
-        if identity and not add_stand_in(self._node, self._folder, entry, identity):
-            self._without_study.setdefault(visit_of(identity.study), {})[entry.path] = identity
+        if visit := probable_visit(entry, self._folder, now.date()):
+            add_stand_ins(self._node, self._folder, entry, visit)
+            for patient_id in visit.patient_ids:
+                self._problems_of.setdefault(patient_id, {})[entry.path] = visit
         if file.tried_at and not problem.is_copy_under_way:
             file.retry_after = min(2 * file.retry_after, LAST_RETRY)
         file.tried_at, file.may_be_growing = now, problem.is_copy_under_way
@@ -174,9 +182,9 @@ class Watcher:
                 return refused
         self._note(file, is_done=True, problem=None, crashes=0, content_key=content_key)
         self._health.note_new_file(self._now())
-        for path, probable in self._without_study.pop(visit_of(identity.study), {}).items():
+        for path, visit in self._problems_of.get(identity.study.patient_id, {}).items():
             if (other := self._open.get(path)) and other.tried_at and other is not file:
-                add_stand_in(self._node, self._folder, other.entry, probable)
+                add_stand_ins(self._node, self._folder, other.entry, visit)
         return None
 
     def _is_as_0_2_0_left_it(self, key: str, entry: FolderEntry) -> bool:

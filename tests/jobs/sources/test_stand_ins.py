@@ -105,3 +105,36 @@ def test_a_problem_starts_no_study_and_brings_no_erased_patient_back(share):
     share.site.do("patients", "erase", "P1", "--yes")
     share.restart(), share.wait(3600)
     assert share.site.count("studies") == 0
+
+
+@pytest.mark.parametrize("by", ["watcher", "ingest"])
+@pytest.mark.parametrize(
+    "name", ["P1/L.bmp", "P1/03-02-2026_L.bmp", "P1/20620301_L.bmp", "P1/new/1.bmp", "x P1_L.bmp"]
+)
+def test_a_problem_without_a_date_counts_in_its_patients_recent_visits(share, by, name):
+    site = share.site
+    if by == "watcher":  # `ingest` goes by the real clock
+        share.put("P1/20250301_L.jpg", encode(painted(CLEAR + 0.02))), share.wait()
+        site.advance(days=2)
+    put_clear_visit(share)
+    share.put("P1/20260228_L.jpg", encode(painted(CLEAR + 0.03)))
+    share.put("P11/20260301_L.jpg", encode(painted(CLEAR + 0.04)))
+    share.put(name, scarred())
+    take(share, by), share.restart(), take(share, by)
+
+    def doubted():
+        rows = site.rows("study", pathway="manual_review")
+        return sorted((row["patient_id"], f"{row['study_date']:%Y%m%d}") for row in rows)
+
+    assert doubted() == [("P1", "20260228"), ("P1", "20260301")]
+    assert len(site.rows("image", verdict="ungradable")) == 2
+    (share.path / name).rename(share.path / "P1/20260301_L_2.bmp")
+    take(share, by)
+    assert (doubted(), site.rows("image", verdict="ungradable")) == ([], [])
+
+
+def test_a_problem_without_a_date_counts_when_it_comes_before_its_visit(share):
+    share.put("P1/IMG_0001.bmp", scarred()), share.wait()
+    put_clear_visit(share), share.wait()
+    assert [row["pathway"] for row in share.site.rows("study")] == ["manual_review"]
+    assert share.site.count("reports") == 1
