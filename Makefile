@@ -6,12 +6,12 @@ PYTEST_ARGS ?= -n auto --maxprocesses 4
 FAST_TESTS := rules config support db destinations/test_sender.py dicom/objects dicom/reading \
 	dicom/network/test_listener.py imaging/test_eligibility.py jobs/analysis \
 	jobs/pipeline/test_ingest.py jobs/pipeline/test_score.py jobs/pipeline/test_report.py \
-	web/test_api.py releases/test_surface.py test_manual.py
+	web/test_api.py releases/test_surface.py manual/test_pages.py
 # It leaves a PyTorch that is installed alone. Other indexes would offer their CUDA build.
 CPU_PYTORCH = PIP_CONFIG_FILE=/dev/null PIP_EXTRA_INDEX_URL= PIP_FIND_LINKS= $(BIN)/pip install \
 	--no-deps --retries 0 --timeout 10 --index-url $(CPU_WHEELS) torch torchvision 2>/dev/null
 
-.PHONY: install demo test test-fast lint soak bench gpu-check
+.PHONY: install demo test test-fast lint docs reference soak bench gpu-check
 
 install: .venv/everything
 
@@ -41,6 +41,12 @@ lint: install
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: install
+	$(BIN)/mkdocs build
+
+reference: install
+	$(BIN)/python -m docs.tools.generate
 
 soak: install
 	$(BIN)/python -m benchmarks.soak $(ARGS)

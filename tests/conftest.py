@@ -44,7 +44,9 @@ def program():
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that skips, CUDA aside")
     parser.addoption("--fast", action="store_true", help="leave out tests that need other programs")
-    parser.addoption("--pin", action="store_true", help="record today's surface as released")
+    parser.addoption(
+        "--pin", action="store_true", help="record the surface, or the manual's output"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -158,7 +158,7 @@ def test_the_manuals_queries_run_and_find_rows(clinic, pacs):
     clinic.run("studies", "review", uid, "R", "present")
     pacs.status = 0xA700
     clinic.settle()
-    examples = MANUAL.read_text().partition("## A dozen queries")[2].partition("\n## ")[0]
+    examples = MANUAL.read_text().partition("### Patients, studies")[2].partition("\n##")[0]
     queries = re.findall(r"```sql\n(.*?)```", examples, re.DOTALL)
     assert len(queries) == 12
     for query in queries:

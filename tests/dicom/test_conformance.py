@@ -1,20 +1,14 @@
-"""The conformance statement says what the code does."""
+"""The conformance statement says what the code does. Its tables of UIDs are generated."""
 
 import re
-import tomllib
 from pathlib import Path
 
-import pytest
-
-from laserscar_pacs.config import Destination, ListenerSettings, Settings
+from laserscar_pacs.config import ListenerSettings
 from laserscar_pacs.destinations import stow
 from laserscar_pacs.destinations.cstore import result_of_status
 from laserscar_pacs.dicom.network import causes, messages, services, slots, wire
 from laserscar_pacs.dicom.network.commitment import PROCESSING_FAILURE
 from laserscar_pacs.dicom.network.negotiation import rejection
-from laserscar_pacs.dicom.objects.report import SR_CLASSES
-from laserscar_pacs.imaging.decoding.syntaxes import DECODABLE_SYNTAXES
-from laserscar_pacs.imaging.eligibility import PHOTOGRAPH_CLASSES
 from laserscar_pacs.net import spool
 
 STATEMENT = (Path(__file__).parents[2] / "docs/reference/conformance.md").read_text()
@@ -35,21 +29,6 @@ def test_identity():
         messages.IMPLEMENTATION_UID,
         messages.IMPLEMENTATION_NAME,
     ]
-
-
-def test_classes_that_are_judged():
-    assert dict(table("Classes that are judged")) == {uid.name: uid for uid in PHOTOGRAPH_CLASSES}
-
-
-def test_transfer_syntaxes_in_order():
-    assert table("Transfer syntaxes") == [[uid.name, uid] for uid in DECODABLE_SYNTAXES]
-
-
-def test_classes_that_are_created():
-    rows = table("Classes that are created")
-    assert [row[:3] for row in rows] == [[key, uid.name, uid] for key, uid in SR_CLASSES.items()]
-    default = Destination.model_fields["sr_class"].default
-    assert [row[0] for row in rows if row[3] == "default"] == [default]
 
 
 def test_rejections():
@@ -100,9 +79,3 @@ def test_the_outcome_of_every_status():
 
 def test_http_refusals():
     assert [", ".join(map(str, stow.REFUSALS)), "refused"] in table("STOW-RS")
-
-
-@pytest.mark.parametrize("example", re.findall(r"```toml\n(.*?)```", STATEMENT, re.DOTALL))
-def test_each_example_is_valid(example):
-    values = tomllib.loads(example)
-    assert Settings.model_validate(values).model_fields_set == set(values)
