@@ -1,6 +1,7 @@
 """Put a real node through kills, clock jumps and outages, and account for every image: make soak"""
 
 import argparse
+import compileall
 import gc
 import signal
 import sys
@@ -9,6 +10,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import laserscar_pacs
 from tests.support.bundles import write_tiny_bundle
 from tests.support.postgres import Postgres
 from tests.support.shifted_clock import shifted_clock
@@ -32,6 +34,8 @@ def main() -> int:
     parser.add_argument("--tiny", action="store_true", help="a trivial model, for a quicker run")
     options = parser.parse_args()
 
+    # As an installation has it. Or each of hundreds of restarts could compile the code again.
+    compileall.compile_dir(laserscar_pacs.__path__[0], quiet=2)
     started = time.monotonic()
 
     def tell(news: str) -> None:
@@ -54,6 +58,8 @@ def main() -> int:
                 site, options.images, options.kills, options.seed, PATIENCE, tell=tell, **more
             )
     print(f"{account.acknowledged} images acknowledged in {time.monotonic() - started:.0f} s")
+    fetched = f"{account.only_to_pacs} of them reached only the PACS"
+    print(f"{fetched}, with which the node compared {account.comparisons} times")
     for name, count in sorted(account.suffered.items()):
         print(f"{count:6}  {name}")
     print(f"{account.reports} reports, {account.repeated_deliveries} sent again unchanged")

@@ -10,4 +10,5 @@ def test_killing_each_process_loses_and_doubles_nothing(tmp_path, database_url, 
         )
         assert "was restarted" in site.node.problems()["process_died"]
     assert account.acknowledged == 60
+    assert account.only_to_pacs == 12
     assert account.faults == dict.fromkeys(account.faults, 0)

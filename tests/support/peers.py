@@ -119,13 +119,7 @@ class Pacs:
             block=False,
             ssl_context=self._tls,
             contexts=[build_context(Verification)],
-            evt_handlers=[
-                (evt.EVT_CONN_OPEN, self._connected),
-                (evt.EVT_REQUESTED, self._offer),
-                (evt.EVT_C_STORE, self._store),
-                (evt.EVT_N_ACTION, self._commit),
-                (evt.EVT_PDU_SENT, self._sent),
-            ],
+            evt_handlers=self._handlers(),
         )
         self.port = self._server.server_address[1]
         return self
@@ -147,6 +141,15 @@ class Pacs:
     def wait_for(self, count, timeout=PATIENCE):
         wait_until(lambda: len(self.received) >= count, timeout)
         return list(self.received)
+
+    def _handlers(self):
+        return [
+            (evt.EVT_CONN_OPEN, self._connected),
+            (evt.EVT_REQUESTED, self._offer),
+            (evt.EVT_C_STORE, self._store),
+            (evt.EVT_N_ACTION, self._commit),
+            (evt.EVT_PDU_SENT, self._sent),
+        ]
 
     def _connected(self, event):
         self._sockets.append(event.assoc.dul.socket.socket)
