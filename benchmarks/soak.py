@@ -10,13 +10,39 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
+import onnx.parser
+import safetensors.numpy
+
 import laserscar_pacs
+from laserscar_pacs.model.bundle import read_bundle, write_manifest
+from laserscar_pacs.model.gate import ALL_ANSWERS
+from laserscar_pacs.model.manifest import COVERAGE_FILE, GATE_FILE, GATE_GRAPH, GateFile
+from laserscar_pacs.support.hashing import file_sha256
 from tests.support.bundles import write_tiny_bundle
 from tests.support.postgres import Postgres
 from tests.support.shifted_clock import shifted_clock
 from tests.support.soak import hospital, soak
 
 PATIENCE = 900  # seconds for one step; the node puts nothing off for over five and a half minutes
+TRIVIAL_GATE = """
+<ir_version: 8, opset_import: ["": 17]>
+gate (uint8[1, size, size, 3] crops, float[1, count] answers) => (float[1, count] probabilities) {
+    probabilities = Identity(answers)
+}
+"""
+
+
+def trivial_bundle(folder):
+    """Tiny members, behind a gate that passes every photograph without looking at it."""
+    manifest = read_bundle(write_tiny_bundle(folder)).manifest
+    answers = np.float32([[name in ("retina", "seen", "no_disc") for name in ALL_ANSWERS]])
+    safetensors.numpy.save_file({"answers": answers}, folder / GATE_FILE)
+    onnx.save(onnx.parser.parse_model(TRIVIAL_GATE), folder / GATE_GRAPH)
+    (folder / COVERAGE_FILE).unlink()
+    weights, graph = (file_sha256(folder / name) for name in (GATE_FILE, GATE_GRAPH))
+    gate = GateFile(sha256=weights, graph_sha256=graph)
+    return write_manifest(folder, manifest.model_copy(update={"gate": gate})).path
 
 
 def main() -> int:
@@ -50,7 +76,7 @@ def main() -> int:
         if options.postgresql:
             server = Postgres(durable=True, environment=clock.environment if clock else {})
             url = stack.enter_context(server).new_database()
-        bundle = write_tiny_bundle(folder / "tiny") if options.tiny else None
+        bundle = trivial_bundle(folder / "tiny") if options.tiny else None
         with hospital(folder.resolve(), bundle, url, clock) as site:
             signal.signal(signal.SIGTERM, lambda *_: site.enough.set())
             more = {name: getattr(options, name) for name in ("jumps", "outages", "per_eye")}

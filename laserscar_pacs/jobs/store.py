@@ -1,6 +1,7 @@
 """The image store: files under random names that are never reused, synced before they count."""
 
 import fcntl
+import glob
 import os
 import shutil
 import tempfile
@@ -156,7 +157,8 @@ class Store:
         return None if intact else f"the stored file {stored} is damaged"
 
     def names(self) -> Iterator[str]:
-        return (file.relative_to(self.root).as_posix() for file in self.root.glob("images/*/*"))
+        # `Path.glob` takes several times as long, and a store can hold a million files.
+        return glob.iglob("images/*/*", root_dir=self.root, include_hidden=True)  # noqa: PTH207
 
     def leftovers(self, before: datetime) -> Iterator[str]:
         """Yield the half-received files of killed processes that no later one has cleared up."""

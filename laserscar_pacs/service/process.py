@@ -1,5 +1,6 @@
 """The life of one supervised process: start, tell the supervisor, work, stop."""
 
+import gc
 import logging
 import os
 import pickle
@@ -17,6 +18,7 @@ STOP_SECONDS = 20  # after this, work in hand is left to its lease
 
 
 def main(name: str) -> int:
+    gc.disable()  # what starting makes lives for ever, so no collection needs to look at it
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches us through the supervisor
     settings: Settings = pickle.load(sys.stdin.buffer)  # from our parent, never from a file
     to_supervisor = os.fdopen(os.dup(1), "w")
@@ -26,6 +28,9 @@ def main(name: str) -> int:
     threading.Thread(target=_follow_supervisor, args=[started, stopping], daemon=True).start()
 
     def announce() -> None:
+        if name != "scorer":  # it must be able to free the model that it has loaded
+            gc.freeze()
+        gc.enable()
         signal.signal(signal.SIGTERM, lambda *_: stopping.set())
         started.set()
         print(READY, file=to_supervisor, flush=True)

@@ -12,7 +12,7 @@ from tests.support.peers import Pacs
 class SearchablePacs(Pacs):
     """A `Pacs` that also holds photographs, and moves them to the listener at `node_port`.
 
-    Of a search's keys it obeys the UIDs and the dates.
+    Of a search's keys it obeys the UIDs, the date and the time.
     """
 
     def __init__(self, port):
@@ -36,13 +36,15 @@ class SearchablePacs(Pacs):
     def _matching(self, query):
         named = query.get("StudyInstanceUID")
         studies = [self._studies.get(named, [])] if named else list(self._studies.values())
-        first, _, last = (query.get("StudyDate") or "").partition("-")
+        ranges = {key: (query.get(key) or "").partition("-") for key in ("StudyDate", "StudyTime")}
         uids = {key: query.get(key) for key in ("SeriesInstanceUID", "SOPInstanceUID")}
         return [
             (attributes, content)
             for photographs in studies
             for attributes, content in photographs
-            if first <= attributes["StudyDate"] <= (last or "~")
+            if all(
+                low <= attributes[key] <= (high or "~") for key, (low, _, high) in ranges.items()
+            )
             and all(attributes[key] == uid for key, uid in uids.items() if uid)
         ]
 

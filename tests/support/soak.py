@@ -256,6 +256,7 @@ class Camera:
                 dataset.AccessionNumber = header.accession_number
                 dataset.StudyInstanceUID = header.study_instance_uid
                 dataset.StudyDate = self._site.calendar.today()
+                dataset.StudyTime = time.strftime("%H%M%S", time.gmtime(number))
                 dataset.SeriesInstanceUID = generate_uid()
             for side in self._sides[:count]:
                 dataset, uid = self._pictures[side], generate_uid()

@@ -10,6 +10,7 @@ from laserscar_pacs.db.tables import outbox as outbox_table
 from laserscar_pacs.db.work import outbox
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.filing import rivals
+from laserscar_pacs.support.progress import track
 
 
 def note_misfiled_results(node: Node, tx: Transaction, study: StudyRow) -> None:
@@ -34,7 +35,7 @@ def note_earlier_misfilings(node: Node) -> None:
     """Check each revised study. Release 0.2.0 did not notice misfiled DICOM reports."""
     with node.database.read() as tx:
         revised = outbox.studies_with_replaced_results(tx)
-    for study_id in revised:
+    for study_id in track(revised, "Checking earlier reports"):
         with node.database.write() as tx:
             studies.lock(tx, [study_id])
             note_misfiled_results(node, tx, studies.get(tx, study_id))

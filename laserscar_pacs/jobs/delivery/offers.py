@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cache
 
 from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, false
@@ -78,7 +79,12 @@ def study_json(node: Node, tx: Transaction, study_id: int) -> bytes:
     assert row
     study = describe_with_images(node, tx, row)
     routable = row.pathway is not None
-    return TypeAdapter(StudyWithImages).dump_json(replace(study, routable=routable))
+    return _json_writer().dump_json(replace(study, routable=routable))
+
+
+@cache
+def _json_writer() -> TypeAdapter[StudyWithImages]:
+    return TypeAdapter(StudyWithImages)
 
 
 def _is_live(node: Node, tx: Transaction) -> bool:

@@ -17,6 +17,7 @@ from laserscar_pacs.jobs.pipeline.evidence import add_evidence, stored_evidence
 from laserscar_pacs.jobs.pipeline.report_content import content_of
 from laserscar_pacs.jobs.pipeline.study_triage import triage_study
 from laserscar_pacs.rules.triage import EyeVerdict
+from laserscar_pacs.support.progress import track
 
 MAY_BE_STALE = (
     "it is older than the restore and clears an eye: check that the receiver has no newer result"
@@ -63,7 +64,8 @@ def resend_studies(
                     f"study {uid} has never been sent, and its result is an earlier model's: "
                     f"run `laserscar rescore --study {uid}` first"
                 )
-    return sum(_resend_study(node, study_id, destinations, actor) for study_id in wanted)
+    in_turn = track(wanted, "Queueing studies")
+    return sum(_resend_study(node, study_id, destinations, actor) for study_id in in_turn)
 
 
 def _resend_study(

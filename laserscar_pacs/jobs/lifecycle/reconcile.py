@@ -31,6 +31,7 @@ from laserscar_pacs.jobs.lifecycle.fetch import (
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.support.captions import counted
 from laserscar_pacs.support.logs import describe
+from laserscar_pacs.support.progress import track
 from laserscar_pacs.support.schedule import due_night
 
 log = logging.getLogger(__name__)
@@ -207,7 +208,7 @@ def _compare(node: Node, archive: Archive, since: date, received_since: date, ta
     found = {each.study_instance_uid: each for each in plan.studies if each.day}
     failures, failed_before = 0, set(tally.missing)  # old faults must not hold up other studies
     # The others were uploaded late, or have a wrong date, or were left incomplete before.
-    for uid in dict.fromkeys([*found, *tally.missing, *received]):
+    for uid in track(dict.fromkeys([*found, *tally.missing, *received]), "Comparing studies"):
         study = found.get(uid) or _find(archive, uid)
         fetch = _complete(node, archive, study) if study else None
         tally.add(uid, fetch)

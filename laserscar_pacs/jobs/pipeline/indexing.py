@@ -14,6 +14,7 @@ from laserscar_pacs.errors import RefusedObjectError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.study_day import believable_day
+from laserscar_pacs.support.progress import step
 
 PAGE = 500
 
@@ -51,16 +52,18 @@ def index_stored(node: Node) -> None:
         patient_index.index_eyes(tx, node.matcher, rows)
     own, last = tables.studies.c, 0
     unindexed = select(tables.studies).where(~patient_index.IS_INDEXED).order_by(own.id).limit(PAGE)
-    while True:
-        with node.database.write() as tx:
-            corrections.lock(tx)
-            page = tx.rows(StudyRow, unindexed.where(own.id > last))
-            for study in page:
-                _complete_from_files(node, tx, study)
-                index_study(node, tx, studies.get(tx, study.id))
-        if len(page) < PAGE:
-            return
-        last = page[-1].id
+    with step("Indexing the patients of earlier studies") as indexing:
+        while True:
+            with node.database.write() as tx:
+                corrections.lock(tx)
+                page = tx.rows(StudyRow, unindexed.where(own.id > last))
+                for study in page:
+                    _complete_from_files(node, tx, study)
+                    index_study(node, tx, studies.get(tx, study.id))
+                    indexing.advance()
+            if len(page) < PAGE:
+                return
+            last = page[-1].id
 
 
 def _complete_from_files(node: Node, tx: Transaction, study: StudyRow) -> None:
