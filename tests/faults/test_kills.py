@@ -10,7 +10,7 @@ def test_killing_each_process_loses_and_doubles_nothing(tmp_path, database_url, 
         )
         assert "was restarted" in site.node.problems()["process_died"]
         compared = site.node.status().reconciliation
-    assert (compared.error, compared.images_here) == (None, 16)
+    assert (compared.error, compared.images_here) == (None, 8)
     assert account.acknowledged == 60
-    assert account.only_to_pacs == 12
+    assert account.only_to_pacs == 6
     assert account.faults == dict.fromkeys(account.faults, 0)

@@ -47,7 +47,7 @@ JUMPS = (-3600, 86_400, -20, 120, -40 * 86_400, 3600, -120, -86_400, 20, 100 * 8
 PICTURE_WIDTH = 256  # the smallest that the node will judge
 ROUND = 120  # images, after which the camera lets the node catch up
 FOLDER_ROUND = 10 * ROUND  # and after which it clears its folder
-ARCHIVED = 8  # of so many studies, one goes only to the PACS, and another's left eye does
+ARCHIVED = 16  # of so many studies, one goes only to the PACS, and another's left eye does
 
 
 @dataclass(frozen=True)
