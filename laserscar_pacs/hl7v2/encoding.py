@@ -62,7 +62,7 @@ def parse(content: bytes, codec: str | None = None) -> hl7.Message:
     """Parse a message in `codec`, or else in the character set that it declares."""
     start = _START.match(content)
     if not start:
-        raise InputError("it is no HL7 message")
+        raise InputError("it is not an HL7 message")
     if not codec:
         declared = UTF_8 if start["mark"] else value(parse_header(content), 18).upper()
         if not (codec := _CODECS.get(declared)):
@@ -77,7 +77,7 @@ def parse(content: bytes, codec: str | None = None) -> hl7.Message:
     try:
         return hl7.parse(head + _with_plain_escapes(body, escape=head[6]))
     except (hl7.HL7Exception, AssertionError, IndexError):
-        raise InputError("it is no HL7 message") from None
+        raise InputError("it is not an HL7 message") from None
 
 
 def parse_header(content: bytes) -> hl7.Segment:

@@ -51,8 +51,8 @@ def read_merges(message: hl7.Message, own_authority: str, own_type: str) -> list
         changes = list(id_changes(old, new, own_authority, own_type))
         if changes and event not in MERGE_EVENTS:
             raise InputError(
-                "its event is no patient merge, but MRG-1 names another patient ID, "
-                "so studies may have moved with an account or a visit"
+                "its event is not a patient merge, but MRG-1 names another patient ID, so studies "
+                "may have moved with an account or a visit"
             )
         if changes:
             born = certain_date(value(pid, 7))

@@ -10,9 +10,9 @@ TLS_FAULTS = {
     "WRONG_VERSION_NUMBER": "the peer does not speak TLS",
     "PEER_DID_NOT_RETURN_A_CERTIFICATE": "the peer showed no client certificate",
     "TLSV13_ALERT_CERTIFICATE_REQUIRED": "the peer requires a client certificate",
-    "TLSV1_ALERT_UNKNOWN_CA": "the peer does not trust our certificate",
-    "SSLV3_ALERT_BAD_CERTIFICATE": "the peer does not accept our certificate",
-    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "the peer says that our certificate has expired",
+    "TLSV1_ALERT_UNKNOWN_CA": "the peer does not trust the node's certificate",
+    "SSLV3_ALERT_BAD_CERTIFICATE": "the peer does not accept the node's certificate",
+    "SSLV3_ALERT_CERTIFICATE_EXPIRED": "the peer says that the node's certificate has expired",
 }
 
 

@@ -23,7 +23,10 @@ ADVICE = {
     **dict.fromkeys((401, 403), "check authorization_file, or the other credentials"),
     **dict.fromkeys((404, 405), "check the url"),
 }
-NO_ANSWER = "the peer closed the connection, or its answer is not HTTP: is TLS on one side only?"
+NO_ANSWER = (
+    "the peer closed the connection, or its answer is not HTTP: check whether the url needs http "
+    "or https"
+)
 
 
 def fetch(destination: Destination, request: httpx.Request) -> tuple[int, bytes]:

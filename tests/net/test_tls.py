@@ -43,9 +43,9 @@ def test_sending(ours, mutual):
     ("fault", "told", "logged"),
     [
         ("no certificate", "requires a client certificate", "showed no client certificate"),
-        ("foreign certificate", "does not trust our certificate", "certificate not trusted"),
-        ("foreign authority", "certificate not trusted", "does not trust our certificate"),
-        ("other name", "certificate not trusted (Hostname mismatch", "our certificate"),
+        ("foreign certificate", "does not trust the node's certificate", "certificate not trusted"),
+        ("foreign authority", "certificate not trusted", "does not trust the node's certificate"),
+        ("other name", "certificate not trusted (Hostname mismatch", "the node's certificate"),
         ("plain caller", "check tls", "does not speak TLS"),
     ],
 )

@@ -201,11 +201,14 @@ class Archive:
             answers = association.send_c_move(wanted, own, model, priority=LOW_PRIORITY)
         *_, (last, _) = answers
         if "Status" not in last:
-            raise RetrievalError("the archive broke off, or gave no answer")
+            raise RetrievalError("the archive ended the connection, or gave no answer")
         if last.Status == UNKNOWN_DESTINATION:
-            raise NetworkError(f"{self._peer.name} does not know where {own} is: add it there")
+            raise NetworkError(
+                f"{self._peer.name} does not know where {own} is: add the node's AE title, host "
+                "and port in the archive"
+            )
         if last.Status or last.get("NumberOfFailedSuboperations"):
-            raise RetrievalError(f"not all of it came: status {last.Status:04X}")
+            raise RetrievalError(f"not all images arrived: status {last.Status:04X}")
 
     def _find(self, level: str, keys: Mapping[str, str]) -> tuple[list[Dataset], int]:
         rows: list[Dataset] = []
@@ -217,7 +220,9 @@ class Archive:
             if row is None:
                 raise NetworkError(f"{self._peer.name} gave an answer that cannot be read")
             rows.append(row)
-        raise NetworkError(f"{self._peer.name} broke off a search, or gave no answer")
+        raise NetworkError(
+            f"{self._peer.name} ended the connection during a search, or gave no answer"
+        )
 
     def _association(self) -> Association:
         """Return the association with the archive, opened again if it was closed during a pause."""
@@ -246,7 +251,7 @@ class Archive:
         _keep_answers_from_reactor(self._open)
         accepted = {context.abstract_syntax for context in self._open.accepted_contexts}
         if refused := [name for uid, name in services.items() if uid not in accepted]:
-            raise NetworkError(f"{peer.name} does not allow us {' or '.join(refused)}")
+            raise NetworkError(f"{peer.name} does not allow the node to use {' or '.join(refused)}")
         return self._open
 
 

@@ -69,7 +69,8 @@ def _read_acceptance(wire: Wire, proposed: list[Context]) -> None:
         answer = wire.read_negotiation(ANSWERS)
     except ConnectionResetError:
         raise ProtocolError(
-            "the peer closed the connection unanswered: check tls, and that it allows our address"
+            "the peer closed the connection without an answer: check tls, and that the peer "
+            "allows the node's address"
         ) from None
     if isinstance(answer, A_ASSOCIATE_RJ):
         cause = (answer.source or 0, answer.reason_diagnostic or 0)

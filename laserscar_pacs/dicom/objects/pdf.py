@@ -34,7 +34,7 @@ from laserscar_pacs.support.captions import EYE_TITLES, EYE_VERDICTS, without_ph
 SERIES_NUMBERS_AFTER = 9600
 MARGIN = 45
 WIDTH = A4[0] - 2 * MARGIN - 12
-NAME_NOTE = "(the name cannot be shown in this font: go by the ID)"
+NAME_NOTE = "(the name cannot be shown in this font: use the patient ID)"
 
 
 def build_pdf(
@@ -67,7 +67,7 @@ def load_font(file: Path | None) -> TTFont:
     except OSError as error:
         raise SettingsError(f"setting report.font: cannot read {file}: {error.strerror}") from None
     except TTFError:
-        raise SettingsError(f"setting report.font: {file} is no TrueType font") from None
+        raise SettingsError(f"setting report.font: {file} is not a TrueType font") from None
     if not _can_draw(font, NOTICE + NAME_NOTE):
         raise SettingsError(f"setting report.font: {file} lacks the Latin letters")
     pdfmetrics.registerFont(font)

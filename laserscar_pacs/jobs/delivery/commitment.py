@@ -57,7 +57,10 @@ def record_answer(node: Node, answer: CommitmentAnswer) -> None:
         if answer.failed.get(uid) == RESOURCE_LIMITATION:
             outbox.update(tx, row, last_error=BUSY)
         elif uid in answer.failed:
-            reason = f"it would not commit to keeping the report (reason {answer.failed[uid]:04X})"
+            reason = (
+                "the archive would not commit to keeping the report (reason "
+                f"{answer.failed[uid]:04X})"
+            )
             replaced = outbox.find(
                 tx,
                 outbox_table.c.study_id == row.study_id,

@@ -20,7 +20,8 @@ from laserscar_pacs.rules.triage import EyeVerdict
 from laserscar_pacs.support.progress import track
 
 MAY_BE_STALE = (
-    "it is older than the restore and clears an eye: check that the receiver has no newer result"
+    "this message is older than the restore and clears an eye: check that the receiver has no "
+    "newer result"
 )
 
 

@@ -111,7 +111,7 @@ def _hold_together(node: Node, tx: Transaction, study: StudyRow, rival: StudyRow
     def reason(other: StudyRow) -> str:
         return (
             f"study {other.study_instance_uid} has the same accession number and photograph under "
-            "another patient: `laserscar studies withdraw` the wrong one"
+            "another patient: withdraw the wrong study with `laserscar studies withdraw`"
         )
 
     _hold(tx, study, reason(rival))

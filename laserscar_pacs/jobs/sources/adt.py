@@ -156,5 +156,5 @@ def _announce(
     if result is not MergeResult.NOBODY:
         return result
     if change.is_essential:
-        raise InputError("one of its IDs is in triage.placeholder_ids, which name nobody")
+        raise InputError("one of its IDs is in triage.placeholder_ids, which identify no patient")
     return MergeResult.IGNORED

@@ -127,7 +127,7 @@ def load(
 
 def _read_name(file: Path, folder: Folder, today: date) -> FileIdentity:
     if not folder.pattern:
-        raise InputError("it is no DICOM file, and no pattern says how to read its name")
+        raise InputError("it is not a DICOM file, and no pattern says how to read its name")
     return identity_from(_fields(file.absolute(), folder.path, folder.pattern), folder, today)
 
 
@@ -157,7 +157,9 @@ def _fields(file: Path, root: Path, pattern: str) -> dict[str, str]:
     with suppress(InputError):
         if fields == read_path(pattern, Path(*real.parts[-pattern.count("/") - 1 :])):
             return fields
-    raise InputError("it is reached by a link, whose name says otherwise than its real path")
+    raise InputError(
+        "it is reached by a link, and the link's name disagrees with the file's real path"
+    )
 
 
 def _has_unwritten_end(content: bytes, picture: Image.Image) -> bool:

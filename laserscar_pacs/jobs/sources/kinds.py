@@ -39,7 +39,7 @@ class FileKind(Enum):
     DICOM = "it is a DICOM file"
     PICTURE = "it is a picture"
     SYSTEM = "the system keeps it for its own use"
-    SIDECAR = "it is a sidecar or a document, and no picture"
+    SIDECAR = "it is a sidecar or a document, and not a picture"
     UNFINISHED = "its name is hidden or temporary, as during a copy that has not finished"
     UNKNOWN = "it is neither a picture nor a file that is known to be harmless"
 

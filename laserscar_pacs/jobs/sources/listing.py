@@ -101,7 +101,9 @@ class Listing:
             if self._ignore and any(fnmatchcase(child.name.casefold(), p) for p in self._ignore):
                 entry = FolderEntry(path, ignored="the folder's `ignore` setting names it")
             elif child.is_symlink() and _repeats(real := os.path.realpath(path), linked):
-                entry = FolderEntry(path, ignored="it is a link to what is read under its own name")
+                entry = FolderEntry(
+                    path, ignored="it is a link to something that is read under its own name"
+                )
             elif not child.is_dir():
                 status = child.stat()
                 ignored = None if stat.S_ISREG(status.st_mode) else "it is a device, pipe or socket"

@@ -233,11 +233,11 @@ def test_a_number_of_another_type_moves_no_stranger(sqlite_site, new, stranger):
 
 REFUSED = [
     *(
-        (merge(event=event), "AE", "its event is no patient merge")
+        (merge(event=event), "AE", "its event is not a patient merge")
         for event in ("A08", "A35", "A41", "A42", "A43", "A44", "A45", "Z99")
     ),
-    (merge(new="OLD^^^HOSP^MR~NEW^^^HOSP^MR", event="A31"), "AE", "is no patient merge"),
-    (merge().replace("ADT^A40", "ORU^R01"), "AE", "is no patient merge"),
+    (merge(new="OLD^^^HOSP^MR~NEW^^^HOSP^MR", event="A31"), "AE", "is not a patient merge"),
+    (merge().replace("ADT^A40", "ORU^R01"), "AE", "is not a patient merge"),
     (merge().replace("|P|", "|T|"), "AA", "for training"),
     (merge(sender="STRANGER"), "AR", "adt.allowed_senders"),
     (merge(new="UNKNOWN^^^HOSP^MR"), "AE", "placeholder_ids"),
@@ -261,8 +261,8 @@ REFUSED = [
     (merge(old="~".join(map(str, range(21)))), "AE", "more than 20 identifiers"),
     (merge() + "NTE|" + "x" * 900_000, "AE", "larger than 256 KiB"),
     (merge() + "NTE" + "|^~&" * 62_000, "AE", "delimiters"),
-    ("no HL7", "AE", "no HL7 message"),
-    ("", "AE", "no HL7 message"),
+    ("no HL7", "AE", "not an HL7 message"),
+    ("", "AE", "not an HL7 message"),
 ]
 
 
