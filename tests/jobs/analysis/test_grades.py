@@ -186,7 +186,7 @@ def test_a_patient_is_left_out_if_a_model_was_trained_on_a_copy(
         monkeypatch.setattr("laserscar_pacs.jobs.pipeline.frame_scores.sketch", lambda crop: None)
     clinic.settle(wrap_photograph(picture, study("P2", study_date="20250101"), Side.LEFT))
     if stored_by_release:
-        assert "Sketching 1 older" in clinic.do("db", "upgrade").out
+        assert "Reading 1 older" in clinic.do("db", "upgrade").out
     assert "older photographs" not in clinic.do("db", "upgrade").out
     marks = (sketch(read_as_file(Image.open(copy), 128).gate_crop),)
     tuned = write_tiny_bundle(clinic.folder / "tuned", 7, calibration_images=marks)
@@ -232,7 +232,10 @@ def test_recalibrating_never_sees_the_test_set_and_never_flatters_the_trial(sqli
 
     ran = site.do("calibrate", "--out", tuned := site.folder / "tuned")
     assert "locked test set (studies): 4" in ran.err
-    assert "6 patients without scars" in ran.out and "needs at least 477: 471 more" in ran.out
+    assert (
+        "6 patients without scars" in ran.out
+        and "needs at least 477 such patients, which is 471 more" in ran.out
+    )
     models.add(site.node, str(tuned), "engineer")
     found = trial(site, "--model", "tuned")
     assert found["eyes_left_out"] == {"the model was trained or calibrated on that patient": 12}

@@ -117,7 +117,7 @@ def test_a_limit_that_is_eased_after_the_grades_says_so(sqlite_site):
     ran = subprocess.run([*command, "--output", file], env=environment, capture_output=True)
     assert ran.returncode == 0 and not re.search(rb"\| +torch", ran.stderr)
     page = file.read_text()
-    assert page.count("<img") == 2 and b"It holds patient data" in ran.stdout
+    assert page.count("<img") == 2 and b"The file holds patient data" in ran.stdout
     assert stat.S_IMODE(file.stat().st_mode) == 0o600
     assert "not beforehand" in words(page, "lasered_not_absent")
     assert "not beforehand" not in words(page, "specificity")
