@@ -2,7 +2,7 @@
 
 
 class LaserscarError(Exception):
-    """The root of our errors. The command line prints the message and exits with `exit_code`."""
+    """The base of every error. The command line prints its message and exits with `exit_code`."""
 
     exit_code = 1
 

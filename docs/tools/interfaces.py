@@ -75,7 +75,7 @@ def _default(field: FieldInfo) -> str:
 
 def _range(field: FieldInfo) -> str:
     most = [each.le for each in field.metadata if hasattr(each, "le")]
-    return f" The maximum is {most[0]:,}." if most and most[0] > 1 else ""
+    return f" The maximum is {most[0]:,}." if most and most[0] not in (1, 65535) else ""
 
 
 def commands() -> Iterator[str]:

@@ -68,7 +68,7 @@ def list_studies(
     awaits_review: bool | None = None,
     include_unsent: IncludeUnsent = False,
 ) -> Page:
-    """List studies in the order of their latest change. One that changes again comes again."""
+    """List studies in the order of their latest change. A study comes again if it changes."""
     filters = Filters(
         patient, accession, None, since, until, pathway, verdict, side, camera, model, awaits_review
     )

@@ -104,7 +104,8 @@ class Example(ExitStack):
         for number in range(10, 10 + more_treated + more_others):
             treated = number < 10 + more_treated
             score = SCARRED if treated else CLEAR
-            self.site.receive(*self.photographs(number, f"50000{number}", score, score))
+            left = DOUBTFUL if number == 10 else score
+            self.site.receive(*self.photographs(number, f"50000{number}", score, left))
             rows.append((f"A{100 + number}", *["R3SM0P" if treated else "R0M0"] * 2))
         self.site.settle()
         for row in rows:
@@ -134,7 +135,8 @@ class Example(ExitStack):
         pictures.with_simulated_scars(eye).save("photographs/scarred.jpg", quality=95)
 
     def for_go_live(self):
-        self.variables["LASERSCAR_MODE"] = "silent"
+        limits = {"min_lasered_not_absent": 0.95, "max_needs_a_person": 0.15}
+        self.variables |= {"LASERSCAR_MODE": "silent", "LASERSCAR_ACCEPTANCE": json.dumps(limits)}
         self.write_grades(8, 8)
         self.read_painted_scores()
 
@@ -148,7 +150,7 @@ class Example(ExitStack):
     def beat(self):
         with self.site.database.write() as tx:
             for pid, process in enumerate(PROCESSES):
-                tx.insert(heartbeats, process=process, host="a", pid=pid, seen_at=datetime.now(UTC))
+                tx.insert(heartbeats, process=process, host="node", pid=pid, seen_at=datetime.now(UTC))
 
     def for_security(self):
         self.review("gail", "2.25.101", "L", "present")
@@ -184,7 +186,8 @@ class Example(ExitStack):
 
     def for_hl7(self):
         self.site.restart(adt={"allowed_senders": ["PAS"]})
-        ids = "2345678^^^HOSP^MR", "1234567^^^HOSP^MR"
+        self.visit(4, "TEMP99", birth_date="19600201")
+        ids = "TEMP99^^^HOSP^MR", "1234567^^^HOSP^MR"
         for number, event in enumerate(["A40", "A44"], 17):
             answer_message(self.site.node, merge_message(*ids, event, number=number).encode())
 
