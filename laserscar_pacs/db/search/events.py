@@ -23,6 +23,7 @@ from laserscar_pacs.db.tables import (
 )
 from laserscar_pacs.rules.reviewing import ReviewRole
 from laserscar_pacs.rules.triage import Level
+from laserscar_pacs.support.progress import track
 
 _ROLES: dict[str | None, str] = {
     ReviewRole.DISPUTES: ", disagreeing",
@@ -79,7 +80,8 @@ class _Delivery(OutboxRow):
 def find(tx: Transaction, filters: Filters) -> Iterator[Event]:
     wanted = select(studies.c.id, studies.c.study_instance_uid)
     wanted = wanted.where(*conditions(tx, Level.STUDY, filters))
-    for study_id, uid in tx.tuples(wanted.order_by(studies.c.photographed_on, studies.c.id)):
+    ordered = tx.tuples(wanted.order_by(studies.c.photographed_on, studies.c.id))
+    for study_id, uid in track(ordered, "Reading the history of the studies"):
         kinds = (_scores, _reviews, _corrections, _reports, _deliveries)
         found = [event for kind in kinds for event in kind(tx, study_id, uid)]
         yield from sorted(found, key=lambda event: event.at)

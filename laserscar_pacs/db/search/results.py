@@ -11,6 +11,7 @@ from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.views import DEFINITIONS
 from laserscar_pacs.db.search.filters import Filters, conditions
 from laserscar_pacs.rules.triage import Level
+from laserscar_pacs.support.progress import track
 
 _ORDER = (
     "study_instance_uid",
@@ -57,4 +58,7 @@ def _stream(tx: Transaction, query: Select[Any]) -> Iterator[dict[str, Any]]:
     shown = query.selected_columns
     query = query.order_by(shown.study_date.nulls_last(), *(shown[n] for n in _ORDER if n in shown))
     with tx.execute(query.execution_options(yield_per=1000)) as found:
-        yield from map(dict, found.mappings())
+        names = tuple(found.keys())
+        yield from track(
+            (dict(zip(names, row, strict=True)) for row in found), "Reading the results"
+        )

@@ -14,6 +14,7 @@ from laserscar_pacs.db.studies import require_id
 from laserscar_pacs.db.tables import audit_events, studies
 from laserscar_pacs.db.tables import corrections as corrections_table
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.support.progress import track
 
 _event, _study = audit_events.c, studies.c
 # These are about several studies or none, and say which in their details.
@@ -65,7 +66,7 @@ def find(tx: Transaction, asked: Question) -> Iterator[TrailEvent]:
             shown.update(listed)
         return theirs is None or bool(theirs & shown) or details.get("correction") in numbers
 
-    rows = tx.execute(query.execution_options(yield_per=1000))
+    rows = track(tx.execute(query.execution_options(yield_per=1000)), "Reading the audit trail")
     return (TrailEvent(*row) for study_id, *row in rows if concerns_them(study_id, row[-1]))
 
 

@@ -23,6 +23,7 @@ from laserscar_pacs.measure.accuracy import Accuracy, Case, measure_accuracy
 from laserscar_pacs.measure.rates import Rate, rate_of
 from laserscar_pacs.rules.reviewing import Decider
 from laserscar_pacs.rules.triage import EyeVerdict, ImageVerdict, Pathway
+from laserscar_pacs.support.progress import track
 
 _TRUTH = {"present": True, "absent": False}
 
@@ -155,7 +156,7 @@ def _judgements(
     node: Node, tx: Transaction, pair: tuple[RegisteredModel, RegisteredModel], ids: Sequence[int]
 ) -> Iterator[tuple[Judgement, Judgement]]:
     by_both = set(ids)
-    for study_id in ids:
+    for study_id in track(ids, "Comparing the models"):
         study = studies.get(tx, study_id)
         visits = patient_index.related_studies(tx, [study_id]) & by_both
         old, new = (triage_study(node, tx, study, model.hash, visits) for model in pair)

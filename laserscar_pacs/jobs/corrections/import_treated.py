@@ -20,6 +20,7 @@ from laserscar_pacs.jobs.corrections.correct import recompute
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.matching import Likeness, MatchReason
 from laserscar_pacs.rules.patient import Patient
+from laserscar_pacs.support.progress import step
 from laserscar_pacs.support.sheets import headings
 from laserscar_pacs.support.sheets.dates import read_dates
 from laserscar_pacs.support.sheets.match_counts import MatchCounts
@@ -76,7 +77,7 @@ def import_treated(
     """Import every row of a sheet, or none. Importing the same file again changes nothing."""
     sheet = read_sheet(file, FIELDS, ("patient", "eye"), options)
     _refuse_misleading_columns(sheet, options)
-    with node.database.read() as tx:
+    with node.database.read() as tx, step("Matching the rows to patients"):
         eyes = _read_eyes(sheet, options, tx.now.year)
         counts = _match_rows(node, tx, sheet, eyes)
     sheet.refuse_problems()
@@ -85,7 +86,7 @@ def import_treated(
     if untreated := [row for row in sheet.rows if row not in eyes]:
         options.tell(*describe_left_out({NOT_TREATED: untreated}))
     listed = {eye for row in eyes.values() for eye in row}
-    with node.database.write() as tx:
+    with node.database.write() as tx, step("Storing the treated eyes"):
         corrections.lock(tx)
         standing = _standing_imports(tx)
         new = listed.difference(*standing)

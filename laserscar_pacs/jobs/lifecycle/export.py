@@ -31,6 +31,7 @@ from laserscar_pacs.measure.lock import LOCK_FILE, LOCK_FILE_HEADING, LOCKED_PIC
 from laserscar_pacs.model.bundle import fingerprint
 from laserscar_pacs.rules.reviewing import ReviewRole
 from laserscar_pacs.rules.triage import EyeVerdict, Level
+from laserscar_pacs.support.progress import track
 
 COLUMNS = (
     "file",
@@ -133,7 +134,8 @@ def labelled_images(
     if not test_set and (locked_out := len(found) - len(study_ids)):
         left_out[LOCKED] = locked_out
     return chain.from_iterable(
-        _images_of(node, each, patients[each], names, left_out, only_graded) for each in study_ids
+        _images_of(node, each, patients[each], names, left_out, only_graded)
+        for each in track(study_ids, "Reading the labelled studies")
     )
 
 

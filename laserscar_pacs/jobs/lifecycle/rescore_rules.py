@@ -28,6 +28,7 @@ from laserscar_pacs.jobs.pipeline.report import is_past_revising
 from laserscar_pacs.jobs.pipeline.study_triage import triage_study
 from laserscar_pacs.rules.header import Header
 from laserscar_pacs.rules.triage import Level
+from laserscar_pacs.support.progress import track
 
 HELD = "it is held"
 RELEASED = "it is no longer held"
@@ -61,7 +62,7 @@ def apply_rules(node: Node, filters: Filters, actor: str, *, dry_run: bool) -> I
     seen: set[int] = set()
     listed: set[RuleChange] = set()  # a dry run holds two patients' studies at the turn of each
     rescorer = Rescorer(node)
-    for study_id in (each for each in wanted if each not in seen):
+    for study_id in (each for each in track(wanted, "Applying the rules") if each not in seen):
         with node.database.read() as tx:
             visits = _visits(tx, study_id)
         seen.update(visit.id for visit in visits)

@@ -21,6 +21,7 @@ from laserscar_pacs.errors import BundleError, InputError, StorageError
 from laserscar_pacs.jobs.node import Node, connect
 from laserscar_pacs.jobs.store import Store, sync
 from laserscar_pacs.model.bundle import read_bundle
+from laserscar_pacs.support.progress import step, track
 
 MANIFEST_FILE = "backup.json"
 PARTIAL = "partial.db"
@@ -89,7 +90,8 @@ def _bring_up_to_date(node: Node, folder: Path, manifest: dict[str, object], act
     backup.sweep()  # a killed backup may have left an erased patient's image
     try:
         with backup.workspace() as workspace:
-            named = _copy_database(node, workspace / name)
+            with step("Copying the database"):
+                named = _copy_database(node, workspace / name)
             copied = copy_images(named, node.store, backup)
             removed = _removed_since(node, copied)
             for model_hash in named.model_hashes:
@@ -142,7 +144,7 @@ def open_copy(node: Node, folder: Path, name: str) -> AbstractContextManager[Nod
 def copy_images(named: NamedFiles, source: Store, target: Store) -> Copied:
     """Copy the stored files that the target lacks or has damaged, each checked by its hash."""
     copied = Copied()
-    for stored, sha256 in named.sha256.items():
+    for stored, sha256 in track(named.sha256.items(), "Copying the images"):
         if target.fault(stored, sha256):
             if fault := source.fault(stored, sha256):
                 copied.faults[stored] = fault

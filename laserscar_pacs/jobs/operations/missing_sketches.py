@@ -13,6 +13,7 @@ from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.imaging.quality import GATE_SIZE
 from laserscar_pacs.imaging.sketch import SKETCH_LENGTH, sketch
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.support.progress import track
 
 
 def add_missing_sketches(node: Node, say: Callable[[str], None]) -> None:
@@ -34,7 +35,7 @@ def add_missing_sketches(node: Node, say: Callable[[str], None]) -> None:
             "them in a model's training data. You can start the node meanwhile."
         )
     with ThreadPoolExecutor(node.settings.worker.thread_count) as pool:
-        for ids in in_batches(paths):
+        for ids in track(list(in_batches(paths)), "Sketching older photographs"):
             made = dict(zip(ids, pool.map(lambda n: _sketch(node, paths[n]), ids), strict=True))
             with node.database.write() as tx:
                 for study_id in studies.by_id(tx, ids):  # one may have been erased meanwhile

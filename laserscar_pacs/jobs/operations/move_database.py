@@ -14,6 +14,7 @@ from laserscar_pacs.db.schema import migrate
 from laserscar_pacs.db.work import heartbeats
 from laserscar_pacs.errors import DatabaseError, InputError
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.support.progress import step
 
 ROWS_A_STEP = 1000
 
@@ -42,8 +43,12 @@ def move_database(node: Node, url: str) -> dict[str, int]:
 
 
 def _copy(source: Transaction, copy: Transaction, table: Table) -> int:
-    for rows in _pages(source, table):
-        copy.insert_many(table, rows)
+    with step(
+        f"Copying the table {table.name}", source.scalar(select(func.count()).select_from(table))
+    ) as copying:
+        for rows in _pages(source, table):
+            copy.insert_many(table, rows)
+            copying.advance(len(rows))
     count, digest = _summary(source, table)
     if _summary(copy, table) != (count, digest):
         raise DatabaseError(f"table {table.name} differs after copying, so nothing was moved")

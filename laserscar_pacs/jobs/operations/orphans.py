@@ -14,6 +14,7 @@ from laserscar_pacs.errors import RefusedObjectError, StorageError
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.rules.header import StudyHeader
 from laserscar_pacs.rules.matching import Matcher
+from laserscar_pacs.support.progress import track
 
 PAGE = 500
 
@@ -21,7 +22,7 @@ Orphans = Mapping[str, StudyHeader | None]  # by stored name; None if it has no 
 
 
 def orphaned_files(node: Node) -> Iterator[str]:
-    names = node.store.names()
+    names = track(node.store.names(), "Looking for files that the database does not name")
     while page := list(islice(names, PAGE)):
         with node.database.read() as tx:
             unknown = _unknown(tx, page)

@@ -9,6 +9,7 @@ from laserscar_pacs.jobs.delivery.misfiled import note_earlier_misfilings
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.indexing import index_stored
 from laserscar_pacs.model.convert import earlier_hash, read_converted
+from laserscar_pacs.support.progress import step
 
 
 def upgrade_site(node: Node, say: Callable[[str], None] = lambda _: None) -> None:
@@ -25,7 +26,8 @@ def upgrade_site(node: Node, say: Callable[[str], None] = lambda _: None) -> Non
                 converted.append(read_converted(folder))
         except BundleError as error:  # it was of no use before either, and `verify` lists it
             say(f"Not converted: {error}. Add that model again with `laserscar models add`.")
-    migrate.upgrade(node.database)
+    with step("Migrating the database"):
+        migrate.upgrade(node.database)
     for bundle in converted:
         node.store.keep_bundle(bundle)
         say(f"Converted the model {bundle.name} ({bundle.hash[:12]}) to this release's format.")

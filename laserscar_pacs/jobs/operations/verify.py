@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from laserscar_pacs.db import registry
 from laserscar_pacs.db.tables import KEPT_FILE, objects
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.operations.orphans import orphaned_files
 from laserscar_pacs.jobs.prepare import is_intact
+from laserscar_pacs.support.progress import track
 
 PAGE = 500
 
@@ -34,6 +35,15 @@ def verify_store(node: Node) -> Iterator[Discrepancy]:
 
 
 def _faulty_files(node: Node) -> Iterator[Discrepancy]:
+    with node.database.read() as tx:
+        total = tx.scalar(select(func.count()).where(KEPT_FILE))
+    for _, path, sha256, uid in track(_kept_files(node), "Checking the stored files", total):
+        if node.store.fault(path, sha256):
+            kind = "damaged" if node.store.path(path).exists() else "missing"
+            yield Discrepancy(kind, path, uid)
+
+
+def _kept_files(node: Node) -> Iterator[tuple[int, str, str, str]]:
     own = objects.c
     kept = select(own.id, own.path, own.sha256, own.sop_instance_uid).where(KEPT_FILE)
     last = 0
@@ -42,10 +52,7 @@ def _faulty_files(node: Node) -> Iterator[Discrepancy]:
             rows = tx.tuples(kept.where(own.id > last).order_by(own.id).limit(PAGE))
         if not rows:
             return
-        for _, path, sha256, uid in rows:
-            if node.store.fault(path, sha256):
-                kind = "damaged" if node.store.path(path).exists() else "missing"
-                yield Discrepancy(kind, path, uid)
+        yield from rows
         last = rows[-1][0]
 
 

@@ -17,6 +17,7 @@ from laserscar_pacs.jobs.analysis.grades.matching import Matched, match_sheet
 from laserscar_pacs.jobs.corrections import correct
 from laserscar_pacs.jobs.corrections.import_treated import TreatedEye, add_treated, not_yet_stored
 from laserscar_pacs.jobs.node import Node
+from laserscar_pacs.support.progress import step
 from laserscar_pacs.support.sheets.options import DEFAULT_OPTIONS, SheetOptions
 
 COLUMNS = ("number", "imported_at", "actor", "eyes", "standing", "undone_at")
@@ -47,7 +48,7 @@ def import_grades(
     A lasered eye that fits no single study is kept as a register's eye is, so that it still counts
     for the patient's later visits.
     """
-    with node.database.read() as tx:
+    with node.database.read() as tx, step("Matching the rows to studies"):
         matched, before = match_sheet(node, tx, file, options), grades.standing(tx)
         given = matched.grades
         treated = {
@@ -65,7 +66,7 @@ def import_grades(
         has_news = len(known) < len(given) or is_firmer or not_yet_stored(tx, treated)
     number = None
     if has_news and not dry_run:
-        with _changing_grades(node) as tx:
+        with step("Storing the grades"), _changing_grades(node) as tx:
             kept = grades.studies_by_id(tx, {study_id for study_id, _ in given})
             # The known ones too, so that they outlast the undoing of an earlier import.
             stored = {eye: grade for eye, grade in given.items() if eye[0] in kept}
