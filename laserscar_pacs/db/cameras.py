@@ -1,4 +1,4 @@
-"""The cameras' names. Each receipt holds a copy, so that every query and view has the same one."""
+"""The cameras' names. Receipts and standing images hold a copy, so every view has the same one."""
 
 from dataclasses import asdict
 
@@ -7,7 +7,7 @@ from sqlalchemy import bindparam, select
 from laserscar_pacs.config import Settings
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.camera_tables import CameraSourceRow, camera_sources
-from laserscar_pacs.db.tables import receipts
+from laserscar_pacs.db.tables import receipts, standing_images
 from laserscar_pacs.db.work import backfills
 from laserscar_pacs.rules.cameras import CameraSource, name_cameras
 from laserscar_pacs.rules.header import Camera, Header
@@ -30,7 +30,7 @@ def name_for(tx: Transaction, settings: Settings, header: Header, calling_ae: st
 
 
 def apply_names(tx: Transaction, settings: Settings) -> None:
-    """Give every source, and its stored receipts, the name that these settings call for."""
+    """Give every source, and its stored images, the name that these settings call for."""
     tx.lock_name("cameras")
     rows = tx.rows(CameraSourceRow, select(camera_sources).order_by(_own.id))
     archives = {each.ae_title for each in settings.destinations}
@@ -48,14 +48,23 @@ def apply_names(tx: Transaction, settings: Settings) -> None:
             its_row = camera_sources.update().filter_by(id=row.id)
             tx.execute(its_row.values(name=name, is_archive=source.is_archive))
         if row.name not in ("", name):  # a new source has no name, and no receipts
-            its_receipts = receipts.update().filter_by(
+            its_images = select(receipts.c.object_id).filter_by(
                 calling_ae=row.calling_ae,
                 camera_maker=row.maker,
                 camera_model=row.model,
                 camera_serial_number=row.serial_number,
                 station=row.station,
             )
-            tx.execute(its_receipts.values(camera=name))
+            for table in (receipts, standing_images):
+                its_rows = table.update().where(table.c.object_id.in_(its_images.correlate(None)))
+                tx.execute(its_rows.values(camera=name))
+
+
+def names_containing(tx: Transaction, text: str) -> list[str]:
+    """Return the cameras whose names have this text, in either case."""
+    return tx.scalars(
+        select(_own.name).where(_own.name.icontains(text, autoescape=True)).distinct()
+    )
 
 
 def own_sources(tx: Transaction) -> dict[str, list[CameraSourceRow]]:

@@ -29,6 +29,9 @@ _DROP_EYES = standing_eyes.delete().filter_by(study_id=bindparam("study"))
 _SCORED_FRAMES = select(standing_images.c.object_id, standing_images.c.frame).where(
     standing_images.c.study_id == bindparam("study"), standing_images.c.probability.is_not(None)
 )
+# The name is read as the row is written, since a camera may have been renamed during triage.
+_CAMERA = select(receipts.c.camera).where(receipts.c.object_id == bindparam("receipt"))
+_ADD_IMAGE = standing_images.insert().values(camera=_CAMERA.scalar_subquery())
 
 
 @dataclass(frozen=True)
@@ -150,6 +153,7 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
     rows = [
         {
             "object_id": image.receipt.id,
+            "receipt": image.receipt.id,
             "frame": image.frame,
             "study_id": image.receipt.study_id,
             "laterality": image.side,
@@ -170,7 +174,8 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
         }
         for image in images
     ]
-    tx.insert_many(standing_images, rows)
+    if rows:
+        tx.connection.execute(_ADD_IMAGE, rows)
 
 
 def replace_eyes(tx: Transaction, study_id: int, eyes: Sequence[DecidedEye]) -> None:

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from operator import mul
 
 Z = 1.959964
 
@@ -31,13 +32,22 @@ class Rate:
 
 def rate(outcomes: Sequence[tuple[Hashable, bool]]) -> Rate:
     """Return a share with Wilson's interval, from each case's patient and whether it counts."""
-    if not outcomes:
-        return Rate(0, 0)
     cases = Counter([patient for patient, _ in outcomes])
-    hits = Counter([patient for patient, hit in outcomes if hit])
-    count, total, patients = hits.total(), len(outcomes), len(cases)
+    return rate_by_patient(Counter([patient for patient, hit in outcomes if hit]), cases)
+
+
+def rate_by_patient(hits: Mapping[Hashable, int], cases: Mapping[Hashable, int]) -> Rate:
+    """Return the same from each patient's number of cases, and of those that count."""
+    if not cases:
+        return Rate(0, 0)
+    count, total, patients = sum(hits.values()), sum(cases.values()), len(cases)
     # In whole numbers, so that rounding cannot pass for a variance.
-    squares = sum((hits.get(each, 0) * total - its * count) ** 2 for each, its in cases.items())
+    # It is the sum over the patients of (their hits * total - their cases * count) ** 2.
+    squares = (
+        total**2 * sum(map(mul, hits.values(), hits.values()))
+        - 2 * total * count * sum(map(mul, hits.values(), map(cases.__getitem__, hits)))
+        + count**2 * sum(map(mul, cases.values(), cases.values()))
+    )
     # With no variance to learn from, assume the worst: a patient's cases all go together.
     worth = min(total, count * (total - count) * total**2 / squares) if squares else patients
     found = _wilson(count, total, worth)

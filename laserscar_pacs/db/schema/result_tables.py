@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import CheckConstraint, Column, LargeBinary, UniqueConstraint, false
+from sqlalchemy import CheckConstraint, Column, Index, LargeBinary, UniqueConstraint, false, text
 
 from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
 from laserscar_pacs.rules.coverage import Coverage, Position, RetinalField
@@ -74,7 +74,7 @@ class ImageRow(TableRow):
 
     object_id: int = column(refers_to="objects.id", primary_key=True)
     frame: int = column(primary_key=True)
-    study_id: int = column(refers_to="studies.id", index=True)
+    study_id: int = column(refers_to="studies.id")
     laterality: str
     probability: float | None
     verdict: str | None
@@ -90,9 +90,12 @@ class ImageRow(TableRow):
     members: int | None  # how many gave the probability
     field: str | None
     shows_macula: bool | None
+    camera: str = column(server_default=text("''"))  # a copy, so that statistics read one index
 
 
-standing_images = table("standing_images", ImageRow)
+standing_images = table(
+    "standing_images", ImageRow, Index(None, "study_id", "camera", "model_verdict", "probability")
+)
 # Joins a standing image to the score that it was judged by.
 ITS_SCORE = (
     (scores.c.object_id == standing_images.c.object_id)

@@ -52,7 +52,7 @@ class StudyRow(NumberedRow):
 studies = table(
     "studies",
     StudyRow,
-    Index(None, "photographed_on", "id"),
+    Index(None, "photographed_on", "id", "model_hash"),
     Index(None, "state", "last_received_at"),
     Index(None, "change_number", "id"),
     Index(None, "awaits_review", "last_received_at", "id", "pathway", "origin"),

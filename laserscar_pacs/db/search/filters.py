@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 
-from sqlalchemy import ColumnElement, exists, select
+from sqlalchemy import ColumnElement, exists, false, select
 
-from laserscar_pacs.db import patient_index, registry
+from laserscar_pacs.db import cameras, patient_index, registry
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.schema.waiting import AWAITS_REVIEW
 from laserscar_pacs.db.states import StudyState
@@ -83,7 +83,8 @@ def conditions(tx: Transaction, level: Level, filters: Filters) -> Iterator[Cond
         yield studies.c.study_date >= filters.since
     if filters.until:
         yield studies.c.study_date <= filters.until
-    yield from _within_study(level, filters)
+    names = cameras.names_containing(tx, filters.camera) if filters.camera else None
+    yield from [false()] if names == [] else _within_study(level, filters, names)
 
 
 def _of_patient(tx: Transaction, level: Level, patient_id: str) -> Condition:
@@ -95,13 +96,15 @@ def _of_patient(tx: Transaction, level: Level, patient_id: str) -> Condition:
     return patient_index.has_id(patient_id) & (studies.c.state != StudyState.HELD)
 
 
-def _within_study(level: Level, filters: Filters) -> list[Condition]:
+def _within_study(
+    level: Level, filters: Filters, camera_names: list[str] | None
+) -> list[Condition]:
     """Return the conditions on verdict, side and camera, all for one eye or image."""
     image, eye = standing_images.c, standing_eyes.c
     of_image: list[Condition] = []
     of_eye: list[Condition] = []
-    if filters.camera:
-        of_image.append(receipts.c.camera.icontains(filters.camera, autoescape=True))
+    if camera_names:
+        of_image.append(image.camera.in_(camera_names))
     if filters.verdict == EyeVerdict.UNDETERMINED or (
         filters.verdict in tuple(EyeVerdict) and level is not Level.IMAGE
     ):
@@ -115,7 +118,7 @@ def _within_study(level: Level, filters: Filters) -> list[Condition]:
         )
 
     same_eye = (image.study_id == eye.study_id) & (image.laterality == eye.laterality)
-    images = select(image.frame).join(receipts, receipts.c.object_id == image.object_id)
+    images = select(image.study_id)
     if level is Level.IMAGE:
         return of_image + ([exists().where(same_eye, *of_eye)] if of_eye else [])
     if level is Level.STUDY and not of_eye:

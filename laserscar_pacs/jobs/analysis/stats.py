@@ -1,23 +1,26 @@
 """Volume, verdicts and turnaround by day and by camera, with flags for drift."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from datetime import date, timedelta
 from statistics import median
+from typing import Any, NamedTuple
 
-from sqlalchemy import case, func, select
+from sqlalchemy import ColumnElement, Select, case, func, select
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import check_period
 from laserscar_pacs.db.states import Origin
-from laserscar_pacs.db.tables import receipts, standing_images, studies
+from laserscar_pacs.db.tables import standing_images, studies
 from laserscar_pacs.jobs.analysis import drift
 from laserscar_pacs.jobs.analysis.audit import Sample, read_sample
 from laserscar_pacs.rules.triage import ImageVerdict
 
 USUAL_PERIOD = timedelta(days=89)
-VERDICTS = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
+
+_image = standing_images.c
+_IS_UNGRADABLE = _image.model_verdict == ImageVerdict.UNGRADABLE
 
 
 @dataclass(frozen=True)
@@ -62,35 +65,32 @@ class Stats:
     """What the masked audit found."""
 
 
-@dataclass(frozen=True, slots=True)
-class Photographs:
-    """One camera's photographs in one study, with the model's own verdicts."""
+class Photographs(NamedTuple):
+    """One camera's photographs in one study, counted by the model's own verdicts."""
 
+    camera: str
+    day: date
+    model: str
+    probability: float | None  # the mean over the gradable ones
+    ungradable: int
+    present: int
+    uncertain: int
+    images: int
     study_id: int
-    patient: Hashable
-    visit: drift.CameraVisit
-    verdicts: Counter[ImageVerdict]
+    patient_key: str | None
     turnaround_seconds: float | None
 
+    @property
+    def absent(self) -> int:
+        return self.images - self.present - self.uncertain - self.ungradable
 
-@dataclass
-class _Tally:
-    """The running counts for one day or one camera."""
+    @property
+    def patient(self) -> Hashable:
+        return self.patient_key or self.study_id
 
-    verdicts: Counter[ImageVerdict] = field(default_factory=Counter)
-    turnarounds: dict[int, float | None] = field(default_factory=dict)  # by study
-
-    def figures(self, day: date | None, camera: str | None) -> Figures:
-        images = self.verdicts.total()
-        times = [seconds for seconds in self.turnarounds.values() if seconds is not None]
-        return Figures(
-            day,
-            camera,
-            len(self.turnarounds),
-            images,
-            **{verdict.value: self.verdicts[verdict] / images for verdict in VERDICTS},
-            median_turnaround_seconds=median(times) if times else None,
-        )
+    @property
+    def visit(self) -> drift.CameraVisit:
+        return drift.CameraVisit(*self[:4], self.ungradable > 0)
 
 
 def read_stats(tx: Transaction, since: date | None = None, until: date | None = None) -> Stats:
@@ -102,43 +102,70 @@ def read_stats(tx: Transaction, since: date | None = None, until: date | None = 
     since = since or (latest or until) - USUAL_PERIOD
     check_period(since, until)
 
-    days: dict[date, _Tally] = defaultdict(_Tally)
-    cameras: dict[str, _Tally] = defaultdict(_Tally)
-    visits = []
-    for each in read_photographs(tx, since, until):
-        visits.append(visit := each.visit)
-        for tally in (days[visit.day], cameras[visit.camera]) if visit.day >= since else ():
-            tally.verdicts.update(each.verdicts)
-            tally.turnarounds[each.study_id] = each.turnaround_seconds
+    found = read_photographs(tx, since, until)
+    days: dict[date, list[Photographs]] = defaultdict(list)
+    cameras: dict[str, list[Photographs]] = defaultdict(list)
+    for each in found:
+        days[each.day].append(each)
+        cameras[each.camera].append(each)
+    has_ungradable = func.max(case((_IS_UNGRADABLE, 1), else_=0))
+    past = _by_study_and_camera(*weeks_before(since), has_ungradable)
+    visits = [*map(drift.CameraVisit._make, tx.execute(past).all()), *(e.visit for e in found)]
     return Stats(
         since,
         until,
-        [days[each].figures(each, None) for each in sorted(days)],
-        [cameras[each].figures(None, each) for each in sorted(cameras)],
+        [_figures(days[each], each, None) for each in sorted(days)],
+        [_figures(cameras[each], None, each) for each in sorted(cameras)],
         drift.find_flags(visits, min(days, default=since), min(until, today)),
         read_sample(tx, since, until),
     )
 
 
-def read_photographs(tx: Transaction, since: date, until: date) -> Iterator[Photographs]:
-    """Yield those of a period, and of the weeks before it with which drift compares it."""
-    image, day = standing_images.c, studies.c.photographed_on
-    gradable = case((image.model_verdict != ImageVerdict.UNGRADABLE, image.probability))
-    query = (
-        select(*studies.c["id", "patient_key", "origin", "turnaround_seconds"], day)
-        .add_columns(studies.c.model_hash, receipts.c.camera, func.avg(gradable))
-        .add_columns(*(func.count().filter(image.model_verdict == v) for v in VERDICTS))
+def weeks_before(since: date) -> tuple[date, date]:
+    """Return the first and the last day of the weeks with which drift compares a period."""
+    start = max(since, date(1900, 1, 1))
+    return start - drift.PAST - drift.WEEK, start - timedelta(1)
+
+
+def read_photographs(tx: Transaction, since: date, until: date) -> list[Photographs]:
+    """Return the photographs of a period, by study and camera."""
+    counted = (ImageVerdict.UNGRADABLE, ImageVerdict.PRESENT, ImageVerdict.UNCERTAIN)
+    counts = [*(func.count().filter(_image.model_verdict == v) for v in counted), func.count()]
+    # An archive's studies wait behind live work on purpose.
+    waited = case((studies.c.origin != Origin.BACKFILL, studies.c.turnaround_seconds))
+    query = _by_study_and_camera(since, until, *counts, studies.c.id, studies.c.patient_key, waited)
+    return list(map(Photographs._make, tx.execute(query).all()))
+
+
+def _by_study_and_camera(
+    since: date, until: date, *more: ColumnElement[Any]
+) -> Select[*tuple[Any, ...]]:
+    """Select the camera, day, model and mean probability, in the order of two indexes."""
+    day, model = studies.c.photographed_on, studies.c.model_hash
+    mean = func.avg(case((~_IS_UNGRADABLE, _image.probability)))
+    return (
+        select(_image.camera, day, model, mean, *more)
         .join_from(studies, standing_images)
-        .join(receipts, receipts.c.object_id == image.object_id)
-        .where(day.between(max(since, date(1900, 1, 1)) - drift.PAST - drift.WEEK, until))
-        .where(image.model_verdict.in_(VERDICTS))
-        .group_by(studies.c.id, receipts.c.camera)
+        .where(day.between(since, until), _image.model_verdict != ImageVerdict.SKIPPED)
+        .group_by(day, studies.c.id, model, _image.camera)
     )
-    rows = tx.execute(query.execution_options(yield_per=1000))
-    for study_id, patient, origin, seconds, taken_on, model_hash, camera, mean, *counts in rows:
-        verdicts = Counter(dict(zip(VERDICTS, counts, strict=True)))
-        refused = verdicts[ImageVerdict.UNGRADABLE] > 0
-        visit = drift.CameraVisit(camera, taken_on, model_hash, mean, refused)
-        # An archive's studies wait behind live work on purpose.
-        waited = None if origin == Origin.BACKFILL else seconds
-        yield Photographs(study_id, patient or study_id, visit, verdicts, waited)
+
+
+def _figures(found: Sequence[Photographs], day: date | None, camera: str | None) -> Figures:
+    columns = dict(zip(Photographs._fields, zip(*found, strict=True), strict=True))
+    images, ungradable, present, uncertain = (
+        sum(columns[name]) for name in ("images", "ungradable", "present", "uncertain")
+    )
+    by_study = dict(zip(columns["study_id"], columns["turnaround_seconds"], strict=True))
+    times = [seconds for seconds in by_study.values() if seconds is not None]
+    return Figures(
+        day,
+        camera,
+        len(by_study),
+        images,
+        present=present / images,
+        absent=(images - present - uncertain - ungradable) / images,
+        uncertain=uncertain / images,
+        ungradable=ungradable / images,
+        median_turnaround_seconds=median(times) if times else None,
+    )

@@ -34,12 +34,13 @@ COLUMNS = ("model", "name", "role", "studies", "absent_below", "present_from", "
 def list_models(tx: Transaction) -> list[dict[str, Any]]:
     """Return each registered model, with its role and the number of studies that stand on it."""
     roles = {registry.active_hash(tx): registry.ACTIVE, registry.shadow_hash(tx): registry.SHADOW}
-    tally = select(studies.c.model_hash, func.count()).group_by(studies.c.model_hash)
-    standing = dict(tx.tuples(tally))
+    rows = tx.rows(ModelRow, select(models).order_by(models.c.added_at))
+    # One pass over an index. GROUP BY would sort every study first.
+    tally = [func.count().filter(studies.c.model_hash == row.hash) for row in rows]
+    counts = tx.execute(select(*tally)).one() if rows else ()
     return [
-        asdict(row)
-        | {"model": row.hash, "role": roles.get(row.hash), "studies": standing.get(row.hash, 0)}
-        for row in tx.rows(ModelRow, select(models).order_by(models.c.added_at))
+        asdict(row) | {"model": row.hash, "role": roles.get(row.hash), "studies": count}
+        for row, count in zip(rows, counts, strict=True)
     ]
 
 

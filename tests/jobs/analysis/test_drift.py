@@ -1,9 +1,11 @@
 import random
 from datetime import date, timedelta
 
+import numpy as np
 import pytest
+from scipy import stats
 
-from laserscar_pacs.jobs.analysis.drift import CameraVisit, find_flags
+from laserscar_pacs.jobs.analysis.drift import CameraVisit, find_flags, fisher_chance, scores_differ
 
 TODAY = date(2026, 6, 30)
 SINCE = TODAY - timedelta(27)
@@ -57,3 +59,17 @@ def test_new_and_quiet_cameras():
     fortnightly = visits("van", range(10, 90, 14), a_day=1)
     found = flags(visits("old", range(10, 90)), visits("new", range(3)), fortnightly)
     assert sorted(found) == [("new", "new"), ("quiet", "old")]
+
+
+def test_both_tests_answer_as_scipy_does():
+    rng, answers = np.random.default_rng(0), []
+    for _ in range(200):
+        week, past = rng.integers(15, 120), rng.integers(15, 1000)
+        new, old = rng.normal(rng.random(), 1, week).round(1), rng.normal(0, 1, past).round(1)
+        found = stats.ks_2samp(new, old, method="asymp")
+        answers.append(scores_differ(np.sort(new), np.sort(old)))
+        assert answers[-1] == (found.statistic >= 0.2 and found.pvalue < 0.001)
+        a, b = rng.integers(week + 1), rng.integers(past + 1)
+        expected = stats.fisher_exact([[a, week - a], [b, past - b]]).pvalue
+        assert fisher_chance(a, week, b, past) == pytest.approx(expected, rel=1e-6, abs=1e-12)
+    assert 50 < sum(answers) < 150

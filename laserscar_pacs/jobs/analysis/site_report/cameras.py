@@ -1,18 +1,20 @@
 """Each camera's ungradable photographs, and how the node's answers have moved week by week."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from operator import attrgetter
 
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.jobs.analysis import drift
 from laserscar_pacs.jobs.analysis.site_report.period import Period
-from laserscar_pacs.jobs.analysis.stats import Photographs, read_photographs
-from laserscar_pacs.measure.rates import Rate, rate
+from laserscar_pacs.jobs.analysis.stats import Photographs, read_photographs, weeks_before
+from laserscar_pacs.measure.rates import Rate, rate_by_patient
 from laserscar_pacs.rules.triage import ImageVerdict
 
 MOST_WEEKS = 60
+_COUNTED = [verdict for verdict in ImageVerdict if verdict is not ImageVerdict.SKIPPED]
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,15 @@ class Cameras:
 
 
 def read_cameras(tx: Transaction, period: Period) -> Cameras:
-    found = list(read_photographs(tx, period.since, period.until))
-    known = {each.visit.camera for each in found if each.visit.day < period.since}
-    within = [each for each in found if each.visit.day >= period.since]
+    found = read_photographs(tx, weeks_before(period.since)[0], period.until)
+    known = {each.camera for each in found if each.day < period.since}
+    within = [each for each in found if each.day >= period.since]
     by_camera = defaultdict(list)
     for each in within:
-        by_camera[each.visit.camera].append(each)
+        by_camera[each.camera].append(each)
     cameras = []
     for name, own in sorted(by_camera.items()):
-        days, is_new = [each.visit.day for each in own], bool(known) and name not in known
+        days, is_new = [each.day for each in own], bool(known) and name not in known
         patients = len({each.patient for each in own})
         cameras.append(
             CameraFigures(name, len(own), patients, min(days), max(days), is_new, _ungradable(own))
@@ -62,19 +64,21 @@ def read_cameras(tx: Transaction, period: Period) -> Cameras:
 
 
 def _ungradable(found: Sequence[Photographs]) -> Rate:
-    return rate(
-        [
-            (each.patient, verdict is ImageVerdict.UNGRADABLE)
-            for each in found
-            for verdict in each.verdicts.elements()
-        ]
-    )
+    images, ungradable = defaultdict[Hashable, int](int), defaultdict[Hashable, int](int)
+    for each in found:
+        images[patient := each.patient] += each.images
+        ungradable[patient] += each.ungradable
+    return rate_by_patient(ungradable, images)
 
 
 def _by_week(found: Sequence[Photographs]) -> dict[date, Counter[ImageVerdict]]:
-    weeks: dict[date, Counter[ImageVerdict]] = defaultdict(Counter)
+    days = defaultdict(list)
     for each in found:
-        weeks[each.visit.day - timedelta(each.visit.day.weekday())].update(each.verdicts)
+        days[each.day].append(each)
+    weeks: dict[date, Counter[ImageVerdict]] = defaultdict(Counter)
+    for day, its in days.items():
+        counts = {verdict: sum(map(attrgetter(verdict), its)) for verdict in _COUNTED}
+        weeks[day - timedelta(day.weekday())].update(counts)
     if not weeks:
         return {}
     first, last = min(weeks), max(weeks)
