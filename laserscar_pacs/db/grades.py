@@ -45,7 +45,8 @@ def standing(tx: Transaction, *which: ColumnElement[bool]) -> Grades:
     """Return each eye's grade. `which` may name the columns of its study."""
     query = select(grades.c.study_id, grades.c.laterality, grades.c.grade).join(studies)
     rows = tx.tuples(query.where(GRADE_STANDS, *which))
-    return {(study_id, Side(side)): Grade(grade) for study_id, side, grade in rows}
+    sides, words = {each.value: each for each in Side}, {each.value: each for each in Grade}
+    return {(study_id, sides[side]): words[grade] for study_id, side, grade in rows}
 
 
 def history(tx: Transaction) -> set[tuple[int, str, bool]]:

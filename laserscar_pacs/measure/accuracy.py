@@ -1,6 +1,6 @@
 """Verdicts against the truth: what sensitivity, specificity and the other measures mean."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,7 +39,11 @@ DEFINITIONS = {
 
 
 def measure_accuracy(cases: Sequence[Case]) -> Accuracy:
-    return Accuracy(**{name: rate(its) for name, its in outcomes_by_measure(cases).items()})
+    return accuracy_of(outcomes_by_measure(cases))
+
+
+def accuracy_of(outcomes: Mapping[str, Sequence[tuple[Hashable, bool]]]) -> Accuracy:
+    return Accuracy(**{name: rate(its) for name, its in outcomes.items()})
 
 
 def outcomes_by_measure(cases: Sequence[Case]) -> dict[str, list[tuple[Hashable, bool]]]:

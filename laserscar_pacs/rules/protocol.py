@@ -96,25 +96,36 @@ def shortfall(images: Sequence[ImageFinding], protocol: VisitProtocol) -> Shortf
         # An older model cannot tell fields apart, so the photographs can only be counted.
         fields = sum(field is not RetinalField.WIDEFIELD for field in protocol.required_fields)
         return Shortfall(max(0, max(protocol.min_gradable_images, fields) - len(distinct)))
-    seen = Counter(image.coverage.field for image in (*distinct, *wide) if image.coverage)
+    lacking = list(protocol.required_fields)
+    for image in (*distinct, *wide):
+        if image.coverage and image.coverage.field in lacking:
+            lacking.remove(image.coverage.field)
     return Shortfall(
         max(0, protocol.min_gradable_images - len(distinct)),
         protocol.require_macula and not any(image.shows_macula for image in gradable),
-        tuple((Counter(protocol.required_fields) - seen).elements()),
+        tuple(sorted(lacking, key=protocol.required_fields.index)),
     )
 
 
 def without_copies(images: Iterable[ImageFinding]) -> list[ImageFinding]:
     """Return one image for each picture. The order in which the images come does not matter."""
     kept: list[ImageFinding] = []
-    for image in sorted(images, key=lambda each: (each.sketch or "", repr(each.coverage))):
+    for image in sorted(images, key=lambda each: (each.sketch or "", _field_of(each))):
         if not any(are_copies(image, other) for other in kept):
             kept.append(image)
     return kept
 
 
+def _field_of(image: ImageFinding) -> str:
+    return image.coverage.field if image.coverage else "unknown"
+
+
 def are_copies(one: ImageFinding, other: ImageFinding) -> bool:
     """Return whether two images are one picture, even if it was resized or compressed again."""
-    if not (one.sketch and other.sketch):
+    return are_same_picture(one.sketch, other.sketch)
+
+
+def are_same_picture(sketch: str | None, other: str | None) -> bool:
+    if not (sketch and other):
         return False
-    return (int(one.sketch, 16) ^ int(other.sketch, 16)).bit_count() <= MOST_BITS_BETWEEN_COPIES
+    return (int(sketch, 16) ^ int(other, 16)).bit_count() <= MOST_BITS_BETWEEN_COPIES

@@ -170,15 +170,17 @@ def review_eyes(
             confirmed.add(image.side)
 
     # A review changes what is found in a picture, and not which picture it is.
-    judged = [
+    judged = (
         (i.side, replace(findings[i.key], coverage=i.finding.coverage, sketch=i.finding.sketch))
         for i in images
-    ]
+    )
     # Triage passes over some images of unknown side, but not once a person has seen them.
     seen_unknown = any(image.side is Side.UNKNOWN and image.key in latest for image in images)
     by_model = judge_eyes([(i.side, i.finding) for i in images], protocol, keep_unknown=True)
+    is_same = not (reviewed or confirmed or Side.UNKNOWN in by_model)  # as for most visits
+    with_reviews = by_model if is_same else judge_eyes(judged, protocol, keep_unknown=seen_unknown)
     eyes = []
-    for eye in judge_eyes(judged, protocol, keep_unknown=seen_unknown).values():
+    for eye in with_reviews.values():
         own = [image for image in images if image.side is eye.side]
         model = by_model[eye.side].verdict
         verdict = EyeVerdict.PRESENT if eye.side in confirmed else _cleared(eye, own, latest)

@@ -91,7 +91,7 @@ def _seen_at(visit: Visit, protocol: VisitProtocol) -> Iterator[tuple[Side, Seen
         (answers, EyeVerdict.PRESENT, Seen.CONFIRMED),
         (reviews, EyeVerdict.ABSENT, Seen.CLEARED),
     ):
-        for eye in review_eyes(images, given, protocol):
+        for eye in review_eyes(images, given, protocol) if given else ():
             if (eye.verdict, eye.decided_by) == (verdict, Decider.PERSON):
                 yield eye.side, seen
 

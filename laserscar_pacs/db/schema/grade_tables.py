@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import exists, select, true
+from sqlalchemy import exists, select, true, union
 
 from laserscar_pacs.db.schema.columns import NumberedRow, TableRow, column, table
 from laserscar_pacs.db.schema.correction_tables import patient_entries
@@ -67,3 +67,9 @@ IN_TEST_SET = studies.c.id.in_(select(locked_studies.c.study_id).correlate(None)
     .where(_locked.key == _own.key, _locked.study_id == locked_studies.c.study_id, _MAY_BE_ONE)
     .correlate(studies)
 )
+
+# The same as a condition for a search, which starts from the few locked studies.
+_LOCKED_IDS = select(locked_studies.c.study_id).correlate(None)
+_LOCKED_KEYS = select(_locked.key).where(_locked.study_id.in_(_LOCKED_IDS)).correlate(None)
+_UNDER_LOCKED_KEYS = select(_own.study_id).where(_own.key.in_(_LOCKED_KEYS)).correlate(None)
+LOCKED_STUDIES = studies.c.id.in_(union(_LOCKED_IDS, _UNDER_LOCKED_KEYS)) & IN_TEST_SET

@@ -1,6 +1,6 @@
 """The evidence for letting a model route patients in place of the active one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from laserscar_pacs.db import grades, registry, studies
@@ -11,8 +11,8 @@ from laserscar_pacs.db.registry import RegisteredModel
 from laserscar_pacs.jobs.analysis.acceptance import LimitReading, read_limit, stated_limits
 from laserscar_pacs.jobs.analysis.model_rates import rates_of_model
 from laserscar_pacs.jobs.analysis.model_view import (
-    ScoredPhotograph,
-    judge_shots,
+    EyeJudge,
+    StudyPhotographs,
     standing_shots,
     with_stored_scores,
 )
@@ -134,9 +134,12 @@ def _truth(tx: Transaction) -> dict[tuple[int, Side], bool]:
 
 
 def _verdicts(
-    node: Node, tx: Transaction, model_hash: str, shots: Mapping[int, Sequence[ScoredPhotograph]]
-) -> dict[int, dict[Side, EyeVerdict]]:
+    node: Node, tx: Transaction, model_hash: str, shots: Mapping[int, StudyPhotographs]
+) -> dict[int, Mapping[Side, EyeVerdict]]:
     """Return the model's verdicts on the studies that it has scored."""
-    thresholds, protocol = thresholds_for(node, tx, model_hash), node.settings.triage.protocol
+    thresholds, judge = (
+        thresholds_for(node, tx, model_hash),
+        EyeJudge(node.settings.triage.protocol),
+    )
     scored = with_stored_scores(tx, model_hash, shots)
-    return {study_id: judge_shots(its, thresholds, protocol) for study_id, its in scored.items()}
+    return {study_id: judge.verdicts(its, thresholds) for study_id, its in scored.items()}

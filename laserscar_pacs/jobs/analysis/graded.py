@@ -1,40 +1,44 @@
 """The graded eyes on which a model may be measured. Every figure on grades starts here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from laserscar_pacs.db import grades, studies, tables
 from laserscar_pacs.db.database import Transaction, in_batches
 from laserscar_pacs.db.grades import Grade, Grades
-from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, standing_eyes
+from laserscar_pacs.db.tables import StudyRow, standing_eyes
 from laserscar_pacs.jobs.analysis.grades.matching import NO_GRADE
 from laserscar_pacs.jobs.analysis.model_view import (
+    EyeJudge,
     OtherModel,
     ScoredPhotograph,
-    judge_shots,
+    StudyPhotographs,
     standing_shots,
     with_stored_scores,
 )
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.prepare import stored_bundle
-from laserscar_pacs.jobs.trained_on import patient_of, trained_on
+from laserscar_pacs.jobs.trained_on import PatientImages, patient_of
 from laserscar_pacs.measure.accuracy import Case, measure_accuracy
 from laserscar_pacs.measure.rates import Rate, rate
 from laserscar_pacs.model.bundle import Bundle
 from laserscar_pacs.rules.triage import EyeVerdict, Pathway, Side, Thresholds, choose_pathway
+from laserscar_pacs.support.progress import track
 
 NO_RESULT = "the node has no result for that eye"
 TRAINED_ON = "the model was trained or calibrated on that patient"
 NO_PIXELS = "its pixels are gone, and that model never scored them"
 NOT_SCORED = "that model has not scored it yet"
 
+_SIDES = tuple(Side)
 
-@dataclass(frozen=True)
-class GradedEye:
+
+class GradedEye(NamedTuple):
     """An eye with the programme's grade, and what a model said of it."""
 
     study: StudyRow
@@ -44,24 +48,17 @@ class GradedEye:
     pathway: Pathway  # by the model's verdicts on the study's eyes
     model: str
     thresholds: Thresholds
-    study_shots: Sequence[ScoredPhotograph]  # of both eyes, since a protocol may expect both
-    locked: bool
+    study_shots: StudyPhotographs  # of both eyes, since a protocol may expect both
+    patient: Hashable
+    camera: str  # the names of all that took this eye
 
     @property
     def shots(self) -> list[ScoredPhotograph]:
         return [shot for shot in self.study_shots if shot.side is self.side]
 
     @property
-    def patient(self) -> Hashable:
-        return patient_of(self.study)
-
-    @property
     def case(self) -> Case:
         return Case(self.patient, self.lasered, self.verdict)
-
-    @property
-    def camera(self) -> str:
-        return " + ".join(sorted({shot.camera for shot in self.shots}))
 
 
 @dataclass
@@ -105,48 +102,30 @@ def graded_eyes(
 
     With `may_score`, that model scores the photographs for which it has no stored score.
     """
-    given = grades.standing(tx) if given is None else given
-    locked = set(tx.scalars(select(tables.studies.c.id).where(IN_TEST_SET)))
+    if given is None:
+        in_period = tables.studies.c.photographed_on.between(since or date.min, until or date.max)
+        given = grades.standing(tx, in_period)
+    ids = {study_id for study_id, _ in given}
+    if test_set:
+        ids &= set(tx.scalars(select(tables.studies.c.id).where(tables.LOCKED_STUDIES)))
     by_model: dict[str, list[StudyRow]] = defaultdict(list)
-    for study in studies.by_id(tx, {study_id for study_id, _ in given}).values():
-        in_period = (since or date.min) <= study.photographed_on <= (until or date.max)
-        if in_period and (study.id in locked or not test_set):
+    for study in studies.by_id(tx, ids).values():
+        if (since or date.min) <= study.photographed_on <= (until or date.max):
             by_model[model.hash if model else study.model_hash].append(study)
-
-    graded = Graded()
+    graded, judge = Graded(), EyeJudge(node.settings.triage.protocol)
     for model_hash, its_studies in by_model.items():
         bundle = model or stored_bundle(node, model_hash)
         thresholds = node.settings.triage.override(bundle.thresholds)
-        answers = _answers(node, tx, its_studies, bundle, afresh=bool(model), may_score=may_score)
-        eyes: list[GradedEye] = []
-        for study, side in ((study, side) for study in its_studies for side in Side):
-            if not (grade := given.get((study.id, side))):
-                continue
-            answer = answers[study.id]
-            if grade is Grade.UNGRADABLE:
-                graded.unmeasured[study.id, side] = NO_GRADE
-            if isinstance(answer, str) or side not in answer.verdicts:
-                reason = answer if isinstance(answer, str) else NO_RESULT
-                graded.unmeasured.setdefault((study.id, side), reason)
-                continue
-            eye = GradedEye(
-                study=study,
-                side=side,
-                lasered=grade is Grade.PRESENT,
-                verdict=answer.verdicts[side],
-                pathway=choose_pathway(answer.verdicts.values()),
-                model=model_hash,
-                thresholds=thresholds,
-                study_shots=answer.shots,
-                locked=study.id in locked,
-            )
-            (graded.ungradable if grade is Grade.UNGRADABLE else eyes).append(eye)
-        graded.eyes += eyes
-        graded.cautions += _gate_cautions(tx, eyes, bundle)
-    protocol = node.settings.triage.protocol
+        images, earlier = PatientImages(tx, its_studies), len(graded.eyes)
+        seen = images.overlap(bundle.trained_on)
+        fair = [study.id for study in its_studies if study.id not in seen]
+        answers = _answers(node, tx, fair, model, judge, may_score=may_score)
+        for study in its_studies:
+            _add(graded, study, given, answers.get(study.id, TRAINED_ON), model_hash, thresholds)
+        graded.cautions += _gate_cautions(images, graded.eyes[earlier:], bundle)
     if stale := sum(
-        judge_shots(eye.study_shots, eye.thresholds, protocol).get(eye.side) != eye.verdict
-        for eye in graded.eyes
+        judge.verdicts(eye.study_shots, eye.thresholds).get(eye.side) != eye.verdict
+        for eye in track(graded.eyes, "Judging the graded eyes")
     ):
         graded.cautions.append(
             f"Today's settings would judge {stale:,} of these eyes otherwise than the results that "
@@ -155,40 +134,71 @@ def graded_eyes(
     return graded
 
 
-@dataclass(frozen=True)
-class _Answer:
+class _Answer(NamedTuple):
     """What a model says of one study's eyes, and the scores behind it."""
 
-    verdicts: dict[Side, EyeVerdict]
-    shots: Sequence[ScoredPhotograph]
+    verdicts: Mapping[Side, EyeVerdict]
+    shots: StudyPhotographs
+
+
+def _add(
+    graded: Graded,
+    study: StudyRow,
+    given: Grades,
+    answer: _Answer | str,
+    model_hash: str,
+    thresholds: Thresholds,
+) -> None:
+    """Add a study's graded eyes, or the reasons why they cannot be measured."""
+    for side in _SIDES:
+        if not (grade := given.get((study.id, side))):
+            continue
+        if grade is Grade.UNGRADABLE:
+            graded.unmeasured[study.id, side] = NO_GRADE
+        if isinstance(answer, str) or side not in answer.verdicts:
+            reason = answer if isinstance(answer, str) else NO_RESULT
+            graded.unmeasured.setdefault((study.id, side), reason)
+            continue
+        eye = GradedEye(
+            study=study,
+            side=side,
+            lasered=grade is Grade.PRESENT,
+            verdict=answer.verdicts[side],
+            pathway=choose_pathway(answer.verdicts.values()),
+            model=model_hash,
+            thresholds=thresholds,
+            study_shots=answer.shots,
+            patient=patient_of(study),
+            camera=" + ".join(sorted({shot.camera for shot in answer.shots if shot.side is side})),
+        )
+        (graded.ungradable if grade is Grade.UNGRADABLE else graded.eyes).append(eye)
 
 
 def _answers(
     node: Node,
     tx: Transaction,
-    among: Sequence[StudyRow],
-    bundle: Bundle,
+    ids: Sequence[int],
+    model: Bundle | None,
+    judge: EyeJudge,
     *,
-    afresh: bool,
     may_score: bool,
 ) -> dict[int, _Answer | str]:
-    """Return what the model says of each study, or why that does not count."""
-    seen = trained_on(tx, among, bundle.trained_on)
-    ids = [study.id for study in among if study.id not in seen]
+    """Return what this model, or else its own, says of each study, or why it says nothing."""
     shots, verdicts = standing_shots(tx, ids), _standing_verdicts(tx, ids)
-    answers: dict[int, _Answer | str] = dict.fromkeys(seen, TRAINED_ON)
-    other, rules = OtherModel(node, bundle), node.settings.triage
-    stored = with_stored_scores(tx, bundle.hash, shots) if afresh else {}
-    for each in ids:
-        if not (afresh and verdicts[each]):
-            answers[each] = _Answer(verdicts[each], shots[each])
-        elif each not in stored and not may_score:
+    answers: dict[int, _Answer | str] = {
+        each: _Answer(verdicts[each], shots.get(each, StudyPhotographs())) for each in ids
+    }
+    if not model:
+        return answers
+    other, thresholds = OtherModel(node, model), node.settings.triage.override(model.thresholds)
+    stored = with_stored_scores(tx, model.hash, shots)
+    for each in track(list(filter(verdicts.get, ids)), "Judging the graded studies"):
+        if each not in stored and not may_score:
             answers[each] = NOT_SCORED
-        elif (its := stored.get(each) or other.rescore(tx, each, shots[each])) is None:
+        elif (its := stored.get(each) or other.rescore(tx, each, shots.get(each, ()))) is None:
             answers[each] = NO_PIXELS
         else:
-            thresholds = rules.override(bundle.thresholds)
-            answers[each] = _Answer(judge_shots(its, thresholds, rules.protocol), its)
+            answers[each] = _Answer(judge.verdicts(its, thresholds), its)
     return answers
 
 
@@ -202,10 +212,9 @@ def _standing_verdicts(tx: Transaction, ids: Sequence[int]) -> dict[int, dict[Si
     return found
 
 
-def _gate_cautions(tx: Transaction, eyes: Sequence[GradedEye], bundle: Bundle) -> list[str]:
+def _gate_cautions(images: PatientImages, eyes: Sequence[GradedEye], bundle: Bundle) -> list[str]:
     # These eyes' patients have been checked against the images that the networks saw.
-    gate_images = set(bundle.manifest.gate_images).difference(bundle.trained_on)
-    seen = trained_on(tx, (eye.study for eye in eyes), gate_images)
+    seen = images.overlap(set(bundle.manifest.gate_images).difference(bundle.trained_on))
     count = sum(eye.study.id in seen for eye in eyes)
     caution = (
         f"The quality gate of {bundle.name} was trained on the patients of {count:,} of these "

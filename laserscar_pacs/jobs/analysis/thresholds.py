@@ -1,12 +1,14 @@
 """What other thresholds would do: scars missed, against eyes sent to a person."""
 
+from collections import Counter
 from dataclasses import dataclass
 
-from laserscar_pacs.jobs.analysis.graded import Graded, GradedEye
-from laserscar_pacs.jobs.analysis.model_view import judge_shots
+from laserscar_pacs.jobs.analysis.graded import Graded
+from laserscar_pacs.jobs.analysis.model_view import EyeJudge
 from laserscar_pacs.jobs.node import Node
-from laserscar_pacs.measure.rates import Rate, rate
+from laserscar_pacs.measure.rates import Rate, rate, rate_by_patient
 from laserscar_pacs.rules.triage import EyeVerdict, Thresholds
+from laserscar_pacs.support.progress import track
 
 CUTS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 CHOOSING_IS_CALIBRATING = (
@@ -31,16 +33,22 @@ def threshold_table(node: Node, graded: Graded) -> list[ThresholdRow]:
         return []
     in_force = {eye.thresholds.absent_below for eye in graded.eyes}
     highest = min(eye.thresholds.present_from for eye in graded.eyes)
-
-    def verdict(eye: GradedEye, cut: float) -> EyeVerdict:
-        thresholds = Thresholds(cut, eye.thresholds.present_from)
-        judged = judge_shots(eye.study_shots, thresholds, node.settings.triage.protocol)
-        return judged.get(eye.side, EyeVerdict.UNDETERMINED)
-
-    rows = []
-    for cut in sorted(each for each in {*CUTS, *in_force} if each <= highest):
-        judged = [(eye, verdict(eye, cut)) for eye in graded.eyes]
-        missed = rate([(e.patient, said is EyeVerdict.ABSENT) for e, said in judged if e.lasered])
-        doubted = rate([(e.patient, said is EyeVerdict.UNDETERMINED) for e, said in judged])
+    present_from = {eye.thresholds.present_from for eye in graded.eyes}
+    cases = Counter(eye.patient for eye in graded.eyes)
+    judge, doubt, rows = EyeJudge(node.settings.triage.protocol), EyeVerdict.UNDETERMINED, []
+    cuts = sorted(each for each in {*CUTS, *in_force} if each <= highest)
+    for cut in track(cuts, "Trying other thresholds"):
+        tried = {upper: Thresholds(cut, upper) for upper in present_from}
+        lasered, doubts, shots = [], [], None
+        for eye in graded.eyes:
+            if eye.study_shots is not shots:  # a study's eyes follow one another
+                shots = eye.study_shots
+                verdicts = judge.verdicts(shots, tried[eye.thresholds.present_from])
+            said = verdicts.get(eye.side, doubt)
+            if eye.lasered:
+                lasered.append((eye.patient, said is EyeVerdict.ABSENT))
+            if said is doubt:
+                doubts.append(eye.patient)
+        missed, doubted = rate(lasered), rate_by_patient(Counter(doubts), cases)
         rows.append(ThresholdRow(cut, in_force == {cut}, missed, doubted))
     return rows

@@ -12,21 +12,21 @@ from typing import Any
 
 from sqlalchemy import exists, select
 
-from laserscar_pacs.db import grades, patient_index, studies, tables
+from laserscar_pacs.db import grades, studies, tables
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.grades import Grade
 from laserscar_pacs.db.states import Origin, StudyState
 from laserscar_pacs.db.tables import StudyRow
 from laserscar_pacs.jobs.analysis.graded import Graded, GradedEye
 from laserscar_pacs.jobs.analysis.model_view import (
-    ScoredPhotograph,
-    judge_shots,
+    EyeJudge,
+    StudyPhotographs,
     standing_shots,
     with_stored_scores,
 )
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.image_triage import thresholds_for
-from laserscar_pacs.jobs.pipeline.other_visits import Past, read_past
+from laserscar_pacs.jobs.pipeline.other_visits import Past, read_pasts
 from laserscar_pacs.jobs.trained_on import patient_of
 from laserscar_pacs.measure.rates import Rate, rate
 from laserscar_pacs.rules.coverage import RetinalField
@@ -37,11 +37,11 @@ from laserscar_pacs.rules.triage import (
     EyeVerdict,
     ImageVerdict,
     Pathway,
-    Side,
     Thresholds,
     choose_pathway,
 )
 from laserscar_pacs.rules.visit import Visit, decide_eyes
+from laserscar_pacs.support.progress import track
 
 MOST_VISITS = 3000  # enough to know a share within two percentage points
 # For each setting of the protocol: its default and its usual other value, with their meanings.
@@ -77,7 +77,7 @@ class ScoredVisit:
     """One study, with all that is needed to judge it under any protocol."""
 
     study: StudyRow
-    shots: Sequence[ScoredPhotograph]
+    shots: StudyPhotographs
     thresholds: Thresholds
     past: Past
 
@@ -191,19 +191,24 @@ def read_visits(
         shots = with_stored_scores(tx, model_hash, shots)
     models = {model_hash or study.model_hash for study in found}
     thresholds = {each: thresholds_for(node, tx, each) for each in models}
-    patients = [studies.load_header(study.header).patient for study in found]
-    visits = []
-    for study, near in zip(found, patient_index.find_all(tx, node.matcher, patients), strict=True):
-        if study.id in shots:
-            has_past = any(each.study_id != study.id for each in near)
-            past = read_past(node, tx, study, study.model_hash, ()) if has_past else Past()
-            its = thresholds[model_hash or study.model_hash]
-            visits.append(ScoredVisit(study, shots[study.id], its, past))
-    return visits
+    found = [study for study in found if study.id in shots]
+    return [
+        ScoredVisit(study, shots[study.id], thresholds[model_hash or study.model_hash], past)
+        for study, past in zip(found, read_pasts(node, tx, found), strict=True)
+    ]
 
 
 def _costs(visits: Sequence[ScoredVisit], protocol: VisitProtocol) -> list[VisitCost]:
-    return [cost for visit in visits if (cost := visit.cost(protocol))]
+    """Judge the visits. Of those without a past, one stands for all that have its pattern."""
+    costs, known = [], dict[Hashable, VisitCost | None]()
+    for visit in track(visits, "Judging the visits"):
+        has_past = visit.past.visits or visit.past.treatments
+        pattern = visit.study.id if has_past else visit.shots.pattern(visit.thresholds)
+        if pattern not in known:
+            known[pattern] = visit.cost(protocol)
+        if cost := known[pattern]:
+            costs.append(VisitCost(patient_of(visit.study), cost.pathway, cost.cause))
+    return costs
 
 
 def _share(costs: Sequence[VisitCost]) -> Rate:
@@ -211,10 +216,9 @@ def _share(costs: Sequence[VisitCost]) -> Rate:
 
 
 def _cleared(eyes: Sequence[GradedEye], protocol: VisitProtocol) -> Rate:
-    def said(eye: GradedEye) -> dict[Side, EyeVerdict]:
-        return judge_shots(eye.study_shots, eye.thresholds, protocol)
-
-    return rate([(eye.patient, said(eye).get(eye.side) is EyeVerdict.ABSENT) for eye in eyes])
+    judge = EyeJudge(protocol)
+    said = [judge.verdicts(eye.study_shots, eye.thresholds).get(eye.side) for eye in eyes]
+    return rate([(e.patient, v is EyeVerdict.ABSENT) for e, v in zip(eyes, said, strict=True)])
 
 
 def _changes(protocol: VisitProtocol, visits: Sequence[ScoredVisit]) -> Iterator[ProtocolChange]:

@@ -1,13 +1,13 @@
 """Read what the rules need to know of a patient beyond the study in hand."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from sqlalchemy import bindparam, exists, select
 
 from laserscar_pacs.db import corrections, patient_index, reviews, standing, studies, tables
-from laserscar_pacs.db.database import Transaction
+from laserscar_pacs.db.database import Transaction, in_batches
 from laserscar_pacs.db.grades import Grade
 from laserscar_pacs.db.patient_index import Candidate
 from laserscar_pacs.db.states import StudyState
@@ -47,13 +47,43 @@ def read_past(
     node: Node, tx: Transaction, study: StudyRow, model_hash: str, also: Collection[int]
 ) -> Past:
     """Return a study's past. The visits whose ids are in `also` are judged anew by this model."""
-    found = _candidates(node, tx, study)
+    return read_pasts(node, tx, [study], model_hash, also)[0]
+
+
+def read_pasts(
+    node: Node,
+    tx: Transaction,
+    among: Sequence[StudyRow],
+    model_hash: str = "",
+    also: Collection[int] = (),
+) -> list[Past]:
+    """Return `read_past` for each of these studies, with a few statements for thousands of them."""
+    candidates = _candidates(node, tx, among)
+    everybody = [each for found in candidates for each in found]
+    eye_ids = filter(None, (each.treated_eye_id for each in everybody))
+    treated = {eye.id: eye for eye in corrections.treated(tx, eye_ids)}
+    visits: dict[int, Visit] = {}
+    for ids in in_batches({each.study_id for each in everybody if each.study_id}):
+        visits |= _telling_visits(node, tx, ids, model_hash, also)
+    return [_past(found, visits, treated) for found in candidates]
+
+
+def _past(
+    found: Sequence[Candidate], visits: Mapping[int, Visit], treated: Mapping[int, TreatedEyeRow]
+) -> Past:
     same = {each.treated_eye_id for each in found if each.match.likeness is Likeness.SAME}
-    treatments = [
-        Treatment(Side(eye.laterality), eye.treated_on, eye.id in same)
-        for eye in corrections.treated(tx, filter(None, (each.treated_eye_id for each in found)))
-    ]
-    return Past(_telling_visits(node, tx, found, model_hash, also), treatments)
+    eye_ids = {each.treated_eye_id for each in found if each.treated_eye_id}
+    return Past(
+        [
+            replace(visit, header=visit.header.with_patient(c.patient), likeness=c.match.likeness)
+            for c in found
+            if (visit := visits.get(c.study_id or 0))
+        ],
+        [
+            Treatment(Side(eye.laterality), eye.treated_on, eye.id in same)
+            for eye in filter(None, map(treated.get, sorted(eye_ids)))
+        ],
+    )
 
 
 def visits_of_patient(node: Node, tx: Transaction, study: StudyRow) -> list[StudyRow]:
@@ -76,38 +106,40 @@ def imported_eyes(node: Node, tx: Transaction, study: StudyRow) -> list[TreatedE
 
 
 def _same(node: Node, tx: Transaction, study: StudyRow) -> list[Candidate]:
-    return [each for each in _candidates(node, tx, study) if each.match.likeness is Likeness.SAME]
+    [found] = _candidates(node, tx, [study])
+    return [each for each in found if each.match.likeness is Likeness.SAME]
 
 
-def _candidates(node: Node, tx: Transaction, study: StudyRow) -> list[Candidate]:
-    found = patient_index.find(tx, node.matcher, studies.load_header(study.header).patient)
-    return [each for each in found if each.study_id != study.id]
+def _candidates(node: Node, tx: Transaction, among: Sequence[StudyRow]) -> list[list[Candidate]]:
+    patients = [studies.load_header(study.header).patient for study in among]
+    return [
+        [each for each in found if each.study_id != study.id]
+        for study, found in zip(
+            among, patient_index.find_all(tx, node.matcher, patients), strict=True
+        )
+    ]
 
 
 def _telling_visits(
-    node: Node, tx: Transaction, found: Sequence[Candidate], model_hash: str, also: Collection[int]
-) -> list[Visit]:
-    ids = list({each.study_id for each in found if each.study_id})
-    rows = tx.tuples(_TELLING, ids=ids, also=list(also)) if ids else []
+    node: Node, tx: Transaction, ids: list[int], model_hash: str, also: Collection[int]
+) -> dict[int, Visit]:
+    rows = tx.tuples(_TELLING, ids=ids, also=list(also))
     if not (telling := {study_id: rest for study_id, *rest in rows}):
-        return []
+        return {}
     images, said = standing.photographs_by_study(tx, telling), reviews.by_study(tx, telling)
     for other_id in telling.keys() & also:
         images[other_id] = photographs(triage_images(node, tx, other_id, model_hash))
     lasered: dict[int, dict[Side, bool]] = defaultdict(dict)
     for study_id, side, is_exact in tx.tuples(_LASERED_EYES, ids=list(telling)):
         lasered[study_id][Side(side)] = is_exact
-
-    def visit(study_id: int, candidate: Candidate) -> Visit:
-        header, state, received_at = telling[study_id]
-        return Visit(
-            studies.load_header(header).with_patient(candidate.patient),
+    return {
+        study_id: Visit(
+            studies.load_header(header),
             images[study_id],
             said[study_id],
             is_held=state == StudyState.HELD,
             received_on=received_at.date(),
-            likeness=candidate.match.likeness,
             graded_as_lasered=lasered[study_id],
         )
-
-    return [visit(c.study_id, c) for c in found if c.study_id and c.study_id in telling]
+        for study_id, (header, state, received_at) in telling.items()
+    }

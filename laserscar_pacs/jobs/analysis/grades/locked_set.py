@@ -20,7 +20,7 @@ from laserscar_pacs.db import (
 )
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.grades import Grade
-from laserscar_pacs.db.tables import IN_TEST_SET, StudyRow, locked_studies
+from laserscar_pacs.db.tables import LOCKED_STUDIES, StudyRow, locked_studies
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.jobs.lifecycle.pseudonyms import Pseudonyms
 from laserscar_pacs.jobs.node import Node
@@ -85,7 +85,7 @@ def unlock_all(node: Node, actor: str) -> int:
 
 def locked_rows(tx: Transaction) -> list[StudyRow]:
     """Return every study of the locked patients, later visits too."""
-    return tx.rows(StudyRow, select(tables.studies).where(IN_TEST_SET))
+    return tx.rows(StudyRow, select(tables.studies).where(LOCKED_STUDIES))
 
 
 def list_locked(tx: Transaction) -> list[dict[str, Any]]:
@@ -93,7 +93,7 @@ def list_locked(tx: Transaction) -> list[dict[str, Any]]:
     query = (
         select(own.patient_id, own.issuer, func.count(), func.min(locked_studies.c.locked_at))
         .outerjoin_from(tables.studies, locked_studies)
-        .where(IN_TEST_SET)
+        .where(LOCKED_STUDIES)
         .group_by(own.patient_id, own.issuer)
         .order_by(own.patient_id, own.issuer)
     )

@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import cast
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from laserscar_pacs.db import registry, settings_history
 from laserscar_pacs.db.database import Transaction
@@ -138,9 +139,12 @@ def gather(node: Node, kind: Kind, period: Period, *, test_set: bool = False) ->
 
 def _first_graded(tx: Transaction, graded: Graded) -> datetime:
     """Return when one of these studies first had a grade, even one that was undone since."""
-    first = select(grades.c.study_id, func.min(grade_imports.c.imported_at))
-    at = dict(tx.tuples(first.join_from(grades, grade_imports).group_by(grades.c.study_id)))
-    return min((at[eye.study.id] for eye in graded.eyes + graded.ungradable), default=tx.now)
+    ids = {eye.study.id for eye in graded.eyes + graded.ungradable}
+    oldest_first = select(grade_imports.c.id, grade_imports.c.imported_at).order_by("imported_at")
+    for number, at in tx.tuples(oldest_first):
+        if not ids.isdisjoint(tx.scalars(select(grades.c.study_id).filter_by(import_id=number))):
+            return cast(datetime, at)
+    return tx.now
 
 
 def _over_a_year(node: Node, tx: Transaction, month: Period) -> dict[str, Rate]:

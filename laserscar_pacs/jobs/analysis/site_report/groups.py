@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from laserscar_pacs.jobs.analysis.graded import GradedEye
 from laserscar_pacs.jobs.analysis.site_report.limits import Limit
-from laserscar_pacs.measure.accuracy import Accuracy, measure_accuracy, outcomes_by_measure
+from laserscar_pacs.measure.accuracy import Accuracy, accuracy_of, outcomes_by_measure
 
 UNKNOWN = "Not recorded"
 AGE_BANDS = {"Under 40": 40, "40 to 59": 60, "60 to 74": 75, "75 and over": None}  # to their ends
@@ -31,9 +31,9 @@ class PatientGroup:
 
 def group_of(name: str, eyes: Sequence[GradedEye]) -> PatientGroup:
     scarred, patients = sum(eye.lasered for eye in eyes), len({eye.patient for eye in eyes})
-    cases = [eye.case for eye in eyes]
-    by_measure = {measure: len(dict(its)) for measure, its in outcomes_by_measure(cases).items()}
-    return PatientGroup(name, len(eyes), scarred, patients, measure_accuracy(cases), by_measure)
+    outcomes = outcomes_by_measure([eye.case for eye in eyes])
+    by_measure = {measure: len(dict(its)) for measure, its in outcomes.items()}
+    return PatientGroup(name, len(eyes), scarred, patients, accuracy_of(outcomes), by_measure)
 
 
 def subgroups(eyes: Sequence[GradedEye]) -> dict[str, list[PatientGroup]]:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 
 from sqlalchemy import select
 
@@ -14,6 +15,7 @@ from laserscar_pacs.db.states import Origin, StudyState
 from laserscar_pacs.db.tables import reports, studies
 from laserscar_pacs.jobs.analysis.site_report.period import Period
 from laserscar_pacs.measure.rates import Rate, rate_of
+from laserscar_pacs.support.progress import track
 
 NO_REPORT = "none"
 
@@ -47,9 +49,9 @@ def read_volume(tx: Transaction, period: Period, allowed: timedelta) -> Volume:
     study = studies.c
     first = (reports.c.study_id == study.id) & IS_FIRST_REPORT
     query = (
-        select(*study["id", "patient_key", "photographed_on", "origin", "last_received_at"])
-        .add_columns(*study["turnaround_seconds", "pathway"], AWAITS_REVIEW.label("awaits_review"))
-        .add_columns(reports.c.pathway.label("first_pathway"), reports.c.model_hash)
+        select(*study["id", "patient_key", "photographed_on", "origin", "turnaround_seconds"])
+        .add_columns(study.last_received_at < tx.now - allowed, study.pathway, AWAITS_REVIEW)
+        .add_columns(reports.c.pathway, reports.c.model_hash)
         .outerjoin_from(studies, reports, first)
         .where(study.photographed_on.between(period.since, period.until))
         .where(study.state.not_in([StudyState.NO_PHOTOGRAPHS, StudyState.WITHDRAWN]))
@@ -60,21 +62,23 @@ def read_volume(tx: Transaction, period: Period, allowed: timedelta) -> Volume:
     pathways: dict[date, Counter[str]] = defaultdict(Counter)
     seconds: dict[date, list[float]] = defaultdict(list)
     rerouted = waiting = in_time = due = 0
-    for row in tx.execute(query.execution_options(yield_per=1000)):
-        step = period.step_of(row.photographed_on)
-        patients.add(row.patient_key or row.id)
-        origins[row.origin] += 1
-        pathways[step][row.first_pathway or NO_REPORT] += 1
-        waiting += row.awaits_review
-        if row.first_pathway:
-            models[row.model_hash] += 1
-            rerouted += row.pathway not in (None, row.first_pathway)
-        if row.origin == Origin.BACKFILL:
+    step_of, most = cache(period.step_of), allowed.total_seconds()
+    rows = track(tx.execute(query.execution_options(yield_per=1000)), "Counting the studies")
+    for number, key, day, origin, took, is_overdue, pathway, waits, first_pathway, model in rows:
+        step = step_of(day)
+        patients.add(key or number)
+        origins[origin] += 1
+        pathways[step][first_pathway or NO_REPORT] += 1
+        waiting += waits
+        if first_pathway:
+            models[model] += 1
+            rerouted += pathway not in (None, first_pathway)
+        if origin == Origin.BACKFILL:
             continue
-        if row.turnaround_seconds is not None:
-            seconds[step].append(max(0, row.turnaround_seconds))
-            in_time += row.turnaround_seconds <= allowed.total_seconds()
-        due += row.turnaround_seconds is not None or tx.now - row.last_received_at > allowed
+        if took is not None:
+            seconds[step].append(max(0, took))
+            in_time += took <= most
+        due += took is not None or is_overdue
     return Volume(
         patients=len(patients),
         origins=origins,
