@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
 from datetime import date, datetime
 from enum import StrEnum
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, Annotated, Any
 
@@ -125,18 +125,27 @@ def write_csv(columns: Sequence[str], rows: Iterable[Row]) -> None:
 
 def write_table(columns: Sequence[str], rows: Iterable[Row]) -> None:
     """Print rows as a table. No cell is cut or folded, since a UID or a path must stay whole."""
-    from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
 
-    rest = iter(rows)
+    def line(cells: Sequence[str]) -> str:
+        padded = (cell + " " * (w - cell_len(cell)) for cell, w in zip(cells, widths, strict=True))
+        return "   ".join(padded)
+
+    rest, console = iter(rows), Console()
     page = list(islice(rest, ROWS_A_TABLE))
     while True:
-        table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for row in page:
-            table.add_row(*(Text(_table_cell(name, row[name])) for name in columns))
-        Console(width=10_000).print(table)
+        # Rich's own table takes half a millisecond for each row.
+        split = ([_table_cell(name, row[name]).split("\n") for name in columns] for row in page)
+        lines = [cells for row in split for cells in zip_longest(*row, fillvalue="")]
+        widths = [max(map(cell_len, each)) for each in zip(columns, *lines, strict=True)]
+        heading = line(columns)
+        console.out(heading, style="bold", highlight=False)
+        print(
+            ("-" if console.options.ascii_only else "─") * cell_len(heading),
+            *map(line, lines),
+            sep="\n",
+        )
         if not (page := list(islice(rest, ROWS_A_TABLE))):
             return
 

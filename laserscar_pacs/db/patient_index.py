@@ -235,6 +235,10 @@ def _entries(patient: Patient, **owner: Any) -> Iterator[IndexEntry]:
     return (IndexEntry(*key, stored, **owner) for key in keys)
 
 
+def _keys(patient: Patient) -> set[str]:
+    return {id_key(each.value) for own in (patient, *patient.former) for each in own.identifiers}
+
+
 def _insert(tx: Transaction, matcher: Matcher, entries: Iterable[IndexEntry]) -> None:
     nobody = matcher.placeholder_keys
     rows = [entry._asdict() | {"is_placeholder": entry.key in nobody} for entry in entries]
@@ -243,7 +247,9 @@ def _insert(tx: Transaction, matcher: Matcher, entries: Iterable[IndexEntry]) ->
 
 def _among(tx: Transaction, query: Select[Any], values: Collection[Any]) -> list[IndexEntry]:
     return [
-        IndexEntry(*row) for part in in_batches(values) for row in tx.execute(query, values=part)
+        IndexEntry._make(row)
+        for part in in_batches(values)
+        for row in tx.execute(query, values=part).all()
     ]
 
 
@@ -251,13 +257,19 @@ def _near(tx: Transaction, probes: Collection[IndexEntry]) -> dict[IndexEntry, l
     """Return the entries that share a key with each probe, or with the patient of such an entry."""
     direct = _sharing_keys(tx, probes)
     probed = {(probe.patient, probe.key) for probe in probes}
+    keys_of = cache(lambda stored: _keys(load_patient(stored)))
     entries_of = cache(lambda stored: list(_entries(load_patient(stored))))
+
+    @cache
+    def by_other_keys(own: str, stored: str) -> list[IndexEntry]:
+        new = {key for key in keys_of(stored) if (own, key) not in probed}
+        return [entry for entry in entries_of(stored) if entry.key in new] if new else []
+
     onward = {
         probe: [
             entry
             for stored in sorted({each.patient for each in found} - {probe.patient})
-            for entry in entries_of(stored)
-            if (probe.patient, entry.key) not in probed
+            for entry in by_other_keys(probe.patient, stored)
         ]
         for probe, found in direct.items()
     }

@@ -41,16 +41,22 @@ def patients_of(row: PatientPairRow) -> Pair:
 
 def refresh_around(tx: Transaction, matcher: Matcher, study_ids: Collection[int]) -> None:
     """List the pairs of these locked studies and their related ones. Pairs keep their numbers."""
-    related = patient_index.related_studies(tx, study_ids)
+    refresh(tx, matcher, patient_index.related_studies(tx, study_ids))
+
+
+def refresh(tx: Transaction, matcher: Matcher, related: set[int]) -> None:
+    """List the pairs of locked studies that `related_studies` has given."""
     stale = {
         (row.patient, row.other): row.id
         for row in tx.rows_among(PatientPairRow, _OF_STUDIES, related)
     }
+    new = []
     for both, values in _doubtful_pairs(tx, matcher, related).items():
         if number := stale.pop(both, None):
             tx.execute(patient_pairs.update().filter_by(id=number).values(values))
         else:
-            tx.insert(patient_pairs, patient=both[0], other=both[1], **values)
+            new.append({"patient": both[0], "other": both[1], **values})
+    tx.insert_many(patient_pairs, new)
     for numbers in in_batches(stale.values()):
         tx.execute(patient_pairs.delete().where(patient_pairs.c.id.in_(numbers)))
 
@@ -60,17 +66,15 @@ def _doubtful_pairs(
 ) -> dict[tuple[str, str], dict[str, Any]]:
     """Return each pair once, under the patient who was seen last, with the rest of its row."""
     newest: dict[Patient, int] = {}
-    for study_id, patient in _visits(tx, study_ids).items():
+    visits = _visits(tx, study_ids)
+    for study_id, patient in visits.items():
         newest.setdefault(patient, study_id)
     found = zip(newest, patient_index.find_all(tx, matcher, list(newest)), strict=True)
     doubts = [(p, c) for p, each in found for c in each if c.match.likeness is Likeness.PERHAPS]
     if not doubts:
         return {}
-    others = _visits(tx, {each.study_id for _, each in doubts if each.study_id})
-    known = [
-        patients_of(row)
-        for row in tx.rows_among(PatientPairRow, _OF_STUDIES, others.keys() - study_ids)
-    ]
+    others = _visits(tx, {each.study_id for _, each in doubts if each.study_id} - study_ids)
+    known = [patients_of(row) for row in tx.rows_among(PatientPairRow, _OF_STUDIES, others)]
     settled: dict[frozenset[str], list[Pair]] = defaultdict(list)
     for pair in known:
         settled[_ids(pair)].append(pair)
@@ -81,7 +85,7 @@ def _doubtful_pairs(
         pair, key = (patient, replace(other.patient, former=())), id_key(patient.patient_id)
         if (
             counts.get(key, 0) < MOST_FOR_AN_ID
-            and (other.treated_eye_id or other.study_id in others)
+            and (other.treated_eye_id or other.study_id in visits or other.study_id in others)
             and _ids(pair) not in waiting
             and not matcher.is_among(pair, settled[_ids(pair)])
         ):

@@ -160,7 +160,7 @@ def _recompute_import(node: Node, tx: Transaction, made: CorrectionRow) -> None:
     if made.undone_at:
         patient_index.drop_eyes(tx, eye_ids)
     studies.history_changed(tx, related)
-    patient_pairs.refresh_around(tx, node.matcher, related)
+    patient_pairs.refresh(tx, node.matcher, related)
 
 
 def _refuse_placeholder(node: Node, patient: PatientReference) -> None:

@@ -57,14 +57,17 @@ def purge(node: Node, stopping: Callable[[], bool] = lambda: False) -> None:
 def unmet_limits(node: Node, tx: Transaction) -> Iterator[str]:
     why = "unreported, undelivered or awaiting review"
     if too_old := _too_old(node, tx):
-        needed = _files(_STILL_NEEDED, *too_old).distinct().subquery()
-        if count := tx.scalar(select(func.count()).select_from(needed)):
+        # With DISTINCT in place of IN, SQLite would read every object.
+        needed = _study.id.in_(_files(_STILL_NEEDED, *too_old).correlate(None))
+        if count := tx.scalar(select(func.count(_study.id)).where(needed)):
             yield (
                 f"studies older than retention.max_age_days that are kept because they are {why}: "
                 f"{count}"
             )
-    excess = _excess_bytes(node, tx)
-    if excess > 0 and not tx.any(_files(~_STILL_NEEDED).limit(1)):
+    # In this order, since adding up the sizes reads an entry for every file.
+    is_limited = node.settings.retention.max_gigabytes is not None
+    oldest_free = _files(~_STILL_NEEDED).order_by(objects.c.created_at).limit(1)
+    if is_limited and not tx.any(oldest_free) and (excess := _excess_bytes(node, tx)) > 0:
         yield (
             f"images exceed retention.max_gigabytes by {excess / GIGABYTE:.3g} GB, and all are "
             f"{why}"

@@ -2,16 +2,17 @@
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, exists, func, select
+import numpy as np
+from sqlalchemy import ColumnElement, exists, select
 
 from laserscar_pacs.db import audit, sample, site
-from laserscar_pacs.db.database import Transaction, in_batches
+from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.search.filters import Filters, check_period, conditions
 from laserscar_pacs.db.states import StudyState
 from laserscar_pacs.db.studies import by_id
@@ -22,9 +23,10 @@ from laserscar_pacs.jobs.pipeline.study_triage import Judgement
 from laserscar_pacs.jobs.prepare import stored_bundle
 from laserscar_pacs.jobs.trained_on import trained_on
 from laserscar_pacs.rules.reviewing import Decider
-from laserscar_pacs.rules.triage import EyeVerdict, Level
+from laserscar_pacs.rules.triage import EyeVerdict, Level, Side
 
 MOST_DRAWN = 5000
+FIRST_PLACES, MOST_PLACES = 500, 5000  # the eyes that one statement looks at
 CLEARED_FOR_EACH_OTHER = 4
 
 _eye, _drawn = standing_eyes.c, drawn_eyes.c
@@ -83,44 +85,71 @@ def draw(
     check_period(since, until)
     with node.database.read() as tx:
         period = studies.c.photographed_on.between(since or date.min, until or date.max)
-        which = [period, *conditions(tx, Level.EYE, Filters(camera=camera))]
-        fair = list(islice(_unseen(node, tx, _CLEARED, *which), count))
+        ids = tx.scalars(select(studies.c.id).where(period))
+        which = list(conditions(tx, Level.EYE, Filters(camera=camera)))
+        fair = list(islice(_at_random(node, tx, ids, _CLEARED, *which, only_unseen=True), count))
+        wanted = math.ceil(len(fair) / CLEARED_FOR_EACH_OTHER) if others is None else others
+        rest = list(islice(_at_random(node, tx, ids, ~_CLEARED, *which), wanted))
     with node.database.write() as tx:
         tx.lock_name("sample")
-        cleared = _draw(tx, count, _CLEARED, studies.c.id.in_(fair), *which)
+        cleared = _draw(tx, fair, _CLEARED)
         if not cleared:
             raise InputError("no cleared eye is left to draw there whose photographs are kept")
-        if others is None:
-            others = math.ceil(cleared / CLEARED_FOR_EACH_OTHER)
-        made = Draw(count, cleared, _draw(tx, others, ~_CLEARED, *which))
+        made = Draw(count, cleared, _draw(tx, rest, ~_CLEARED))
         audit.record(tx, audit.Action.SAMPLE_DRAWN, None, actor, **vars(made))
     return made
 
 
-def _unseen(node: Node, tx: Transaction, *which: ColumnElement[bool]) -> Iterator[int]:
-    """Yield at random the studies with such eyes, unless their model was trained on them."""
-    ids = dict.fromkeys(study_id for study_id, *_ in tx.tuples(_at_random(*which)))
-    for batch in in_batches(ids):
-        found, seen = by_id(tx, batch).values(), set[int]()
-        for model_hash in {study.model_hash for study in found}:
-            its = (study for study in found if study.model_hash == model_hash)
-            seen |= trained_on(tx, its, stored_bundle(node, model_hash).trained_on)
-        yield from (study_id for study_id in batch if study_id not in seen)
+def _at_random(
+    node: Node,
+    tx: Transaction,
+    ids: Sequence[int],
+    *which: ColumnElement[bool],
+    only_unseen: bool = False,
+) -> Iterator[tuple[int, str]]:
+    """Yield such eyes of these studies in a random order. Few more are read than are taken.
+
+    `only_unseen` passes over a study whose model was trained on its patient.
+    """
+    sides = list(Side)
+    order, start = np.random.default_rng().permutation(len(ids) * len(sides)), 0
+    while start < len(order):
+        size = min(FIRST_PLACES + start, MOST_PLACES)
+        rows, columns = np.divmod(order[start : start + size], len(sides))
+        places = [(ids[row], sides[column]) for row, column in zip(rows, columns, strict=True)]
+        found = _drawable(tx, places, *which)
+        seen = _seen(node, tx, {study_id for study_id, _ in found}) if only_unseen else set()
+        yield from (eye for eye in places if eye in found and eye[0] not in seen)
+        start += size
 
 
-def _draw(tx: Transaction, count: int, *which: ColumnElement[bool]) -> int:
-    found = tx.tuples(_at_random(*which).limit(count))
-    for eye in found:
-        sample.add(tx, *eye)
+def _seen(node: Node, tx: Transaction, study_ids: Collection[int]) -> set[int]:
+    found, seen = by_id(tx, study_ids).values(), set[int]()
+    for model_hash in {study.model_hash for study in found}:
+        its = (study for study in found if study.model_hash == model_hash)
+        seen |= trained_on(tx, its, stored_bundle(node, model_hash).trained_on)
+    return seen
+
+
+def _draw(tx: Transaction, eyes: Sequence[tuple[int, str]], *which: ColumnElement[bool]) -> int:
+    """Put in the audit those of these eyes that can still be drawn, and return how many."""
+    found = _drawable(tx, eyes, *which)
+    for eye in filter(found.get, eyes):
+        sample.add(tx, *eye, *found[eye])
     return len(found)
 
 
-def _at_random(*which: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+def _drawable(
+    tx: Transaction, eyes: Collection[tuple[int, str]], *which: ColumnElement[bool]
+) -> dict[tuple[int, str], list[Any]]:
+    """Return the verdict, decider and model of each of these eyes that can be drawn."""
     is_in = exists().where(_drawn.study_id == _eye.study_id, _drawn.laterality == _eye.laterality)
-    return (
+    query = (
         select(_eye.study_id, _eye.laterality, _eye.verdict, _eye.decided_by, studies.c.model_hash)
         .join_from(standing_eyes, studies)
-        .where(studies.c.state == StudyState.REPORTED, ~is_in, *which)
+        .where(studies.c.id.in_({study_id for study_id, _ in eyes}), ~is_in, *which)
+        .where(studies.c.state.concat("") == StudyState.REPORTED)  # so that the search is by id
         .where(sample.can_be_shown(_eye.study_id, _eye.laterality))
-        .order_by(func.random())
     )
+    found = {(study_id, side): rest for study_id, side, *rest in tx.tuples(query)}
+    return {eye: found[eye] for eye in eyes if eye in found}
