@@ -88,7 +88,7 @@ class GateRecipe(Record):
     """How the gate is trained, if the labels have a quality column."""
 
     start: Literal["bundle", "imagenet"] = "bundle"  # the gate of --from, or else the shipped one
-    steps: int = Field(default=400, ge=1)  # for each head
+    steps: int = Field(default=400, ge=0)  # for each head; 0 keeps the gate as it is
     most_sight_steps: int | None = Field(default=None, ge=1)
     folds: int = Field(default=4, ge=2)
     usable_refused: float = Field(default=0.03, gt=0, lt=1)  # of good and usable photographs

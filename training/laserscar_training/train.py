@@ -15,7 +15,7 @@ from laserscar_training.evaluation.publish import prepare_folder, require_no_bun
 from laserscar_training.fitting.cluster import Cluster
 from laserscar_training.fitting.finish import finish, finish_gate_only
 from laserscar_training.fitting.forecast import forecast
-from laserscar_training.fitting.gating import start_gate
+from laserscar_training.fitting.gating import gate_lessons, start_gate
 from laserscar_training.fitting.plan import TrainingPlan, make_plan
 from laserscar_training.fitting.run import Run
 from laserscar_training.gate.coverage_training import can_train_coverage
@@ -36,11 +36,12 @@ def preview(
     else:
         plan = _plan(run, examples)
         run.check_starts()
-    if not (too_few := shortage(labels)):
+    lessons = gate_lessons(run, labels)
+    if lessons.quality:
         start_gate(run)
-    elif any(label.quality for label in labels):
+    elif (too_few := shortage(labels)) and any(label.quality for label in labels):
         say(f"The gate's heads for quality are left as they are: {too_few}.")
-    gate = not too_few or can_train_coverage(labels)
+    gate = any(lessons)
     return Preview(examples, plan, forecast(run, labels, cluster, scars=not gate_only, gate=gate))
 
 

@@ -76,11 +76,11 @@ def test_each_fold_has_its_own_teacher_and_only_members_are_delivered(
 
 
 def test_steps_shorten_the_teacher_too_and_fine_tuning_has_none(tiny_bundle):
-    shipped = load_recipe("shipped")
-    assert shipped.for_teacher().optimiser != shipped.optimiser
-    assert adapt_recipe(shipped, "short", 5, None).for_teacher().optimiser.steps == 5
+    distilled = load_recipe("distilled")
+    assert distilled.for_teacher().optimiser != distilled.optimiser
+    assert adapt_recipe(distilled, "short", 5, None).for_teacher().optimiser.steps == 5
     base = read_bundle(tiny_bundle).manifest
-    assert adapt_recipe(shipped, "tuned", None, base).for_teacher() is None
+    assert adapt_recipe(distilled, "tuned", None, base).for_teacher() is None
 
 
 def test_the_local_mobilenets_map_does_not_depend_on_what_lies_far_away():

@@ -67,6 +67,16 @@ def test_widefield_labels_train_the_heads_for_fields_alone(tmp_path, tiny_bundle
     assert (ordinary.coverage.field, wide.coverage.field) == ("macular", "widefield")
 
 
+def test_a_recipe_with_no_steps_for_the_gate_fits_only_the_scale(tmp_path, tiny_bundle):
+    (recipe := tmp_path / "recipe.toml").write_text('extends = "fine-tune"\n[gate]\nsteps = 0\n')
+    labels, out = write_labels(tmp_path, 5, 10), tmp_path / "out"
+    train(labels, out, str(recipe), tiny_bundle, device="cpu", gate_only=True)
+    base, new = read_bundle(tiny_bundle).manifest, read_bundle(out).manifest
+    assert new.gate == base.gate
+    assert new.widefield and not base.widefield
+    assert "The gate is measured" not in (out / "MODEL_CARD.md").read_text()
+
+
 def test_an_unknown_kind_of_widefield_is_refused_by_row(tmp_path):
     healthy_eye(100).save(file := tmp_path / "eye.png")
     labels = write_rows(tmp_path / "labels.csv", [{"file": file, "widefield": "optos"}])

@@ -28,12 +28,10 @@ from laserscar_training.evaluation.outcomes import (
     share_out,
 )
 from laserscar_training.evaluation.publish import fingerprints, history_entry, publish
-from laserscar_training.fitting.gating import add_gate
+from laserscar_training.fitting.gating import add_gate, gate_lessons
 from laserscar_training.fitting.plan import TrainingPlan
 from laserscar_training.fitting.run import Run
-from laserscar_training.gate.coverage_training import can_train_coverage
 from laserscar_training.gate.loss_points import HeldOut
-from laserscar_training.gate.training import shortage
 
 
 def finish(
@@ -62,9 +60,7 @@ def finish(
     ]
     plan = replace(plan, test=[by_row[example.label.row] for example in plan.test])
     outcomes, method = _measure(run, plan, held_out, bundle, rule, device)
-    labels = [example.label for example in inspected]
-    if not shortage(labels) or can_train_coverage(labels):
-        method += f" {_gate_method(run)}"
+    method += _gate_method(run, inspected)
 
     fitted_on = [image.example for image in pooled]
     notes = [*plan.notes, *what_the_numbers_support(fitted_on, run.recipe.targets)]
@@ -95,14 +91,17 @@ def finish_gate_only(
     ordinary = [example for example in examples if example.label.width is Width.ORDINARY]
     unseen = HeldOut(scars, [example for example in ordinary if example.label.row not in seen])
     bundle, inspected, gate_saw = add_gate(run, scars, examples, [unseen], device)
-    method = f"The scar networks and thresholds are those of {base.name}. {_gate_method(run)}"
+    method = f"The scar networks and thresholds are those of {base.name}."
+    method += _gate_method(run, inspected)
     evaluation, outcomes = evaluate_inspected(bundle, inspected, gate_saw, method, device)
     return publish(run.out, bundle.path, bundle.manifest, evaluation, outcomes), evaluation
 
 
-def _gate_method(run: Run) -> str:
+def _gate_method(run: Run, examples: Sequence[Example]) -> str:
+    if not any(gate_lessons(run, [example.label for example in examples])):
+        return ""
     return (
-        f"The gate is measured in {run.recipe.gate.folds} folds grouped by patient, each image by "
+        f" The gate is measured in {run.recipe.gate.folds} folds grouped by patient, each image by "
         "a gate and a limit fitted on the other folds; the delivered gate is trained on them all."
     )
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from laserscar_pacs.model.bundle import Bundle, shipped_bundle, write_manifest
 from laserscar_pacs.model.export import export_gate
@@ -14,7 +14,7 @@ from laserscar_pacs.model.regate import borrow_coverage, has_trunk_of
 from laserscar_pacs.support.hashing import file_sha256
 from laserscar_pacs.support.progress import track
 from laserscar_training.data.examples import Example
-from laserscar_training.data.labels import Width
+from laserscar_training.data.labels import Label, Width
 from laserscar_training.evaluation.publish import fingerprints, gate_history_entry
 from laserscar_training.fitting.run import Run
 from laserscar_training.fitting.starts import imagenet_gate
@@ -22,6 +22,18 @@ from laserscar_training.gate.coverage_training import can_train_coverage, train_
 from laserscar_training.gate.loss_points import HeldOut
 from laserscar_training.gate.training import shortage, train_gate
 from laserscar_training.gate.widefield_scale import examples_for_scale, fit_scale, tile_logits
+
+
+class GateLessons(NamedTuple):
+    """Which heads of the gate a run trains."""
+
+    quality: bool
+    fields: bool
+
+
+def gate_lessons(run: Run, labels: Sequence[Label]) -> GateLessons:
+    wanted = run.recipe.gate.steps > 0
+    return GateLessons(wanted and not shortage(labels), wanted and can_train_coverage(labels))
 
 
 def start_gate(run: Run) -> GateNetwork:
@@ -39,16 +51,16 @@ def add_gate(
     Also returns the examples as a gate judges them, out of fold where it was trained on them, and
     the fingerprints that that gate had seen before.
     """
-    labels = [example.label for example in examples]
+    lessons = gate_lessons(run, [example.label for example in examples])
     bundle = _changed(scars, **run.gate_source.give_gate(scars.path, scars.manifest.data))
     seen_before = bundle.manifest.gate_images
     quality: dict[int, tuple[Opinion, GateLimits]] = {}
     fields: dict[int, Opinion] = {}
-    if not shortage(labels):
+    if lessons.quality:
         ordinary = [example for example in examples if example.label.width is Width.ORDINARY]
         bundle, quality = _with_quality_heads(run, bundle, ordinary, held_out, device)
         seen_before = seen_before if run.recipe.gate.start == "bundle" else ()
-    if can_train_coverage(labels):
+    if lessons.fields:
         bundle, fields = _with_coverage_heads(run, bundle, examples)
     if wide := examples_for_scale(bundle, examples):
         laser = [example.label.laser for example in wide]
