@@ -1,7 +1,10 @@
 """Send the result as an HL7 v2 message over MLLP."""
 
 import socket
-from contextlib import AbstractContextManager, suppress
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from laserscar_pacs.destinations.protocol import OutgoingResult, Sender, SendOutcome, SendResult
 from laserscar_pacs.errors import InputError
@@ -43,14 +46,23 @@ class Hl7Sender(Sender):
         return SendResult(outcome, f"HL7 acknowledgement {answer.code}{cause}")
 
     def _last_answer(self, connection: socket.socket, control_id: str) -> Acknowledgement:
-        """CA says only that the message is stored, so wait for what the application says of it."""
+        """CA says only that the message is stored, so wait for what the application says of it.
+
+        CA stands only if the receiver closes the connection. Silence may hide a late refusal.
+        """
         answers = (read_answer(each, control_id) for each in mllp.read(connection))
         if not (answer := next(answers, None)):
             raise ProtocolError("the peer closed the connection without an acknowledgement")
-        connection.settimeout(self.destination.timeout_seconds * SHARE_OF_TIMEOUT_AFTER_CA)
-        with suppress(TimeoutError, ConnectionResetError):
-            while answer.code == "CA" and (later := next(answers, None)):
-                answer = later
+        seconds = self.destination.timeout_seconds * SHARE_OF_TIMEOUT_AFTER_CA
+        try:
+            with _half_closing(connection, seconds), suppress(ConnectionResetError, ssl.SSLError):
+                while answer.code == "CA" and (later := next(answers, None)):
+                    answer = later
+        except TimeoutError:
+            raise ProtocolError(
+                "the peer answered CA, and then neither gave a final answer nor closed the "
+                "connection: set it to answer AA, or raise timeout_seconds"
+            ) from None
         return answer
 
     def check(self) -> str:
@@ -63,6 +75,24 @@ class Hl7Sender(Sender):
     def _connect(self) -> AbstractContextManager[socket.socket]:
         to = self.destination
         return dial(str(to.host), to.port, to.tls, to.timeout_seconds)
+
+
+@contextmanager
+def _half_closing(connection: socket.socket, seconds: float) -> Iterator[None]:
+    """After `seconds`, tell the peer that no more will be sent. It can still answer."""
+
+    def half_close() -> None:
+        with suppress(OSError):  # a TLS socket's own `shutdown` would stop decrypting the answers
+            socket.socket.shutdown(connection, socket.SHUT_WR)
+
+    timer = threading.Timer(seconds, half_close)
+    timer.daemon = True
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+        timer.join()
 
 
 SENDER = Hl7Sender

@@ -156,37 +156,56 @@ def test_a_negative_answer_is_tried_a_few_times_and_then_refused(sqlite_site, en
     assert f"HL7 acknowledgement {answer[4:6]}" in site.problems()[0].detail
 
 
-@contextmanager
-def receiver_that_says(*answers, closes):
-    def converse():
-        with server.accept()[0] as connection:
-            messages = mllp.read(connection)
-            next(messages)
-            for each in answers:
-                mllp.write(connection, f"{ACK_HEADER}MSA|{each}".encode())
-            closes or next(messages, None)
+WAIT_FOR_HALF_CLOSE, STAY_OPEN = "wait for the node to end its side", "stay open"
 
+
+@contextmanager
+def receiver_that_does(*steps, tls=None):
+    def converse():
+        plain = server.accept()[0]
+        with tls.wrap_socket(plain, server_side=True) if tls else plain as connection:
+            next(mllp.read(connection))
+            for step in steps:
+                if step == WAIT_FOR_HALF_CLOSE:
+                    socket.socket.recv(connection, 1)
+                elif step == STAY_OPEN:
+                    sent.wait()
+                else:
+                    mllp.write(connection, f"{ACK_HEADER}MSA|{step}".encode())
+
+    sent = threading.Event()
     with socket.create_server(("127.0.0.1", 0)) as server:
         (thread := threading.Thread(target=converse)).start()
-        yield server.getsockname()[1]
-        thread.join()
+        try:
+            yield server.getsockname()[1]
+        finally:
+            sent.set()
+            thread.join()
 
 
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "TLS"])
 @pytest.mark.parametrize(
-    ("answers", "closes", "outcome"),
+    ("steps", "outcome"),
     [
-        (["CA|1", "AE|1"], False, SendOutcome.DECLINED),
-        (["CA|1", "CA|1", "AR|1"], True, SendOutcome.DECLINED),
-        (["CA|1", "AE|2"], True, SendOutcome.RETRY),
-        (["CA|1", "AA|1"], False, SendOutcome.STORED),
-        (["CA|1"], True, SendOutcome.STORED),
-        (["CA|1"], False, SendOutcome.STORED),
-        ([], True, SendOutcome.RETRY),
+        (["CA|1", "AE|1", STAY_OPEN], SendOutcome.DECLINED),
+        (["CA|1", "CA|1", "AR|1"], SendOutcome.DECLINED),
+        (["CA|1", WAIT_FOR_HALF_CLOSE, "AE|1"], SendOutcome.DECLINED),
+        (["CA|1", "AE|2"], SendOutcome.RETRY),
+        (["CA|1", STAY_OPEN], SendOutcome.RETRY),
+        (["CA|1", "AA|1", STAY_OPEN], SendOutcome.STORED),
+        (["CA|1"], SendOutcome.STORED),
+        (["CA|1", WAIT_FOR_HALF_CLOSE], SendOutcome.STORED),
+        ([], SendOutcome.RETRY),
     ],
 )
-def test_the_application_has_the_last_word_after_a_commit_acknowledgement(answers, closes, outcome):
-    with receiver_that_says(*answers, closes=closes) as port:
-        to = Destination(name="hl7", kind="hl7", host="127.0.0.1", port=port, timeout_seconds=3)
+def test_the_application_has_the_last_word_after_a_commit_acknowledgement(
+    steps, outcome, secure, tmp_path
+):
+    authority = Authority(tmp_path) if secure else None
+    tls = authority and server_context(authority.listener_tls())
+    with receiver_that_does(*steps, tls=tls) as port:
+        options = {"port": port, "tls": authority and authority.destination_tls()}
+        to = Destination(name="hl7", kind="hl7", host="127.0.0.1", timeout_seconds=3, **options)
         assert send(to, "NODE", merge_message(number=1).encode()).outcome is outcome
 
 
