@@ -114,7 +114,9 @@ def _parameter(parameter: Any, command: Any) -> tuple[str, str]:
     if parameter.required:
         sentences.append("Required.")
     elif (
-        isinstance(default := parameter.default, str | int | float | Path) and default is not False
+        isinstance(default := parameter.default, str | int | float | Path)
+        and default is not False
+        and default != ""
     ):
         shown = parameter.opts[0] if default is True else default
         sentences.append(f"Default: {code(shown)}.")
