@@ -150,7 +150,9 @@ class Example(ExitStack):
     def beat(self):
         with self.site.database.write() as tx:
             for pid, process in enumerate(PROCESSES):
-                tx.insert(heartbeats, process=process, host="node", pid=pid, seen_at=datetime.now(UTC))
+                tx.insert(
+                    heartbeats, process=process, host="node", pid=pid, seen_at=datetime.now(UTC)
+                )
 
     def for_security(self):
         self.review("gail", "2.25.101", "L", "present")

@@ -147,7 +147,7 @@ def standing_shots(tx: Transaction, study_ids: Collection[int]) -> dict[int, Stu
     for ids in track(list(in_batches(study_ids)), "Reading the scores"):
         for row in tx.tuples(_PHOTOGRAPHS, values=ids):
             study_id, object_id, frame, path, side, camera, document, other_eye, kept = row[:9]
-            score = _StandingScore(*row[9:12], *_gate_answers(row[12:]))
+            score = _StandingScore._make(row[9:12] + _gate_answers(row[12:]))
             found[study_id].append(
                 ScoredPhotograph(
                     object_id, frame, path, _SIDES[side], camera, document, score, other_eye, kept

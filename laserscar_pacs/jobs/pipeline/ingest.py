@@ -263,7 +263,7 @@ def _add_rows(
         "created_at": tx.now,
     }
     object_id: int = tx.insert(objects, **of_object)
-    of_receipt = columns | {
+    of_receipt: dict[str, Any] = columns | {
         "object_id": object_id,
         "corrects": False,
         "side_disputed": False,
