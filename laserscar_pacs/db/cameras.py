@@ -15,18 +15,27 @@ from laserscar_pacs.rules.header import Camera, Header
 _own = camera_sources.c
 _PARTS = ("calling_ae", "maker", "model", "serial_number", "station")
 _NAME = select(_own.name).where(*(_own[part] == bindparam(part) for part in _PARTS))
+_RENAMING = "renaming cameras"
+
+
+def hold_names(tx: Transaction) -> None:
+    """Make a renaming wait for this transaction, whose new rows it could not see.
+
+    Call it before writing a receipt or a standing image, or each might wait for the other.
+    """
+    tx.share_name(_RENAMING)
 
 
 def name_for(tx: Transaction, settings: Settings, header: Header, calling_ae: str) -> str:
     """Return the name of an object's camera. A new source is added."""
     parts = asdict(header.camera) | {"calling_ae": calling_ae}
-    if (name := tx.scalar(_NAME, **parts)) is None:
+    if tx.scalar(_NAME, **parts) is None:
         tx.lock_name("cameras")
         is_fetched = bool(backfills.unfinished(tx, header.study.study_instance_uid))
         tx.insert_if_new(camera_sources, **parts, is_archive=is_fetched, name="")
         apply_names(tx, settings)
-        name = tx.scalar(_NAME, **parts)
-    return str(name)
+    hold_names(tx)  # no sooner, since a new source may rename others
+    return str(tx.scalar(_NAME, **parts))
 
 
 def apply_names(tx: Transaction, settings: Settings) -> None:
@@ -48,6 +57,7 @@ def apply_names(tx: Transaction, settings: Settings) -> None:
             its_row = camera_sources.update().filter_by(id=row.id)
             tx.execute(its_row.values(name=name, is_archive=source.is_archive))
         if row.name not in ("", name):  # a new source has no name, and no receipts
+            tx.lock_name(_RENAMING)
             its_images = select(receipts.c.object_id).filter_by(
                 calling_ae=row.calling_ae,
                 camera_maker=row.maker,

@@ -56,6 +56,7 @@ class Transaction:
         self.connection = connection
         self.is_postgresql = connection.dialect.name == "postgresql"
         self.locked_studies: set[int] = set()
+        self._shared_names: set[str] = set()
         self._clock = clock
 
     @cached_property
@@ -115,6 +116,12 @@ class Transaction:
         """Serialise writers on something that has no row yet. SQLite has one writer anyway."""
         if self.is_postgresql:
             self.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
+
+    def share_name(self, name: str) -> None:
+        """Keep out whoever calls `lock_name` with this name, but not others who share it."""
+        if self.is_postgresql and name not in self._shared_names:
+            self._shared_names.add(name)
+            self.execute(select(func.pg_advisory_xact_lock_shared(zlib.crc32(name.encode()))))
 
 
 def in_batches(values: Iterable[Typed]) -> Iterator[list[Typed]]:

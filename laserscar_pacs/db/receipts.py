@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, bindparam, case, func, select
 
-from laserscar_pacs.db import folder_objects
+from laserscar_pacs.db import cameras, folder_objects
 from laserscar_pacs.db.corrections import stands_on
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.states import CorrectionKind, ReceiptState
@@ -114,6 +114,7 @@ def studies_naming(tx: Transaction, patient_ids: Collection[str]) -> set[int]:
 
 
 def update(tx: Transaction, object_id: int, **values: object) -> None:
+    cameras.hold_names(tx)
     tx.execute(receipts.update().where(receipts.c.object_id == object_id).values(**values))
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import bindparam, select
 
+from laserscar_pacs.db import cameras
 from laserscar_pacs.db.database import Transaction
 from laserscar_pacs.db.tables import (
     ITS_SCORE,
@@ -140,11 +141,13 @@ def scored_frames(tx: Transaction, study_id: int) -> set[tuple[int, int]]:
 
 
 def replace_images(tx: Transaction, study_id: int, images: Sequence[StandingImage]) -> None:
+    cameras.hold_names(tx)
     tx.execute(_DROP_IMAGES, study=study_id)
     add_images(tx, images)
 
 
 def replace_frames(tx: Transaction, object_id: int, images: Sequence[StandingImage]) -> None:
+    cameras.hold_names(tx)
     tx.execute(_DROP_FRAMES, object=object_id)
     add_images(tx, images)
 
@@ -175,6 +178,7 @@ def add_images(tx: Transaction, images: Sequence[StandingImage]) -> None:
         for image in images
     ]
     if rows:
+        cameras.hold_names(tx)
         tx.connection.execute(_ADD_IMAGE, rows)
 
 

@@ -1,10 +1,16 @@
 """The statistics read a copy of each camera's name, and must agree with the views."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
+import pytest
+
+from laserscar_pacs.config import Settings
+from laserscar_pacs.db import cameras, standing
 from laserscar_pacs.jobs.analysis.stats import read_stats
 from laserscar_pacs.jobs.pipeline import report
+from tests.support.peers import wait_until
 from tests.support.site import BLACK, CLEAR, DOUBTFUL, SCARRED, photograph, study
 
 VERDICTS = ("present", "absent", "uncertain", "ungradable")
@@ -61,4 +67,36 @@ def test_a_camera_that_is_renamed_during_triage_keeps_its_new_name(sqlite_site, 
 
     monkeypatch.setattr(report, "draft", draft_and_rename)
     assert site.study(site.visit())["state"] == "reported"
+    assert cameras_agree(site) == ["Van"]
+
+
+@pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
+@pytest.mark.parametrize("is_arrival", [True, False], ids=["arrival", "report"])
+def test_a_rename_reaches_images_that_are_being_written(site, monkeypatch, is_arrival):
+    header, images = visit("A", CLEAR, CLEAR)
+    site.receive(*images)
+    site.score()
+    site.advance(site.settings.triage.study_quiet_seconds)
+    named = Settings(cameras=[{"name": "Van", "calling_ae": "CAMERA"}])
+    module, function = (cameras, "name_for") if is_arrival else (standing, "replace_images")
+    original, renames = getattr(module, function), []
+
+    def rename():
+        with site.database.write() as tx:
+            cameras.apply_names(tx, named)
+
+    def then_rename(*arguments):
+        result = original(*arguments)
+        renames.append(running := pool.submit(rename))
+        wait_until(lambda: running.done() or site.sql("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        return result
+
+    monkeypatch.setattr(module, function, then_rename)
+    with ThreadPoolExecutor() as pool:
+        if is_arrival:
+            site.receive(photograph(header, "R", StationName="north"))
+        else:
+            site.report()
+    assert [each.result() for each in renames] == [None]
+    site.score()
     assert cameras_agree(site) == ["Van"]
