@@ -10,6 +10,8 @@ FAST_TESTS := rules config support db destinations/test_sender.py dicom/objects 
 # It leaves a PyTorch that is installed alone. Other indexes would offer their CUDA build.
 CPU_PYTORCH = PIP_CONFIG_FILE=/dev/null PIP_EXTRA_INDEX_URL= PIP_FIND_LINKS= $(BIN)/pip install \
 	--no-deps --retries 0 --timeout 10 --index-url $(CPU_WHEELS) torch torchvision 2>/dev/null
+# The first install compiles nothing, so Python must be free to keep the bytecode that it makes.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-fast lint docs reference soak bench gpu-check
 
