@@ -76,6 +76,7 @@ def measure(case, bench, postgres):
             return ""
         work, count, unit = prepared if isinstance(prepared, tuple) else (prepared, 1, "")
         gc.collect()
+        gc.freeze()  # as the node's processes do; the benchmark's own heap is not their cost
         cpu, wall = timed(work, postgres)
         if case.repeats and cpu < 3 * QUICK_SECONDS:  # the first run fills the caches
             cpu, wall = timed(work, postgres, REPEATS if cpu < QUICK_SECONDS else 1)

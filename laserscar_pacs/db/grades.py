@@ -49,6 +49,12 @@ def standing(tx: Transaction, *which: ColumnElement[bool]) -> Grades:
     return {(study_id, sides[side]): words[grade] for study_id, side, grade in rows}
 
 
+def standing_of(tx: Transaction, study_ids: Collection[int], *which: ColumnElement[bool]) -> Grades:
+    """Return `standing` for these studies alone."""
+    parts = (standing(tx, grades.c.study_id.in_(ids), *which) for ids in in_batches(study_ids))
+    return {eye: grade for part in parts for eye, grade in part.items()}
+
+
 def history(tx: Transaction) -> set[tuple[int, str, bool]]:
     """Return the grades that count for later visits, as study id, side and `is_exact`."""
     query = select(grades.c.study_id, grades.c.laterality, grades.c.is_exact)

@@ -49,8 +49,10 @@ def import_grades(
     for the patient's later visits.
     """
     with node.database.read() as tx, step("Matching the rows to studies"):
-        matched, before = match_sheet(node, tx, file, options), grades.standing(tx)
+        matched = match_sheet(node, tx, file, options)
         given = matched.grades
+        graded = {study_id for study_id, _ in given}
+        before = grades.standing_of(tx, graded)
         treated = {
             TreatedEye(eye.visit.patient_id, eye.visit.issuer, "", eye.side, eye.visit.day)
             for eye in matched.without_study
@@ -60,14 +62,14 @@ def import_grades(
             raise InputError(f"no grade in {file} matches a study: {reasons}. {matched.counts}")
         new = len(given.keys() - before.keys())
         known = {eye for eye, grade in given.items() if before.get(eye) == grade}
-        were_loose = grades.standing(tx, ~tables.grades.c.is_exact).keys()
+        were_loose = grades.standing_of(tx, graded, ~tables.grades.c.is_exact).keys()
         loose = matched.loose - (known - were_loose)
         is_firmer = (known & were_loose) - loose
         has_news = len(known) < len(given) or is_firmer or not_yet_stored(tx, treated)
     number = None
     if has_news and not dry_run:
         with step("Storing the grades"), _changing_grades(node) as tx:
-            kept = grades.studies_by_id(tx, {study_id for study_id, _ in given})
+            kept = grades.studies_by_id(tx, graded)
             # The known ones too, so that they outlast the undoing of an earlier import.
             stored = {eye: grade for eye, grade in given.items() if eye[0] in kept}
             correction = add_treated(node, tx, treated, actor)
