@@ -73,6 +73,8 @@ class Distillation(Record):
     teacher: Architecture
     frozen: tuple[str, ...] = ()  # layers of the teacher's backbone
     optimiser: Optimiser | None = None  # the teacher's own; without it, that of the members
+    # A shared teacher saves time, but has seen the held-out images of all its folds but the first.
+    folds_per_teacher: int = Field(default=1, ge=1)
 
 
 class Targets(Record):

@@ -75,6 +75,19 @@ def test_each_fold_has_its_own_teacher_and_only_members_are_delivered(
     ]
 
 
+def test_folds_can_share_a_teacher(site, recipe, tmp_path):
+    shared = recipe.distillation.model_copy(update={"folds_per_teacher": 2})
+    short = adapt_recipe(recipe.model_copy(update={"distillation": shared}), "taught", 2, None)
+    run = Run(tmp_path, short)
+    run.work.mkdir()
+    examples = prepare_examples(read_labels(site)[:8], 128, tmp_path)
+    for name in ("fold1", "fold2", "fold3", "all"):
+        run.train_round(Round(name, examples, [], [], True), CPU)
+    taught = {file.parent.name for file in run.work.glob("*/*teacher*.safetensors")}
+    assert taught == {"fold1", "fold3", "all"}
+    assert len(list(run.work.glob("*/*scarmap-tiny-1.safetensors"))) == 4
+
+
 def test_steps_shorten_the_teacher_too_and_fine_tuning_has_none(tiny_bundle):
     distilled = load_recipe("shipped")
     assert distilled.for_teacher().optimiser != distilled.optimiser

@@ -138,10 +138,10 @@ class Run:
     def train_round(self, round_: Round, cluster: Cluster) -> None:
         """Train whichever of the round's networks are not finished."""
         (self.work / round_.name).mkdir(exist_ok=True)
-        if self.teacher_run:
+        if self.teacher_run and self._teachers_round(round_) == round_.name:
             self.teacher_run.train_round(round_, cluster)
         for trainee in self.trainees(round_.name):
-            weights_file = self._weights_file(round_, trainee)
+            weights_file = self._weights_file(round_.name, trainee)
             if weights_file.exists():
                 continue
             entropy = np.random.SeedSequence([self.seed, *trainee.name.encode()])
@@ -159,7 +159,7 @@ class Run:
         members = []
         for round_ in rounds:
             for trainee in self.trainees(round_.name):
-                file = Path(shutil.copy(self._weights_file(round_, trainee), folder))
+                file = Path(shutil.copy(self._weights_file(round_.name, trainee), folder))
                 members.append(export_member(file, trainee.architecture, self.recipe.preprocessing))
         manifest = Manifest(
             name=name,
@@ -171,13 +171,22 @@ class Run:
         )
         return write_manifest(folder, manifest)
 
-    def _weights_file(self, round_: Round, trainee: Trainee) -> Path:
-        return self.work / round_.name / f"{trainee.name}.safetensors"
+    def _weights_file(self, round_name: str, trainee: Trainee) -> Path:
+        return self.work / round_name / f"{trainee.name}.safetensors"
+
+    def _teachers_round(self, round_: Round) -> str:
+        """Return the name of the round that trains the teacher of `round_`."""
+        assert self.recipe.distillation
+        if not round_.name.startswith("fold"):
+            return round_.name
+        fold = int(round_.name.removeprefix("fold"))
+        return f"fold{fold - (fold - 1) % self.recipe.distillation.folds_per_teacher}"
 
     def _guide(self, round_: Round, network: Network) -> Guide | None:
         if run := self.teacher_run:
-            [teacher] = run.trainees(round_.name)
-            weights = run._weights_file(round_, teacher)
+            teachers_round = self._teachers_round(round_)
+            [teacher] = run.trainees(teachers_round)
+            weights = run._weights_file(teachers_round, teacher)
             return distillation_guide(start_network(teacher.architecture, run.recipe, weights))
         anchor = self._lesion_anchor(round_.train)
         has_lesion_head = isinstance(network, ScarAndLesionNetwork)
