@@ -286,4 +286,10 @@ def _postgresql_engine(url: URL) -> Engine:
                 "create it with ENCODING 'UTF8'"
             )
 
+    @event.listens_for(engine, "connect")
+    def turn_jit_off(connection: Any, _: object) -> None:
+        # On a large site, compiling the worklist's query takes much longer than running it.
+        connection.execute("SET jit = off")
+        connection.commit()
+
     return engine

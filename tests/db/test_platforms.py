@@ -47,6 +47,11 @@ def test_a_postgresql_database_must_be_utf_8(postgres, tmp_path, encoding):
     assert (ran.code, f"is in {encoding}" in ran.err) == (1, True)
 
 
+def test_postgresql_compiles_none_of_the_nodes_queries(postgres, tmp_path, tiny_bundle):
+    with Site(tmp_path, postgres.new_database(), tiny_bundle) as site:
+        assert site.sql("SHOW jit") == [("off",)]
+
+
 def test_a_site_works_behind_pgbouncer(postgres, program, tmp_path, tiny_bundle):
     port = free_port()
     url = postgres.new_database().replace(f":{postgres.port}/", f":{port}/")
