@@ -15,7 +15,7 @@ from laserscar_pacs.support.hashing import file_sha256
 from tests.support.live import COMMAND, LiveNode
 from tests.support.peers import Pacs, wait_until
 
-QUIET_SECONDS, STORED, ROUNDS = 2, 640, 3
+QUIET_SECONDS, ROUNDS = 2, 3
 
 
 def report_delay(node, pacs, datasets, count):
@@ -34,9 +34,9 @@ def timed(work, *arguments):
     return time.perf_counter() - start
 
 
-def activate_copy(node, number):
+def activate_copy(node, model, number):
     """The same weights in a file with another hash, so that no stored score can be reused."""
-    folder = shutil.copytree(node.settings.worker.model, node.folder / f"copy-{number}")
+    folder = shutil.copytree(model, node.folder / f"copy-{number}")
     manifest = read_bundle(folder).manifest
     first, *others = manifest.members
     file = folder / first.file
@@ -46,13 +46,13 @@ def activate_copy(node, number):
     node.run("models", "activate", folder, "--override", "a benchmark").check_returncode()
 
 
-def rescoring_speed(node):
+def rescoring_speed(node, model):
     """Each without its start-up: `score` less one file's time, and the slope of the commits."""
     files = sorted((node.settings.data_dir / "images").glob("*/*"))
     rates = []
     for number in range(ROUNDS):
         one, every = (timed(node.run, "score", *some) for some in (files[:1], files))
-        activate_copy(node, number)
+        activate_copy(node, model, number)
         node.run("rescore", "--no-wait").check_returncode()
         while node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL"):
             time.sleep(1)
@@ -77,6 +77,7 @@ def main():
     parser.add_argument(
         "--model", type=Path, default=shipped_bundle_path(), help="a bundle's folder"
     )
+    parser.add_argument("--images", type=int, default=640, help="to store and rescore")
     options = parser.parse_args()
     datasets = templates(options.photographs)
     print(hardware())
@@ -92,16 +93,17 @@ def main():
             destinations=[pacs.destination()],
         ) as node,
     ):
+        node.configure(worker={"model": None})  # `models activate` refuses while this is set
         delays = report_delay(node, pacs, datasets, 7)
         figure = f"{statistics.median(delays):.1f} s, {max(delays):.1f} s"
         show(f"Last image to report, quiet for {QUIET_SECONDS} s: median, longest", figure)
-        seconds = timed(node.send, *list(objects(datasets, STORED)))
-        show("Intake while the worker is busy", f"{STORED / seconds:.0f} a second")
+        seconds = timed(node.send, *list(objects(datasets, options.images)))
+        show("Intake while the worker is busy", f"{options.images / seconds:.0f} a second")
         wait_until(node.is_idle, 3600)
         scorer = megabytes(node.children()["scorer"], "VmHWM")
         show("Peak memory of the scorer, with one model", f"{scorer:.0f} MB")
-        show("Rescoring, beside `score`", rescoring_speed(node))
-        activate_copy(node, ROUNDS)
+        show("Rescoring, beside `score`", rescoring_speed(node, options.model))
+        activate_copy(node, options.model, ROUNDS)
         node.run("rescore", "--no-wait")
         longest = max(report_delay(node, pacs, datasets, 4)) - QUIET_SECONDS
         assert node.sql("SELECT 1 FROM rescoring_runs WHERE finished_at IS NULL")
