@@ -53,7 +53,7 @@ class WorkerSettings(Section):
     to 16. Set it in a container that has a CPU limit.
     """
     batch_size: int | None = Field(None, ge=1, le=256)
-    """How many images a worker takes from the queue at a time. The default is 8 for each thread."""
+    """How many images a worker takes from the queue at a time. The default is 2 for each thread."""
     lease_seconds: float = Field(20, ge=1, le=60)
     """How long the images of a dead worker wait before another worker takes them."""
 

@@ -28,7 +28,7 @@ from laserscar_pacs.imaging.decoding.compare import same_pixels
 from laserscar_pacs.imaging.photograph import Photograph, read_photographs
 from laserscar_pacs.jobs.node import Node
 from laserscar_pacs.jobs.pipeline.filing import file_studies, supersede_resent
-from laserscar_pacs.jobs.pipeline.frame_scores import FILES_A_THREAD, score_frames
+from laserscar_pacs.jobs.pipeline.frame_scores import score_frames
 from laserscar_pacs.jobs.pipeline.image_triage import refresh_receipt
 from laserscar_pacs.jobs.pipeline.stored_logits import LogitFinder
 from laserscar_pacs.jobs.prepare import stored_bundle
@@ -46,6 +46,7 @@ MAX_CRASHES = 2  # while alone, after the crash that first made it a suspect
 CRASHED = Defect(DefectKind.CRASHED, "reading the image makes the software fail")
 STUCK_AFTER_SECONDS = 600
 BATCHES_IN_HAND = 2  # so that every core has images while a batch is claimed or committed
+IMAGES_A_THREAD = 2  # in a batch; a live image waits behind the batches in hand
 
 
 @dataclass(frozen=True)
@@ -143,7 +144,7 @@ class Scorer:
             self._unload()
         if not due:
             return None
-        size = worker.batch_size or FILES_A_THREAD * worker.thread_count
+        size = worker.batch_size or IMAGES_A_THREAD * worker.thread_count
         with self._node.database.write() as tx:
             return queue.claim(tx, size, worker.lease_seconds, beside_others)
 
