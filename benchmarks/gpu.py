@@ -79,7 +79,8 @@ def draw_eyes(folder, count, fade=False):
     healthy, scarred = (each.resize((400, 400)) for each in (healthy, scarred))
     for number in range(count):
         file, strength = folder / f"{number}.jpg", number / count if fade else number % 2
-        Image.blend(healthy, scarred, strength).rotate(number).save(file, quality=95)
+        turn = number * 360 / count  # far enough apart that training takes none for a copy
+        Image.blend(healthy, scarred, strength).rotate(turn).save(file, quality=95)
         yield file, number % 2
 
 

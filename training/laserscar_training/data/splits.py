@@ -58,7 +58,10 @@ def deal_folds(examples: Sequence[Example], folds: int, seed: int) -> list[list[
     dealt = deal(examples, [1] * folds, seed)
     for laser, kind in ((True, "lasered"), (False, "other")):
         if sum(any(e.label.laser == laser for e in fold) for fold in dealt) < 2:
-            raise InputError(f"the {kind} images all come from one patient, which is too few")
+            raise InputError(
+                f"the {kind} images all come from one patient, which is too few; "
+                "near copies of a photograph count as one patient"
+            )
     return dealt
 
 
