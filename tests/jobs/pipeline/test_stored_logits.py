@@ -10,6 +10,7 @@ from sqlalchemy import select
 from laserscar_pacs.db import scores, tables
 from laserscar_pacs.db.states import Priority
 from laserscar_pacs.db.work import queue
+from laserscar_pacs.dicom.objects.wrap import wrap_photograph
 from laserscar_pacs.imaging.photograph import read_photographs
 from laserscar_pacs.jobs.lifecycle import models
 from laserscar_pacs.jobs.pipeline import score
@@ -18,10 +19,10 @@ from laserscar_pacs.model import backends
 from laserscar_pacs.model.bundle import read_bundle
 from laserscar_pacs.model.manifest import Calibration, GateLimits
 from laserscar_pacs.model.pooling import uncalibrated
-from laserscar_pacs.rules.triage import Thresholds
+from laserscar_pacs.rules.triage import Side, Thresholds
 from laserscar_training.evaluation import early_exit
 from tests.support.bundles import write_tiny_bundle
-from tests.support.site import photograph, study
+from tests.support.site import painted, photograph, study
 
 PAINTED = (0.1, 0.4, 0.9)  # each member's logit is about -4, -1 and 4
 FIRST = {"thresholds": Thresholds(0.5, 0.9), "short_cut": (2,)}
@@ -70,7 +71,7 @@ def score_with(site, name, seed=7, **manifest):
 
 @pytest.fixture
 def scored(site, work):
-    site.receive(*(photograph(study(), "R", painted) for painted in PAINTED))
+    site.receive(*(photograph(study(), "R", each) for each in PAINTED))
     site.score()
     bundle, stored = score_with(site, "first", **FIRST)
     assert [len(row.member_probabilities) for [row] in stored.values()] == [1, 2, 2]
@@ -121,7 +122,7 @@ def test_a_site_that_runs_every_member_reuses_no_early_exit(site, scored, work):
 def test_a_logit_that_was_not_stored_exactly_is_not_reused(
     site, work, monkeypatch, calibration, arithmetic, decoded
 ):
-    site.receive(*(photograph(study(), "R", painted) for painted in PAINTED))
+    site.receive(*(photograph(study(), "R", each) for each in PAINTED))
     site.score()
     monkeypatch.setattr("laserscar_pacs.model.ensemble.fastest_arithmetic", lambda _: arithmetic)
     score_with(site, "first", calibration=calibration, thresholds=Thresholds(0.5, 0.9))
@@ -143,9 +144,11 @@ def test_calibrate_scores_only_what_stored_logits_leave_open(
     monkeypatch.setattr(early_exit, "FEWEST_DOUBTED", 2)
     others = [*(0.02 * n for n in range(1, 9)), 0.45, 0.47]
     lasered = [0.6 + 0.05 * n for n in range(6)]
-    for number, painted in enumerate([*others, *lasered]):
-        site.receive(photograph(study(f"P{number}", accession_number=f"A{number}"), "R", painted))
-        rows.append(f"A{number},R,{int(painted in lasered)}")
+    for number, probability in enumerate([*others, *lasered]):
+        picture = painted(probability).rotate(20 * number)  # near copies would be one patient
+        header = study(f"P{number}", accession_number=f"A{number}")
+        site.receive(wrap_photograph(picture, header, Side.RIGHT))
+        rows.append(f"A{number},R,{int(probability in lasered)}")
     site.settle()
     (site.folder / "grades.csv").write_text("\n".join(rows))
     site.do("grades", "import", site.folder / "grades.csv")

@@ -90,7 +90,9 @@ def test_the_watcher_ingest_and_a_dry_run_give_one_account(sqlite_site, tiny_bun
         filter(None, (r["problem"] for r in rows.values()))
     )
     assert share.ingest() == (1, rows)
-    assert (sqlite_site.count("receipts"), share.eyes()) == (1, {("P1", "L"): "absent"})
+    # The picture without a date or a side may be of this visit, so it gets a stand-in there.
+    assert sqlite_site.count("receipts") == 2
+    assert share.eyes() == {("P1", "L"): "undetermined", ("P1", "U"): "undetermined"}
     scored = sqlite_site.run("score", "--model", tiny_bundle, share.path, "--format", "json").json
     assert {row["file"].removeprefix(f"{share.path}/") for row in scored} == {
         name for name, outcome in expected.items() if outcome != "ignored"
