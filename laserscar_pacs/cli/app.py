@@ -25,12 +25,14 @@ from laserscar_pacs.cli.commands import (
     messages,
     models,
     operate,
+    patients,
     query,
     rescore,
     sample,
     score,
     setup,
     site_reports,
+    studies,
     training,
 )
 from laserscar_pacs.errors import InputError, LaserscarError
@@ -64,12 +66,12 @@ COMMANDS: dict[str, dict[str, Callable[..., None] | typer.Typer]] = {
         "db": setup.db,
         "users": accounts.users,
         "tokens": accounts.tokens,
-        "patients": corrections.patients,
+        "patients": patients.patients,
         "corrections": corrections.corrections,
         "messages": messages.app,
     },
     groups.GRADER: {
-        "studies": corrections.studies,
+        "studies": studies.studies,
         "sample": sample.app,
     },
     groups.ANALYST: {

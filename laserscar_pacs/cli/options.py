@@ -63,6 +63,19 @@ Accession = Annotated[
 Study = Annotated[
     str | None, typer.Option(metavar="UID", help="Only the study with this Study Instance UID.")
 ]
+PatientId = Annotated[str, typer.Argument(metavar="PATIENT_ID", help="The patient's ID.")]
+Issuer = Annotated[
+    str | None,
+    typer.Option(help="The issuer of the patient's ID. Give it if several patients have this ID."),
+]
+NewName = Annotated[
+    str,
+    typer.Option(
+        metavar="FAMILY^GIVEN",
+        help="The patient's name. You must give it if the node does not know this patient yet, so "
+        "that a mistyped ID is noticed.",
+    ),
+]
 StudyArgument = Annotated[
     str,
     typer.Argument(
