@@ -128,3 +128,11 @@ def test_a_copy_of_a_picture_stays_with_it_under_another_patients_id():
     sketches = [one, other, "00" + one[2:], ""]
     examples = [replace(example(n, 0, patient=f"p{n}"), sketch=s) for n, s in enumerate(sketches)]
     assert patient_groups([*examples, example(4, 0)]) == [[0, 2], [1], [3], [4]]
+
+
+def test_a_near_copy_in_another_split_is_refused():
+    sketch, examples = np.random.default_rng(0).bytes(32).hex(), with_splits()
+    examples[3] = replace(examples[3], sketch=sketch)
+    copy = replace(example(99, 1, split="test"), sketch="00" + sketch[2:])
+    with pytest.raises(InputError, match=r"near copy .* train as '3.jpg' .* test as '99.jpg'"):
+        make_plan([*examples, copy], RECIPE, None, seed=0)

@@ -1,7 +1,7 @@
 """Divide examples by patient, and refuse a division that would flatter the model."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -12,18 +12,14 @@ from laserscar_pacs.support.sheets.reader import refuse
 from laserscar_training.data.examples import Example
 
 MIN_OF_EACH_CLASS = 5
+IDENTICAL, NEAR_COPY = "an identical image", "a near copy of an image"
 
 
 def patient_groups(examples: Sequence[Example]) -> list[list[int]]:
     """Group the indices that stay together: a patient's, a study's, copies of a picture."""
     linked = DisjointSet(range(len(examples)))
-    first_with: dict[str, int] = {}
-    for index, example in enumerate(examples):
-        for tie in filter(None, [*_ties(example), example.sketch]):
-            linked.merge(index, first_with.setdefault(tie, index))
-    sketches = {example.sketch for example in examples}
-    for sketch, copy in copy_pairs(sketches, sketches):
-        linked.merge(first_with[sketch], first_with[copy])
+    for one, other, _ in _links(examples):
+        linked.merge(one, other)
     return sorted(sorted(group) for group in linked.subsets())
 
 
@@ -91,7 +87,7 @@ def named_parts(examples: Sequence[Example]) -> dict[str, list[Example]]:
     parts = defaultdict(list)
     for example in examples:
         parts[example.label.split].append(example)
-    _refuse_leaks(parts)
+    _refuse_leaks(examples)
     return dict(parts)
 
 
@@ -119,20 +115,30 @@ def refuse_contradictions(examples: Sequence[Example]) -> None:
     refuse("identical images have opposite labels", problems)
 
 
-def _refuse_leaks(parts: Mapping[str, Sequence[Example]]) -> None:
-    first_with: dict[str, Example] = {}
-    problems: dict[str, str] = {}
-    for example in (example for part in parts.values() for example in part):
-        for tie in _ties(example):
-            first = first_with.setdefault(tie, example)
-            if first.label.split != example.label.split:
-                what = "an identical image" if tie == example.pixel_fingerprint else tie
-                problems.setdefault(
-                    tie,
-                    f"{what} is in {first.label.split} as {_cite(first)} "
-                    f"and in {example.label.split} as {_cite(example)}",
-                )
+def _refuse_leaks(examples: Sequence[Example]) -> None:
+    problems: dict[str | tuple[int, int], str] = {}
+    for one, other, what in _links(examples):
+        first, second = examples[one], examples[other]
+        if first.label.split != second.label.split:
+            problems.setdefault(
+                (one, other) if what in (IDENTICAL, NEAR_COPY) else what,
+                f"{what} is in {first.label.split} as {_cite(first)} "
+                f"and in {second.label.split} as {_cite(second)}",
+            )
     refuse("the splits are not independent", list(problems.values()))
+
+
+def _links(examples: Sequence[Example]) -> Iterator[tuple[int, int, str]]:
+    """Yield pairs of indices that must stay together, each with what the two have in common."""
+    first_with: dict[str, int] = {}
+    for index, example in enumerate(examples):
+        for tie, what in _ties(example).items():
+            if tie and first_with.setdefault(tie, index) != index:
+                yield first_with[tie], index, what
+    sketches = {example.sketch for example in examples}
+    for sketch, copy in copy_pairs(sketches, sketches):
+        if first_with[sketch] < first_with[copy]:
+            yield first_with[sketch], first_with[copy], NEAR_COPY
 
 
 def _class_sizes(examples: Sequence[Example]) -> tuple[int, int]:
@@ -141,11 +147,12 @@ def _class_sizes(examples: Sequence[Example]) -> tuple[int, int]:
     return len(lasered), len(others)
 
 
-def _ties(example: Example) -> list[str]:
+def _ties(example: Example) -> dict[str, str]:
+    """Return each mark that ties an example to others, with its name for a message."""
     label = example.label
-    if label.patient:
-        return [example.pixel_fingerprint, f"patient {label.patient!r}"]
-    return [example.pixel_fingerprint, *([f"study {label.study!r}"] if label.study else [])]
+    person = f"patient {label.patient!r}" if label.patient else ""
+    person = person or (f"study {label.study!r}" if label.study else "")
+    return {example.pixel_fingerprint: IDENTICAL, example.sketch: NEAR_COPY, person: person}
 
 
 def _cite(example: Example) -> str:
