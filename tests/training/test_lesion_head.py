@@ -41,7 +41,7 @@ def test_the_lesion_head_drifts_far_less_than_it_would(site, tiny_bundle, tmp_pa
         run = Run(tmp_path / name, recipe, base=read_bundle(tiny_bundle))
         run.work.mkdir(parents=True)
         with join_cluster("cpu") as cluster:
-            run.train_round(Round("all", examples, [], [], True), cluster)
+            run.train_round(Round(None, examples, [], [], True), cluster)
         return (lesions(run.work / "all/one.safetensors") - lesions(start)).abs().mean()
 
     held = drift("held")

@@ -46,7 +46,7 @@ def test_a_member_follows_its_teachers_map(site, recipe, tmp_path):
         teacher = build_network("scarmap-tiny-dr")
         torch.nn.init.constant_(teacher.head.bias, 6)
         save_weights(teacher.state_dict(), run.work / "all/teacher-scarmap-tiny-dr-1.safetensors")
-        run.train_round(Round("all", examples, [], [], True), CPU)
+        run.train_round(Round(None, examples, [], [], True), CPU)
         return mean_cell(name)
 
     alone = trained("alone", recipe.model_copy(update={"distillation": None}))
@@ -81,8 +81,8 @@ def test_folds_can_share_a_teacher(site, recipe, tmp_path):
     run = Run(tmp_path, short)
     run.work.mkdir()
     examples = prepare_examples(read_labels(site)[:8], 128, tmp_path)
-    for name in ("fold1", "fold2", "fold3", "all"):
-        run.train_round(Round(name, examples, [], [], True), CPU)
+    for fold in (1, 2, 3, None):
+        run.train_round(Round(fold, examples, [], [], True), CPU)
     taught = {file.parent.name for file in run.work.glob("*/*teacher*.safetensors")}
     assert taught == {"fold1", "fold3", "all"}
     assert len(list(run.work.glob("*/*scarmap-tiny-1.safetensors"))) == 4

@@ -52,7 +52,7 @@ def one_step(tmp_path, monkeypatch, site, architecture, **changes):
 
     monkeypatch.setattr(run_module, "start_network", start_and_remember)
     examples = prepare_examples(read_labels(site)[1:3], SMALL.input_size, run.work)
-    round_ = Round("all", examples, [], [], True)
+    round_ = Round(None, examples, [], [], True)
     run.train_round(round_, Cluster(CPU))
     return run.assemble("one-step", [round_]), *started, examples[0].crop()
 

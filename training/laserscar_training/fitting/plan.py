@@ -25,11 +25,15 @@ STOPPING_SHARE = 0.15  # of a fold's training images, for a recipe that stops ea
 class Round:
     """One training of each of the recipe's networks."""
 
-    name: str
+    fold: int | None  # the one that it holds out, from 1
     train: list[Example]
     stop_on: list[Example]  # decides an early stop; empty if the recipe has none
     held_out: list[Example]  # sets the calibration and the thresholds
     delivered: bool  # whether its networks go into the bundle
+
+    @property
+    def name(self) -> str:
+        return f"fold{self.fold}" if self.fold else "all"
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,7 @@ def make_plan(
             require_both_classes(test, "the test split", notes)
         deal_folds(held_out, RULE_FOLDS, seed)  # measuring needs this later, so fail now
         stop_on = held_out if recipe.early_stop else []
-        only = Round("all", parts["train"], stop_on, held_out, True)
+        only = Round(None, parts["train"], stop_on, held_out, True)
         return TrainingPlan([only], None, test, notes, everything)
 
     if named_parts(examples):
@@ -98,14 +102,14 @@ def make_plan(
     for number, fold in enumerate(dealt, 1):
         require_both_classes(for_measuring(fold), f"fold {number}", [*notes, "Try fewer folds."])
         rest = [example for other in dealt if other is not fold for example in other] + always
-        rounds.append(_round(f"fold{number}", rest, for_measuring(fold), keep, recipe, seed))
+        rounds.append(_round(number, rest, for_measuring(fold), keep, recipe, seed))
     if not keep:
-        rounds.append(_round("all", list(examples), [], True, recipe, seed))
+        rounds.append(_round(None, list(examples), [], True, recipe, seed))
     return TrainingPlan(rounds, folds, [], notes, everything)
 
 
 def _round(
-    name: str,
+    fold: int | None,
     train: list[Example],
     held_out: list[Example],
     delivered: bool,
@@ -115,5 +119,7 @@ def _round(
     stop_on: list[Example] = []
     if recipe.early_stop:
         train, stop_on = deal(train, [1 - STOPPING_SHARE, STOPPING_SHARE], seed)
-        require_both_classes(stop_on, f"the early-stopping split of {name}")
-    return Round(name, train, stop_on, held_out, delivered)
+    round_ = Round(fold, train, stop_on, held_out, delivered)
+    if recipe.early_stop:
+        require_both_classes(stop_on, f"the early-stopping split of {round_.name}")
+    return round_

@@ -177,10 +177,8 @@ class Run:
     def _teachers_round(self, round_: Round) -> str:
         """Return the name of the round that trains the teacher of `round_`."""
         assert self.recipe.distillation
-        if not round_.name.startswith("fold"):
-            return round_.name
-        fold = int(round_.name.removeprefix("fold"))
-        return f"fold{fold - (fold - 1) % self.recipe.distillation.folds_per_teacher}"
+        fold, sharing = round_.fold, self.recipe.distillation.folds_per_teacher
+        return replace(round_, fold=fold and fold - (fold - 1) % sharing).name
 
     def _guide(self, round_: Round, network: Network) -> Guide | None:
         if run := self.teacher_run:
