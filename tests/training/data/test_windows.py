@@ -27,3 +27,13 @@ def test_lesions_are_taught_by_their_own_label_and_never_stand_in_for_scars(
     assert set((-lesions.grad).sign().tolist()) == {pull}
     assert image.grad is None
     assert cells.grad.any()
+
+
+def test_an_eye_with_few_scars_is_drawn_more_often_than_one_that_is_full_of_them(site, tmp_path):
+    lasered = [replace(label, mask=None) for label in read_labels(site) if label.laser][:2]
+    mix = load_recipe("shipped").windows.model_copy(update={"pixels": 64})
+    windows = MinedWindows(prepare_examples(lasered, 128, tmp_path), mix, 128, 1, warm=True)
+    windows.memory[0], windows.memory[1] = 0.98, 0.02
+    windows.memory[1, 4, 4] = 0.98
+    rng = np.random.default_rng(0)
+    assert sum(windows._unmasked_scars(rng).cut.index for _ in range(100)) > 85

@@ -139,8 +139,9 @@ class MinedWindows:
         return _finish(rng, cut, cut.light, True, _cell_truth(scars & cut.inside))
 
     def _unmasked_scars(self, rng: Generator) -> Window:
-        # Faint scars have the most to teach.
-        index = self._unmasked[_choose(rng, 1.25 - self._peaks[self._unmasked])]
+        # Faint or few scars have the most to teach, and most lasered eyes have many plain ones.
+        found = mean_of_highest(self.memory[self._unmasked]).numpy()
+        index = self._unmasked[_choose(rng, 1.02 - found)]
         cut = self._cut(rng, index, ndimage.uniform_filter(self._heat[index], 2) ** 3)
         return _finish(rng, cut, cut.light, True, self._uniform(UNKNOWN))
 
