@@ -69,11 +69,8 @@ def regate(bundle: Bundle, source: Bundle, folder: Path) -> Bundle:
         }
     else:
         changes, rest = source.give_gate(folder, old.data), "that model's other heads too"
-    if (old.members, old.preprocessing) == (theirs.members, theirs.preprocessing):
-        changes["widefield"] = theirs.widefield
     changes["name"] = old.name[: MAX_NAME_LENGTH - len(SUFFIX)] + SUFFIX
     if CARD_FILE in bundle.files:
         note = CARD_NOTE.format(old=bundle.hash[:12], source=source.name, rest=rest)
         (folder / CARD_FILE).write_bytes(note.encode() + read_file(bundle.path, CARD_FILE))
-    made = write_manifest(folder, old.model_copy(update=changes))
-    return source if made.hash == source.hash else made
+    return write_manifest(folder, old.model_copy(update=changes))

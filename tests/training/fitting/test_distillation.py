@@ -89,7 +89,7 @@ def test_folds_can_share_a_teacher(site, recipe, tmp_path):
 
 
 def test_steps_shorten_the_teacher_too_and_fine_tuning_has_none(tiny_bundle):
-    distilled = load_recipe("distilled")
+    distilled = load_recipe("shipped")
     assert distilled.for_teacher().optimiser != distilled.optimiser
     assert adapt_recipe(distilled, "short", 5, None).for_teacher().optimiser.steps == 5
     base = read_bundle(tiny_bundle).manifest
