@@ -116,10 +116,9 @@ def _round(
     recipe: Recipe,
     seed: int,
 ) -> Round:
-    stop_on: list[Example] = []
-    if recipe.early_stop:
-        train, stop_on = deal(train, [1 - STOPPING_SHARE, STOPPING_SHARE], seed)
+    if not recipe.early_stop:
+        return Round(fold, train, [], held_out, delivered)
+    train, stop_on = deal(train, [1 - STOPPING_SHARE, STOPPING_SHARE], seed)
     round_ = Round(fold, train, stop_on, held_out, delivered)
-    if recipe.early_stop:
-        require_both_classes(stop_on, f"the early-stopping split of {round_.name}")
+    require_both_classes(stop_on, f"the early-stopping split of {round_.name}")
     return round_
