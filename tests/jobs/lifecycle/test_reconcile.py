@@ -1,14 +1,14 @@
 import json
 import threading
-from datetime import date, timedelta
+from datetime import date
 from io import BytesIO
 
 import pytest
 from pydicom import dcmread, uid
 
 from laserscar_pacs.config import load_settings
-from laserscar_pacs.db import audit, settings_history
-from laserscar_pacs.db.work import backfills, reconciliations, uptime
+from laserscar_pacs.db import audit
+from laserscar_pacs.db.work import reconciliations, uptime
 from laserscar_pacs.dicom.network.search import Search
 from laserscar_pacs.errors import ConflictError, SettingsError
 from laserscar_pacs.jobs.corrections.erase import erase
@@ -19,56 +19,16 @@ from laserscar_pacs.jobs.lifecycle.reconcile import Reconciler, give_up, reconci
 from laserscar_pacs.jobs.operations.purge import purge
 from laserscar_pacs.jobs.operations.reconciliation import advice_on_reconciling, try_archive
 from laserscar_pacs.jobs.operations.status import read_status
-from tests.support.archive import FaultyArchive
 from tests.support.command import laserscar
 from tests.support.peers import PATIENCE, free_port
-from tests.support.site import SCARRED, photograph, read, study
+from tests.support.reconciling import compare, photographed, start, told
+from tests.support.site import photograph, study
 
 ONE_SERIES = {"SeriesInstanceUID": "1.2.3"}
 
 
-@pytest.fixture
-def archive():
-    with FaultyArchive() as peer:
-        yield peer
-
-
-def start(site, archive, pacs, mode="live", **options):
-    """Start the node as `serve` would, on the day that the site's clock shows."""
-    usual = {"archive": archive.address, "method": "get", "timezone": "UTC"}
-    site.restart(mode=mode, destinations=[pacs.destination()], reconciliation=usual | options)
-    with site.database.write() as tx:
-        settings_history.record_settings(tx, site.settings)
-
-
-@pytest.fixture
-def live(sqlite_site, archive, pacs):
-    start(sqlite_site, archive, pacs)
-    return sqlite_site
-
-
-def photographed(archive, patient_id, day="20260301", **attributes):
-    """A visit in the archive, whose left eye has scars."""
-    header = study(patient_id, study_date=day, study_time=f"10{len(archive.objects):02}00")
-    eyes = [photograph(header, "R", **attributes), photograph(header, "L", SCARRED, **attributes)]
-    archive.objects += eyes
-    return eyes
-
-
-def compare(site):
-    """Studies in the archive, studies here, and images fetched."""
-    result = reconcile_now(site.node)
-    site.settle()
-    return result.studies_in_archive, result.studies_here, result.images_fetched
-
-
 def kinds(site):
     return [problem.kind for problem in site.problems()]
-
-
-def told(pacs):
-    """What the PACS was last told of each patient."""
-    return {each.patient_id: each.pathway for each in map(read, pacs.received)}
 
 
 def test_dropped_photographs_are_fetched_and_reported_as_live_work(site, archive, pacs):
@@ -337,68 +297,6 @@ def test_no_answer_is_lost_when_the_librarys_thread_runs_during_a_search(live, a
             (None, None),
             (1, "an answer"),
         )
-
-
-def backfilled(site, archive):
-    eyes = photographed(archive, "P1")
-    with open_archive(site.node, archive.destination(), ["OP"], "get") as source:
-        wanted = backfill.make_plan(site.node, source, [Search(patient_id="P1")]).studies
-        options = {"sends": False, "per_minute": 1, "actor": "admin"}
-        assert [fault for _, fault in backfill.fetch_all(site.node, source, wanted, **options)] == [
-            None
-        ]
-    return eyes
-
-
-@pytest.mark.parametrize("was_reported", [True, False])
-@pytest.mark.parametrize("arrival", ["the same", "a new image", "reconciliation"])
-def test_a_backfilled_study_that_then_arrives_live_is_sent(
-    site, archive, pacs, arrival, was_reported
-):
-    start(site, archive, pacs)
-    eyes = backfilled(site, archive)
-    if was_reported:
-        site.settle()
-    assert pacs.received == []
-    if arrival == "a new image":
-        eyes[0].SOPInstanceUID = uid.generate_uid()
-    if arrival == "reconciliation":
-        compare(site)
-    else:
-        site.settle(*eyes)
-    [row] = site.rows("study")
-    assert (row["origin"], row["delivery"], told(pacs)) == (
-        "live",
-        "delivered",
-        {"P1": "stability_check"},
-    )
-    site.settle(*eyes)
-    assert len(pacs.received) == 1
-
-
-def test_the_active_model_reports_a_backfilled_study_that_then_arrives_live(live, archive, pacs):
-    eyes = backfilled(live, archive)
-    live.settle()
-    live.do("models", "activate", live.new_model(lambda _: 0.5))
-    live.settle(*eyes)
-    live.settle()
-    assert (told(pacs), len(pacs.received)) == ({"P1": "manual_review"}, 1)
-
-
-def test_a_backfilled_study_stays_unsent_when_no_photograph_arrives_live(live, archive, pacs):
-    right, _ = backfilled(live, archive)
-    right.update({"SOPInstanceUID": uid.generate_uid(), "SOPClassUID": uid.RawDataStorage})
-    live.settle(right)
-    assert (live.rows("study")[0]["origin"], pacs.received) == ("backfill", [])
-
-
-def test_a_killed_backfill_does_not_keep_a_live_study_unsent(live, archive, pacs):
-    eyes = photographed(archive, "P1")
-    with live.database.write() as tx:
-        backfills.begin(tx, eyes[0].StudyInstanceUID, sends=False)
-    live.now += backfills.ANSWER_EXPECTED_FOR + timedelta(seconds=1)
-    live.settle(*eyes)
-    assert told(pacs) == {"P1": "stability_check"}
 
 
 def test_the_starter_settings_reconcile_and_doctor_warns_of_a_node_that_does_not(
