@@ -77,6 +77,28 @@ def test_a_fitted_early_exit_clears_no_image_that_the_ensemble_doubts(bundle, se
 
 
 @pytest.mark.parametrize(
+    ("odd_one", "first_gap"),
+    [((-1.5, 1.5, 3), 3), ((-9, -4.5, -4.5), 3), ((-0.5, 4, 4), 3), ((-0.5, 0.5, 0.75), 1)],
+    ids=["doubted and deep", "clear after all", "a large rise", "a close call"],
+)
+def test_a_gap_covers_the_largest_rise_and_twice_the_deepest_doubt(bundle, odd_one, first_gap):
+    logits = np.repeat([[-5.0] * 3, [5.0] * 3, odd_one], [300, 30, 1], axis=0)
+    fitted = with_early_exit(bundle.without_early_exit().manifest, scored(logits))
+    assert fitted.short_cut[0] == first_gap
+
+
+@pytest.mark.parametrize("spread", [0.2, 0.5, 1])
+def test_an_exit_fitted_on_few_images_holds_for_new_ones(bundle, spread):
+    random = np.random.default_rng(0)
+    logits = random.normal(-2, 2, (20_500, 1)) + random.normal(0, spread, (20_500, 3))
+    few, new = logits[:500], logits[500:]
+    first, second = with_early_exit(bundle.without_early_exit().manifest, scored(few)).short_cut
+    stopped = (new[:, 0] < -first) | (new[:, :2].mean(axis=1) < -second)
+    assert stopped.mean() > 0.5
+    assert (new[stopped].mean(axis=1) >= 0).mean() < 0.001
+
+
+@pytest.mark.parametrize(
     ("clear", "doubted", "gaps"), [(299, 30, ()), (300, 29, ()), (300, 30, (2, 1))]
 )
 def test_easy_images_narrow_no_gap_and_too_few_leave_none(bundle, clear, doubted, gaps):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import chain, repeat
 
+import numpy as np
+
 from laserscar_pacs.model.manifest import Manifest
 from laserscar_pacs.model.pooling import pooled_logit, uncalibrated
 from laserscar_training.evaluation.outcomes import Scored
@@ -20,16 +22,17 @@ def can_have_early_exit(manifest: Manifest, images: int) -> bool:
 def with_early_exit(manifest: Manifest, images: Sequence[Scored]) -> Manifest:
     """Return the manifest with an early exit fitted at its threshold, or with none.
 
-    Each gap is twice the most that the later members raised the logit of an image that looked
-    clear, and never less than the manifest's own. Every member must have scored the images.
+    Each gap is twice the furthest that the first members put a doubted image under the threshold.
+    It is never less than the manifest's own, or than the most that the later members raised the
+    logit of any image that looked clear. Every member must have scored the images.
     """
     edge, gaps = uncalibrated(manifest.calibration, manifest.thresholds.absent_below), []
-    doubted = sum(image.logit >= edge for image in images)
+    final = np.array([image.logit for image in images])
     least = chain(manifest.short_cut, repeat(LEAST_GAP))
     for count in range(1, len(manifest.members)):
-        early = [pooled_logit(image.member_logits[:count], manifest.average) for image in images]
-        rises = [i.logit - first for i, first in zip(images, early, strict=True) if first < edge]
-        if len(rises) < FEWEST_IMAGES or doubted < FEWEST_DOUBTED:
+        early = np.array([pooled_logit(i.member_logits[:count], manifest.average) for i in images])
+        rises, depths = (final - early)[early < edge], (edge - early)[final >= edge]
+        if len(rises) < FEWEST_IMAGES or len(depths) < FEWEST_DOUBTED:
             break
-        gaps.append(round(max(SAFETY * max(rises), next(least)), 2))
+        gaps.append(round(float(max(SAFETY * depths.max(), rises.max(), next(least))), 2))
     return manifest.model_copy(update={"short_cut": tuple(gaps)})
