@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from pydicom.uid import SecondaryCaptureImageStorage
 from laserscar_pacs.cli.commands.training import calibrate, evaluate, train
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.model.bundle import read_bundle
+from laserscar_pacs.support.hashing import FINGERPRINT_LENGTH, file_sha256
 from laserscar_training.data import examples
 from laserscar_training.evaluation import early_exit
 from laserscar_training.fitting import fit, plan
@@ -54,6 +56,24 @@ def test_training_learns_and_leaves_only_a_bundle_and_its_report(trained, other_
     assert min(figures[name] for name in ("sensitivity", "specificity", "precision")) > 0.7
     assert list(figures["by_source"]) == ["north", "south"]
     assert figures["pointing"]["images"] == 6
+
+
+@pytest.mark.parametrize("command", ["train", "calibrate"])
+def test_a_copy_of_a_locked_photograph_is_left_out(site, trained, other_site, tmp_path, command):
+    rows = read_rows(site if command == "train" else other_site)
+    with Image.open(rows[0]["file"]) as picture:
+        picture.resize((300, 300)).save(tmp_path / "copy.jpg", quality=80)
+    locked = rows[0] | {"file": tmp_path / "copy.jpg", "patient": "other", "test_set": "yes"}
+    labels, out = write_rows(tmp_path / "labels.csv", [*rows, locked]), tmp_path / "out"
+    if command == "train":
+        train(labels, out, "rehearsal", steps=2, **JSON)
+    else:
+        calibrate(labels, out, trained.path, **JSON)
+    manifest = read_bundle(out).manifest
+    used = {*manifest.training_images, *manifest.calibration_images}
+    first, last = (file_sha256(Path(rows[n]["file"]))[:FINGERPRINT_LENGTH] for n in (0, -1))
+    assert first not in used
+    assert last in used
 
 
 def test_a_killed_run_resumes_to_the_very_same_bundle(site, tmp_path, monkeypatch, capsys):

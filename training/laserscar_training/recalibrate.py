@@ -11,7 +11,7 @@ from laserscar_pacs.model.gate import Gate
 from laserscar_pacs.model.manifest import Manifest
 from laserscar_pacs.model.pooling import pooled_logit
 from laserscar_pacs.support.progress import track
-from laserscar_training.data.examples import Example, list_examples, prepare_examples
+from laserscar_training.data.examples import Example, list_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.data.locked import Lock
 from laserscar_training.data.splits import refuse_contradictions, require_both_classes
@@ -60,8 +60,7 @@ def recalibrate(
     _usable(bundle, listed)
     prepare_folder(out)
     with TemporaryDirectory(dir=out) as scratch:
-        decoded = prepare_examples([e.label for e in listed], bundle.input_size, Path(scratch))
-        unseen, notes = _usable(bundle, lock.free(decoded))
+        unseen, notes = _usable(bundle, lock.decode_free(listed, bundle.input_size, Path(scratch)))
         inspected = inspect_examples(bundle, unseen)
         scored = score_examples(bundle.without_early_exit(), inspected, device)
         return _write(bundle, scored, notes, out, name, targets)

@@ -2,11 +2,10 @@
 
 import shutil
 from collections.abc import Sequence
-from pathlib import Path
 
 from laserscar_pacs.errors import InputError
 from laserscar_pacs.model.bundle import Bundle
-from laserscar_training.data.examples import Example, list_examples, prepare_examples
+from laserscar_training.data.examples import Example, list_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.data.locked import NO_LOCK, Lock
 from laserscar_training.dry_run import Preview
@@ -86,7 +85,7 @@ def train_gate_only(
     say(checked.forecast)
     prepare_folder(run.out)
     with run.crops_folder() as folder:
-        examples = _decode(run, checked.examples, lock, folder)
+        examples = lock.decode_free(checked.examples, run.recipe.preprocessing.input_size, folder)
         _require_gate_labels([example.label for example in examples])
         run.claim_folder(examples)
     result = finish_gate_only(run, examples, str(cluster.device))
@@ -97,17 +96,11 @@ def train_gate_only(
 def _prepare(run: Run, listed: Sequence[Example], lock: Lock) -> TrainingPlan:
     prepare_folder(run.out)
     with run.crops_folder() as folder:
-        examples = _decode(run, listed, lock, folder)
+        examples = lock.decode_free(listed, run.recipe.preprocessing.input_size, folder)
         plan = _plan(run, examples)
         run.claim_folder(examples)
     run.check_exports()
     return plan
-
-
-def _decode(run: Run, listed: Sequence[Example], lock: Lock, folder: Path) -> list[Example]:
-    """Decode the examples. Only their pixels show the copies of a locked photograph."""
-    labels, size = [example.label for example in listed], run.recipe.preprocessing.input_size
-    return lock.free(prepare_examples(labels, size, folder))
 
 
 def _plan(run: Run, examples: Sequence[Example]) -> TrainingPlan:

@@ -5,10 +5,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.imaging.photograph import read_photographs
+from laserscar_pacs.imaging.quality import GATE_SIZE
+from laserscar_pacs.imaging.sketch import sketch
 from laserscar_pacs.measure.lock import LOCK_FILE
 from laserscar_pacs.measure.overlap import overlapping
 from laserscar_pacs.rules.identity import id_key
-from laserscar_training.data.examples import Example
+from laserscar_pacs.support.progress import track
+from laserscar_training.data.examples import Example, prepare_examples
 from laserscar_training.data.labels import Label
 from laserscar_training.data.splits import patient_groups
 from laserscar_training.progress import say
@@ -16,13 +20,14 @@ from laserscar_training.progress import say
 
 @dataclass(frozen=True)
 class Lock:
-    """What the locked patients are known by: the keys of their IDs, and their marks."""
+    """What the locked patients are known by: the keys of their IDs, their marks and their files."""
 
     patient_keys: frozenset[str] = frozenset()
     marks: frozenset[str] = frozenset()
+    files: tuple[Path, ...] = ()
 
     def with_lock_files(self, labels_file: Path, labels: Sequence[Label]) -> "Lock":
-        """Add the lock beside the labels file, and that of each export whose images it lists."""
+        """Add the rows marked as locked, and the locks beside the file and beside its exports."""
         folders = {labels_file.parent, *(label.path.parent / ".." for label in labels)}
         marks = set(self.marks)
         for file in sorted({(folder / LOCK_FILE).resolve() for folder in folders}):
@@ -35,7 +40,19 @@ class Lock:
                     f"the lock {file} cannot be read: replace it with the same file from a new "
                     "export"
                 ) from error
-        return replace(self, marks=frozenset(marks))
+        files = tuple(label.path for label in labels if label.in_test_set)
+        return replace(self, marks=frozenset(marks), files=files)
+
+    def decode_free(self, listed: Sequence[Example], size: int, folder: Path) -> list[Example]:
+        """Decode the examples, and leave out each patient who has a copy of a locked picture."""
+        decoded = prepare_examples([example.label for example in listed], size, folder)
+        sketches = {
+            sketch(photograph.gate_crop)
+            for file in track(self.files, "Reading the locked photographs", len(self.files))
+            for photograph in read_photographs(file, GATE_SIZE)
+            if photograph.gate_crop is not None
+        }
+        return replace(self, marks=self.marks | sketches).free(decoded)
 
     def free(self, examples: Sequence[Example]) -> list[Example]:
         """Leave out each patient who is marked as locked, or has one of its IDs or images."""
