@@ -27,7 +27,8 @@ CARD_NOTE = """\
 def has_trunk_of(weights: bytes, source: Bundle) -> bool:
     """Return whether a gate's weights hold that bundle's trunk, whose descriptions heads read."""
     ours, theirs = map(safetensors.numpy.load, (weights, source.read(GATE_FILE)))
-    trunk = [name for name in theirs if name.startswith("trunk.")]
+    # Batch norm's count of training batches changes no description.
+    trunk = [n for n in theirs if n.startswith("trunk.") and not n.endswith("num_batches_tracked")]
     return all(name in ours and np.array_equal(ours[name], theirs[name]) for name in trunk)
 
 

@@ -1,5 +1,6 @@
 """One command gives a site's older model the gate that tells fields."""
 
+import numpy as np
 import pytest
 import safetensors.numpy
 
@@ -9,7 +10,7 @@ from laserscar_pacs.model.bundle import read_bundle, shipped_bundle, write_manif
 from laserscar_pacs.model.convert import read_converted
 from laserscar_pacs.model.gate import Gate
 from laserscar_pacs.model.manifest import GATE_FILE, GateLimits
-from laserscar_pacs.model.regate import regate
+from laserscar_pacs.model.regate import has_trunk_of, regate
 from laserscar_pacs.support.hashing import file_sha256
 from tests.support.bundles import as_earlier_format, write_tiny_bundle
 from tests.support.judging import read_as_file
@@ -45,6 +46,17 @@ def test_only_the_gate_changes_and_a_sites_own_heads_stay_if_they_can(tmp_path, 
         expected.limits,
     )
     assert (tmp_path / "MODEL_CARD.md").read_text().endswith("\nOurs")
+
+
+def test_a_trunk_is_the_same_whatever_its_count_of_training_batches():
+    weights = safetensors.numpy.load(shipped_bundle().read(GATE_FILE))
+    counts = {
+        n: np.full_like(value, 7)
+        for n, value in weights.items()
+        if n.endswith("num_batches_tracked")
+    }
+    assert counts
+    assert has_trunk_of(safetensors.numpy.save(weights | counts), shipped_bundle())
 
 
 def test_the_copy_becomes_active_and_stored_results_stand_until_a_rescoring(site, tmp_path):
