@@ -49,10 +49,13 @@ class Trunk(nn.Module):
 class Head(nn.Module):
     """A head that reads each cell, then all together. `places` lets it see where things lie."""
 
-    def __init__(self, outputs: int, *, places: bool = False, width: int = 64) -> None:
+    def __init__(
+        self, outputs: int, *, places: bool = False, dropout: float = 0, width: int = 64
+    ) -> None:
         super().__init__()
         self.centre = nn.Buffer(torch.zeros(CHANNELS, 1, 1))
         self.spread = nn.Buffer(torch.ones(CHANNELS, 1, 1))
+        self.dropout = nn.Dropout2d(dropout)
         self.cells = nn.Sequential(
             nn.Conv2d(CHANNELS, width, 1),
             nn.ReLU(),
@@ -67,7 +70,7 @@ class Head(nn.Module):
 
     def forward(self, description: Tensor) -> Tensor:
         inside = description[:, :1]
-        cells = self.cells((description - self.centre) / self.spread) * inside
+        cells = self.cells(self.dropout((description - self.centre) / self.spread)) * inside
         area = inside.sum(dim=(2, 3)).clamp_min(1)
         mean, tilt = cells.sum(dim=(2, 3)) / area, (cells * self.across).sum(dim=(2, 3)) / area
         logits: Tensor = self.whole(torch.cat([mean, cells.amax(dim=(2, 3)) / 4, tilt * 4], dim=1))
@@ -116,7 +119,12 @@ class GateNetwork(nn.Module):
         super().__init__()
         self.trunk = Trunk()
         self.heads = nn.ModuleDict(
-            {name: Head(len(answers), places=name == "side") for name, answers in ANSWERS.items()}
+            {
+                "kind": Head(len(ANSWERS["kind"])),
+                # Without dropout it learns which cameras the rejects came from.
+                "sight": Head(len(ANSWERS["sight"]), dropout=0.4),
+                "side": Head(len(ANSWERS["side"]), places=True),
+            }
         )
 
     def forward(self, crops: Tensor) -> tuple[Tensor]:
