@@ -12,6 +12,14 @@ from laserscar_training.data.labels import Label
 from laserscar_training.evaluation.outcomes import ScoredExample
 
 SIZE = 144
+TINY_EXPERIMENT = """
+extends = "paper/resnet18-224-he"
+networks = ["scarmap-tiny"]
+[preprocessing]
+input_size = 64
+[optimiser]
+steps = 6
+"""
 
 
 def draw_eye(rng, laser):

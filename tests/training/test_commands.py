@@ -16,14 +16,15 @@ from PIL import Image
 from pydicom import Dataset
 from pydicom.uid import SecondaryCaptureImageStorage
 
-from laserscar_pacs.cli.commands.training import calibrate, evaluate, train
+from laserscar_pacs.cli.commands.training import calibrate, evaluate, paper, train
 from laserscar_pacs.errors import InputError
+from laserscar_pacs.measure.lock import LOCK_FILE
 from laserscar_pacs.model.bundle import read_bundle
 from laserscar_pacs.support.hashing import FINGERPRINT_LENGTH, file_sha256
 from laserscar_training.data import examples
 from laserscar_training.evaluation import early_exit
 from laserscar_training.fitting import fit, plan
-from tests.support.labelled import read_rows, write_rows
+from tests.support.labelled import TINY_EXPERIMENT, read_rows, write_rows, write_site
 from tests.support.peers import free_port
 
 JSON = {"device": "cpu", "output": "json"}
@@ -58,17 +59,27 @@ def test_training_learns_and_leaves_only_a_bundle_and_its_report(trained, other_
     assert figures["pointing"]["images"] == 6
 
 
-@pytest.mark.parametrize("command", ["train", "calibrate"])
-def test_a_copy_of_a_locked_photograph_is_left_out(site, trained, other_site, tmp_path, command):
-    rows = read_rows(site if command == "train" else other_site)
+@pytest.mark.parametrize("locked_by", ["column", "lock file"])
+@pytest.mark.parametrize("command", ["train", "calibrate", "paper"])
+def test_a_copy_of_a_locked_photograph_is_left_out(trained, tmp_path, command, locked_by):
+    rows = read_rows(write_site(tmp_path, patients=30, seed=2))
+    for number, row in enumerate(rows if command == "paper" else []):
+        row["split"] = {1: "val", 2: "test"}.get(number // 12, "train")
     with Image.open(rows[0]["file"]) as picture:
         picture.resize((300, 300)).save(tmp_path / "copy.jpg", quality=80)
     locked = rows[0] | {"file": tmp_path / "copy.jpg", "patient": "other", "test_set": "yes"}
+    if locked_by == "lock file":
+        locked["test_set"] = ""
+        (tmp_path / LOCK_FILE).write_text(file_sha256(locked["file"])[:FINGERPRINT_LENGTH])
     labels, out = write_rows(tmp_path / "labels.csv", [*rows, locked]), tmp_path / "out"
     if command == "train":
         train(labels, out, "rehearsal", steps=2, **JSON)
-    else:
+    elif command == "calibrate":
         calibrate(labels, out, trained.path, **JSON)
+    else:
+        (tmp_path / "tiny.toml").write_text(TINY_EXPERIMENT)
+        paper(labels, out, [str(tmp_path / "tiny.toml")], runs=1, device="cpu")
+        out /= "tiny"
     manifest = read_bundle(out).manifest
     used = {*manifest.training_images, *manifest.calibration_images}
     first, last = (file_sha256(Path(rows[n]["file"]))[:FINGERPRINT_LENGTH] for n in (0, -1))

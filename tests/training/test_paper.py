@@ -9,23 +9,14 @@ from laserscar_pacs.errors import InputError, LaserscarError
 from laserscar_pacs.model.bundle import read_bundle
 from laserscar_training import paper as experiments
 from laserscar_training.data.labels import read_labels
-from tests.support.labelled import write_site
-
-TINY = """
-extends = "paper/resnet18-224-he"
-networks = ["scarmap-tiny"]
-[preprocessing]
-input_size = 64
-[optimiser]
-steps = 6
-"""
+from tests.support.labelled import TINY_EXPERIMENT, write_site
 
 
 def test_experiments_share_a_split_resume_and_show_the_published_figures(tmp_path, capsys):
     labels = write_site(tmp_path, patients=60, seed=2)
     names = [str(tmp_path / f"{name}.toml") for name in ("resnet18-224-he", "other")]
     for name in names:
-        (tmp_path / name).write_text(TINY)
+        (tmp_path / name).write_text(TINY_EXPERIMENT)
     paper(labels, tmp_path / "out", names, runs=1, device="cpu")
     first = capsys.readouterr()
     assert "as published" in first.out and "0.882" in first.out
@@ -48,7 +39,7 @@ def test_experiments_share_a_split_resume_and_show_the_published_figures(tmp_pat
 
 
 def test_a_missing_start_is_refused_before_any_experiment_runs(site, tmp_path):
-    (tmp_path / "first.toml").write_text(TINY)
+    (tmp_path / "first.toml").write_text(TINY_EXPERIMENT)
     (tmp_path / "last.toml").write_text('extends = "paper"\nimagenet.resnet18 = "/no.safetensors"')
     names = [str(tmp_path / name) for name in ("first.toml", "last.toml")]
     with pytest.raises(LaserscarError, match=r"no\.safetensors"):

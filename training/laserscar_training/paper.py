@@ -11,7 +11,7 @@ from laserscar_pacs.model.bundle import MANIFEST_FILE
 from laserscar_pacs.model.convert import read_converted
 from laserscar_training.data.examples import list_examples
 from laserscar_training.data.labels import Label, labels_digest
-from laserscar_training.data.locked import NO_LOCK, Lock
+from laserscar_training.data.locked import NO_LOCK, Lock, left_out
 from laserscar_training.evaluation.metrics import PAPER_CUT
 from laserscar_training.evaluation.tables import Table, interval
 from laserscar_training.fitting.cluster import Cluster
@@ -55,9 +55,10 @@ def run_experiments(
     lock: Lock = NO_LOCK,
 ) -> tuple[Table, list[str]] | None:
     """Train each experiment that `out` lacks. The leading process gets the table and its notes."""
-    labels = [example.label for example in lock.free(list_examples(labels))]
+    kept = lock.free(list_examples(labels))
+    locked = left_out(labels, kept)  # `train` looks for copies of these
     # Without quality labels no gate is trained, which is no part of the paper's method.
-    labels = [replace(label, quality=None) for label in labels if label.laser_known]
+    labels = [replace(each.label, quality=None) for each in kept if each.label.laser_known]
     if not labels:
         raise InputError("the labels file has no row with a laser label")
     if (splits := {label.split for label in labels}) != {""} and "test" not in splits:
@@ -71,7 +72,7 @@ def run_experiments(
         _claim_folder(out, labels, seed)
     for run in waiting:
         say(f"Experiment {run.out.name}")
-        train(run, labels, cluster, lock=lock)
+        train(run, [*labels, *locked], cluster, lock=lock)
         cluster.wait_for_all()
     if not cluster.leads:
         return None

@@ -60,7 +60,8 @@ def recalibrate(
     _usable(bundle, listed)
     prepare_folder(out)
     with TemporaryDirectory(dir=out) as scratch:
-        unseen, notes = _usable(bundle, lock.decode_free(listed, bundle.input_size, Path(scratch)))
+        decoded = lock.decode_free(labels, listed, bundle.input_size, Path(scratch))
+        unseen, notes = _usable(bundle, decoded)
         inspected = inspect_examples(bundle, unseen)
         scored = score_examples(bundle.without_early_exit(), inspected, device)
         return _write(bundle, scored, notes, out, name, targets)

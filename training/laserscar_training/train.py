@@ -57,7 +57,8 @@ def train(
     """
     checked = preview(run, labels, cluster, lock, gate_only=False)
     say(checked.forecast)
-    plan = cluster.gather(_prepare(run, checked.examples, lock) if cluster.leads else None)[0]
+    prepared = _prepare(run, labels, checked.examples, lock) if cluster.leads else None
+    plan = cluster.gather(prepared)[0]
     assert plan
 
     for round_ in plan.rounds:
@@ -85,7 +86,8 @@ def train_gate_only(
     say(checked.forecast)
     prepare_folder(run.out)
     with run.crops_folder() as folder:
-        examples = lock.decode_free(checked.examples, run.recipe.preprocessing.input_size, folder)
+        size = run.recipe.preprocessing.input_size
+        examples = lock.decode_free(labels, checked.examples, size, folder)
         _require_gate_labels([example.label for example in examples])
         run.claim_folder(examples)
     result = finish_gate_only(run, examples, str(cluster.device))
@@ -93,10 +95,12 @@ def train_gate_only(
     return result
 
 
-def _prepare(run: Run, listed: Sequence[Example], lock: Lock) -> TrainingPlan:
+def _prepare(
+    run: Run, labels: Sequence[Label], kept: Sequence[Example], lock: Lock
+) -> TrainingPlan:
     prepare_folder(run.out)
     with run.crops_folder() as folder:
-        examples = lock.decode_free(listed, run.recipe.preprocessing.input_size, folder)
+        examples = lock.decode_free(labels, kept, run.recipe.preprocessing.input_size, folder)
         plan = _plan(run, examples)
         run.claim_folder(examples)
     run.check_exports()

@@ -20,14 +20,13 @@ from laserscar_training.progress import say
 
 @dataclass(frozen=True)
 class Lock:
-    """What the locked patients are known by: the keys of their IDs, their marks and their files."""
+    """What the locked patients are known by: the keys of their IDs, and their marks."""
 
     patient_keys: frozenset[str] = frozenset()
     marks: frozenset[str] = frozenset()
-    files: tuple[Path, ...] = ()
 
     def with_lock_files(self, labels_file: Path, labels: Sequence[Label]) -> "Lock":
-        """Add the rows marked as locked, and the locks beside the file and beside its exports."""
+        """Add the lock beside the labels file, and that of each export whose images it lists."""
         folders = {labels_file.parent, *(label.path.parent / ".." for label in labels)}
         marks = set(self.marks)
         for file in sorted({(folder / LOCK_FILE).resolve() for folder in folders}):
@@ -40,16 +39,18 @@ class Lock:
                     f"the lock {file} cannot be read: replace it with the same file from a new "
                     "export"
                 ) from error
-        files = tuple(label.path for label in labels if label.in_test_set)
-        return replace(self, marks=frozenset(marks), files=files)
+        return replace(self, marks=frozenset(marks))
 
-    def decode_free(self, listed: Sequence[Example], size: int, folder: Path) -> list[Example]:
-        """Decode the examples, and leave out each patient who has a copy of a locked picture."""
-        decoded = prepare_examples([example.label for example in listed], size, folder)
+    def decode_free(
+        self, labels: Sequence[Label], kept: Sequence[Example], size: int, folder: Path
+    ) -> list[Example]:
+        """Decode what `free` kept of `labels`, less each patient with a copy of a locked one."""
+        decoded = prepare_examples([example.label for example in kept], size, folder)
+        locked = left_out(labels, kept)
         sketches = {
             sketch(photograph.gate_crop)
-            for file in track(self.files, "Reading the locked photographs", len(self.files))
-            for photograph in read_photographs(file, GATE_SIZE)
+            for label in track(locked, "Reading the locked photographs", len(locked))
+            for photograph in read_photographs(label.path, GATE_SIZE)
             if photograph.gate_crop is not None
         }
         return replace(self, marks=self.marks | sketches).free(decoded)
@@ -68,10 +69,16 @@ class Lock:
             raise InputError(
                 "every image belongs to the locked test set, which is only for measuring"
             )
-        if left_out := len(examples) - len(free):
-            of = f"{left_out:,} of {len(examples):,}"
+        if count := len(examples) - len(free):
+            of = f"{count:,} of {len(examples):,}"
             say(f"Left out {of} images: they belong to the locked test set.")
         return free
 
 
 NO_LOCK = Lock()
+
+
+def left_out(labels: Sequence[Label], kept: Sequence[Example]) -> list[Label]:
+    """Return the labels that `Lock.free` did not keep, each marked as locked."""
+    rows = {example.label.row for example in kept}
+    return [replace(label, in_test_set=True) for label in labels if label.row not in rows]
