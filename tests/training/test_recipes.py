@@ -24,7 +24,7 @@ def test_each_network_has_the_papers_settings_at_each_size(network):
 
 def test_only_the_head_for_sight_has_a_shorter_course():
     shipped, site = load_recipe("new-gate").gate, load_recipe("fine-tune").gate
-    assert [shipped.steps_for(head) for head in ("sight", "side")] == [700, 1400]
+    assert [shipped.steps_for(head) for head in ("sight", "side")] == [1000, 1400]
     assert site.model_copy(update={"steps": 2000}).steps_for("sight") == 2000
 
 
